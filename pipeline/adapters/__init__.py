@@ -1,0 +1,1 @@
+"""The outside world: tokenizer, embedder, model APIs and Redis."""

@@ -1,0 +1,1 @@
+"""Pure decisions: the clock and the token counter are arguments."""

@@ -1,0 +1,1 @@
+"""Read, decide, write. Every step is safe to run twice."""

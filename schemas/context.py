@@ -1,0 +1,79 @@
+"""A context: the request for one turn, with the receipt that explains it."""
+
+from typing import Literal
+
+from pydantic import Field
+
+from prebrief.schemas import wire
+from prebrief.schemas.base import Json, Model, Moment
+from prebrief.schemas.errors import InputError
+
+Verbosity = Literal["terse", "concise", "moderate", "detailed"]
+Outcome = Literal["kept", "shortened", "summarised", "dropped", "missing"]
+Tier = Literal[1, 2, 3]
+
+
+class ReceiptRow(Model):
+    section: str
+    source: str
+    tokens: int = Field(description="What it costs in the request; for what was left out, what it would have cost.")
+    outcome: Outcome
+    reason: str
+    tier: Tier | None = None
+    score: float | None = None
+    first_seq: int | None = Field(None, description="The first of the messages that the row is about.")
+    last_seq: int | None = None
+
+
+class Session(Model):
+    """Sessions are named by the number of their first message."""
+
+    first_seq: int
+    is_new: bool
+    previous: int | None = None
+
+
+class Context(Model):
+    turn: str
+    tenant: str
+    conversation: str
+    event_ids: list[str]
+    at: Moment = Field(description="The turn's clock: the time of its newest event.")
+    mode: Literal["live", "recorded", "preview", "replay"]
+    format: Literal["openai", "anthropic"] = "openai"
+    request: Json = Field(description="Empty once it has expired.")
+    request_hash: str
+    tokens: int
+    budget: int
+    counter: str
+    policy: str
+    verbosity: Verbosity
+    facts_included: int
+    messages_included: int = Field(description="Recent and new messages in the request.")
+    messages_recalled: int = 0
+    was_truncated: bool
+    degraded: list[str]
+    receipt: list[ReceiptRow]
+    session: Session | None = None
+    decision: Json | None = Field(None, description="What the first pass of the focused strategy chose.")
+    expired: bool = False
+
+    @property
+    def system(self) -> str:
+        """The system prompt."""
+        return wire.system_prompt(self.request)
+
+    @property
+    def messages(self) -> list[Json]:
+        """The messages after the system prompt."""
+        return [message for message in self.request.get("messages", []) if message["role"] != "system"]
+
+    def for_openai(self) -> Json:
+        """Keyword arguments for `chat.completions.create`, less the model."""
+        if self.format != "openai":
+            raise InputError('This context was rendered for Anthropic. Set format = "openai" in [policy] for both.')
+        return wire.for_openai(self.request)
+
+    def for_anthropic(self) -> Json:
+        """Keyword arguments for `messages.create`, less the model and `max_tokens`."""
+        return self.request if self.format == "anthropic" else wire.for_anthropic(self.request)

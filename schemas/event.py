@@ -1,0 +1,123 @@
+"""An event as it arrives, and a message as the log holds it."""
+
+from typing import Annotated, Any, Literal, NamedTuple, Self
+
+import orjson
+from pydantic import BeforeValidator, ConfigDict, Field, ValidationError, field_validator, model_validator
+
+from prebrief.schemas.base import Json, Model, Moment, Name, StorableJson, Text, explain, storable_json
+from prebrief.schemas.errors import InputError
+
+Role = Literal["user", "assistant", "tool"]
+
+MAX_EVENT_BYTES = 4 * 1024 * 1024
+
+
+def _lowered(value: Any) -> Any:
+    return value.strip().lower() if isinstance(value, str) else value
+
+
+class FunctionCall(Model):
+    model_config = ConfigDict(extra="ignore")
+
+    name: Name
+    arguments: Text = "{}"
+
+    @field_validator("arguments", mode="before")
+    @classmethod
+    def _as_json_text(cls, value: Any) -> Any:
+        return orjson.dumps(storable_json(value)).decode() if isinstance(value, dict) else value
+
+
+class ToolCall(Model):
+    model_config = ConfigDict(extra="ignore")
+
+    id: Name
+    type: Literal["function"] = "function"
+    function: FunctionCall
+
+
+class Event(Model):
+    """One chat message or tool result."""
+
+    conversation: Name = Field(description="Any string, such as a phone number.")
+    text: Text | None = Field(None, description="The message. Required unless there are tool calls.")
+    role: Annotated[Role, BeforeValidator(_lowered)] = "user"
+    id: Name | None = Field(None, description="Unique in its conversation. A repeat is ignored.")
+    at: Moment | None = Field(None, description="ISO 8601 time. By default, now.")
+    user: Name | None = Field(None, description="Whose facts these are. By default, the conversation.")
+    speaker: Name | None = Field(None, description="A display name, shown to the model.")
+    tool_calls: tuple[ToolCall, ...] | None = None
+    tool_call_id: Name | None = None
+    reply_to: Name | None = Field(None, description="The id of the last event of the turn that this answers.")
+    extra: StorableJson | None = Field(None, description="The model provider's opaque parts, sent back unchanged.")
+
+    @model_validator(mode="before")
+    @classmethod
+    def _without_empty_options(cls, data: Any) -> Any:
+        if not isinstance(data, dict):
+            return data
+        return {key: value for key, value in data.items() if key in ("conversation", "text") or value not in _EMPTY}
+
+    @model_validator(mode="after")
+    def _is_coherent(self) -> Self:
+        calls = self.tool_calls or ()
+        if self.text is None and not calls:
+            raise ValueError('field "text" is required unless there are tool_calls')
+        if calls and self.role != "assistant":
+            raise ValueError('field "tool_calls" belongs on an event whose role is assistant')
+        if len({call.id for call in calls}) < len(calls):
+            raise ValueError('field "tool_calls" uses one id twice')
+        if (self.role == "tool") != (self.tool_call_id is not None):
+            raise ValueError('field "tool_call_id" is required when the role is tool, and only then')
+        size = len((self.text or "").encode()) + sum(len(call.function.arguments.encode()) for call in calls)
+        size += len(orjson.dumps(self.extra)) if self.extra else 0
+        if size > MAX_EVENT_BYTES:
+            raise ValueError(f'field "text": the message has {size:,} bytes, and the limit is {MAX_EVENT_BYTES:,}')
+        return self
+
+
+_EMPTY: tuple[Any, ...] = (None, "", [], (), {})
+
+
+def as_event(value: Event | Json) -> Event:
+    if isinstance(value, Event):
+        return value
+    try:
+        return Event.model_validate(value)
+    except ValidationError as error:
+        raise InputError(explain(error)) from None
+
+
+class Message(NamedTuple):
+    """A stored event. A tuple, because a turn reads hundreds of them."""
+
+    seq: int
+    """Its number in the conversation, from 1. Erasure leaves gaps."""
+    id: str
+    role: Role
+    text: str
+    at: float
+    user: str = ""
+    speaker: str | None = None
+    tokens: int = 0
+    """Its cost as one message of a request, counted when it was stored."""
+    anchor: int = 0
+    """Reading order is (anchor, seq): a reply is anchored at what it answers."""
+    session: int = 1
+    """The seq of its session's first message."""
+    gap: float = 0.0
+    """Seconds since the message before it."""
+    tool_calls: list[Json] | None = None
+    tool_call_id: str | None = None
+    reply_to: str | None = None
+    extra: Json | None = None
+
+
+class Accepted(Model):
+    """What ingest did with one event."""
+
+    conversation: str
+    id: str
+    status: Literal["stored", "repeat", "erased"]
+    seq: int | None = None

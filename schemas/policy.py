@@ -1,0 +1,83 @@
+"""A policy: all the settings that shape a context. It is stored with the turns, so it holds no secret."""
+
+from functools import cached_property
+from typing import Literal, Self
+
+from pydantic import Field, field_validator, model_validator
+
+from prebrief.schemas.base import Json, Model, Text, digest
+from prebrief.schemas.fact import known_zone
+from prebrief.schemas.provider_settings import FocusSettings, Persona, ProviderSettings
+from prebrief.schemas.recall_settings import RecallSettings
+
+Strategy = Literal["full", "minimal", "focused"]
+
+
+class Shares(Model):
+    """How the window is divided. Only the proportions matter."""
+
+    system: float = Field(10, ge=0)
+    recent: float = Field(25, gt=0)
+    summary: float = Field(10, ge=0)
+    memories: float = Field(15, ge=0)
+    state: float = Field(5, ge=0)
+    reply: float = Field(35, ge=0)
+
+    @property
+    def of_request(self) -> float:
+        return self.system + self.recent + self.summary + self.memories + self.state
+
+
+class Policy(Model):
+    window: int = Field(100_000, gt=0, le=100_000_000)
+    budget: int | None = Field(None, gt=0, le=100_000_000)
+    shares: Shares = Shares()
+    layout: Literal["cached", "classic"] = "cached"
+    format: Literal["openai", "anthropic"] = "openai"
+    strategy: Strategy = "full"
+    oversize: Literal["shorten", "fail"] = "shorten"
+
+    counter: Literal["o200k_base", "cl100k_base", "words", "characters", "bytes"] = "o200k_base"
+    model: str | None = Field(None, description="Chooses the margin. By default, the model of [llm].")
+    margin_factor: float | None = Field(None, ge=1, le=10)
+    margin_tokens: int | None = Field(None, ge=0)
+
+    persona: Text | Persona = "You are a helpful assistant."
+    personas: dict[str, Text | Persona] = Field(default_factory=dict)
+    rules: tuple[Text, ...] = ()
+    tools: tuple[Json, ...] = ()
+    timezone: str = "UTC"
+
+    max_facts: int = Field(30, ge=0)
+    recall: RecallSettings = RecallSettings()
+    summary_writer: Literal["builtin", "model"] = "builtin"
+    providers: dict[str, ProviderSettings] = Field(default_factory=dict)
+    focus: FocusSettings = FocusSettings()
+
+    @field_validator("timezone")
+    @classmethod
+    def _is_a_zone(cls, value: str) -> str:
+        return known_zone(value)
+
+    @model_validator(mode="after")
+    def _has_function_tools(self) -> Self:
+        for number, tool in enumerate(self.tools, 1):
+            function = tool.get("function")
+            if not isinstance(function, dict) or not isinstance(function.get("name"), str):
+                raise ValueError(f'tool {number} is not of the form {{"type": "function", "function": {{"name": …}}}}')
+        return self
+
+    @property
+    def limit(self) -> int:
+        """The budget: as set, or the window less the reply's share."""
+        shares = self.shares
+        return self.budget or max(1, int(self.window * shares.of_request / (shares.of_request + shares.reply)))
+
+    @cached_property
+    def id(self) -> str:
+        return digest(self.model_dump_json())
+
+    def changed(self, **changes: object) -> "Policy":
+        """A validated copy. None leaves a setting as it is."""
+        wanted = {name: value for name, value in changes.items() if value is not None}
+        return Policy.model_validate(self.model_dump() | wanted) if wanted else self

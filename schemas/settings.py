@@ -1,0 +1,84 @@
+"""Everything that `prebrief.toml` and the environment can set."""
+
+from pathlib import Path
+from typing import Any, Literal, Self
+
+from pydantic import Field, model_validator
+
+from prebrief.schemas.base import Model
+from prebrief.schemas.channel_settings import ChannelSettings
+from prebrief.schemas.llm_settings import LlmSettings
+from prebrief.schemas.package import Purpose
+from prebrief.schemas.policy import Policy
+from prebrief.schemas.server_settings import ServerSettings
+
+ReplyMode = Literal["llm", "external", "none"]
+
+
+class WorkerSettings(Model):
+    batch: int = Field(32, ge=1, le=500)
+    lease_seconds: float = Field(10, gt=0)
+    deadline_seconds: float = Field(5, gt=0, description="When the join stops waiting for optional parts.")
+    attempts: int = Field(5, ge=1, description="Tries at building a turn alone before it becomes a dead letter.")
+    model_slots: int = Field(128, ge=1, description="Model calls that one node makes at once.")
+    redeliver_seconds: float = Field(12, gt=0, description="When an unanswered turn is published again.")
+    tool_timeout_seconds: float = Field(300, gt=0, description="When a placeholder result closes an open tool call.")
+    cache_megabytes: int = Field(96, ge=1)
+
+
+class BurstSettings(Model):
+    quiet_seconds: float = Field(0, ge=0)
+    longest_seconds: float = Field(10, ge=0)
+
+
+class RetentionSettings(Model):
+    request_days: float = Field(30, gt=0, description="How long requests and providers' outputs are kept.")
+    watch_seconds: float = Field(300, gt=0, description="How long the stream keeps contexts that need no answer.")
+
+
+class Settings(Model):
+    database_url: str = Field("sqlite:///prebrief.db", repr=False)
+    redis_url: str | None = Field(None, repr=False)
+    offline: bool = False
+    vocabulary_dir: Path | None = None
+    log_format: Literal["text", "json"] = "text"
+    reply: ReplyMode = "none"
+    session_hours: float = Field(4, gt=0)
+    extractor: str = Field("builtin", description='"builtin", "none", or "module:function".')
+
+    llm: LlmSettings = LlmSettings()
+    policy: Policy = Policy()
+    worker: WorkerSettings = WorkerSettings()
+    bursts: BurstSettings = BurstSettings()
+    retention: RetentionSettings = RetentionSettings()
+    server: ServerSettings = ServerSettings()
+    channels: dict[str, ChannelSettings] = Field(default_factory=dict)
+    purposes: dict[str, Purpose] = Field(default_factory=dict)
+
+    @model_validator(mode="before")
+    @classmethod
+    def _count_for_the_model(cls, data: Any) -> Any:
+        if not isinstance(data, dict):
+            return data
+        llm, policy = data.get("llm"), data.get("policy", {})
+        model = llm.get("model") if isinstance(llm, dict) else getattr(llm, "model", None)
+        if isinstance(policy, Policy):
+            policy = policy.model_dump()
+        if model and isinstance(policy, dict) and not policy.get("model"):
+            return data | {"policy": policy | {"model": model}}
+        return data
+
+    @model_validator(mode="after")
+    def _has_the_model_it_needs(self) -> Self:
+        needs = {
+            'reply = "llm"': self.reply == "llm",
+            'summary_writer = "model"': self.policy.summary_writer == "model",
+            'decider = "model"': self.policy.focus.decider == "model",
+            "extract_facts = true": self.llm.extract_facts,
+        }
+        for setting, needed in needs.items():
+            if needed and not self.llm.model:
+                raise ValueError(f"{setting} needs a model. Set model in [llm]")
+        if self.reply == "llm" and (self.policy.format, self.llm.api) == ("anthropic", "openai"):
+            raise ValueError('format = "anthropic" in [policy] cannot be sent with api = "openai" in [llm]')
+        return self

@@ -1,0 +1,1 @@
+"""Turn each inbound chat message into the request that an LLM should see."""
