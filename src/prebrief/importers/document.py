@@ -1,0 +1,133 @@
+"""One file as a format's reader sees it: its text, the place reached, and what was understood or skipped."""
+
+import io
+import unicodedata
+from collections import Counter
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from functools import cached_property, lru_cache
+from typing import IO, Any
+
+from prebrief.encoding import UnclearEncodingError, detect_encoding, first_undecodable_line
+from prebrief.importers.options import ReadOptions
+from prebrief.importers.sources import Source
+from prebrief.schemas.base import storable
+from prebrief.schemas.errors import InputError
+from prebrief.schemas.event import MAX_EVENT_BYTES
+
+# JSON can spell one byte of a message in six, and a record has other fields too.
+MAX_RECORD_CHARACTERS = 8 * MAX_EVENT_BYTES
+MAX_LISTED = 40
+HEAD_CHARACTERS = 1 << 16
+
+
+@dataclass
+class Understood:
+    """How a file was read."""
+
+    file: str
+    format: str = ""
+    encoding: str = ""
+    columns: dict[str, str] = field(default_factory=dict)
+    """Event field to the file's name for it."""
+    ignored: list[str] = field(default_factory=list)
+    date_order: str | None = None
+    timezone: str | None = None
+    """Set only if some time named no zone."""
+    notes: list[str] = field(default_factory=list)
+    """What the user should check."""
+
+    def note(self, text: str) -> None:
+        if text not in self.notes and len(self.notes) < MAX_LISTED:
+            self.notes.append(text)
+
+    def ignore(self, name: str) -> None:
+        if name not in self.ignored and len(self.ignored) < MAX_LISTED:
+            self.ignored.append(name)
+
+
+def quoted(value: Any) -> str:
+    """A value from a file, short and safe enough for a terminal."""
+    text = "".join(letter if letter.isprintable() else " " for letter in str(value)[:61])
+    return f'"{text[:60]}…"' if len(text) > 60 else f'"{text}"'
+
+
+@lru_cache(maxsize=1024)
+def folded(name: str) -> str:
+    """A name as people would compare it."""
+    return " ".join(unicodedata.normalize("NFKC", name).casefold().split())
+
+
+class Document:
+    def __init__(self, source: Source, options: ReadOptions, understood: Understood) -> None:
+        self.source = source
+        self.options = options
+        self.understood = understood
+        self.line = 0
+        self.item = ""
+        """Which record of the line, where a line may hold many."""
+        self.skipped: Counter[str] = Counter()
+        self._stream: IO[bytes] | None = None
+
+    @property
+    def place(self) -> str:
+        return ", ".join(filter(None, (self.source.name, self.line and f"line {self.line}", self.item)))  # type: ignore[arg-type]
+
+    @property
+    def bytes_read(self) -> int:
+        return self._stream.tell() if self._stream and not self._stream.closed else 0
+
+    def error(self, complaint: str) -> InputError:
+        return InputError(storable(f"{self.place}: {complaint}"))
+
+    def skip(self, reason: str) -> None:
+        self.skipped[reason] += 1
+
+    def aside(self) -> "Document":
+        """The same file, for looking ahead without losing the place or counting anything twice."""
+        twin = Document(self.source, self.options, Understood(self.source.name))
+        twin.encoding = self.encoding
+        return twin
+
+    @cached_property
+    def encoding(self) -> str:
+        if self.options.encoding:
+            return self.options.encoding
+        with self.source.open() as stream:
+            try:
+                return detect_encoding(stream)
+            except UnclearEncodingError as error:
+                self.line = error.line or 0
+                raise self.error(f"{error}. Save it as UTF-8, or name its encoding with --encoding.") from None
+
+    @property
+    def head(self) -> str:
+        with self.aside().text() as text:
+            return text.read(HEAD_CHARACTERS)
+
+    @contextmanager
+    def text(self, newline: str | None = None) -> Iterator[IO[str]]:
+        encoding = "utf-8-sig" if self.encoding.lower() in ("utf-8", "utf8") else self.encoding
+        self.line, self.item, self._stream = 0, "", self.source.open()
+        try:
+            with io.TextIOWrapper(self._stream, encoding, newline=newline) as text:
+                yield text
+        except UnicodeError:
+            with self.source.open() as stream:
+                self.line, self.item = first_undecodable_line(stream, encoding) or 0, ""
+            raise self.error(f"not valid {self.encoding}. Mend it, or name the encoding with --encoding.") from None
+
+    def lines(self, newline: str | None = None) -> Iterator[tuple[int, str]]:
+        with self.text(newline) as text:
+            number = 0
+            while line := text.readline(MAX_RECORD_CHARACTERS):
+                number += 1
+                if len(line) == MAX_RECORD_CHARACTERS:
+                    self.line, self.item = number, ""
+                    raise self.too_long()
+                # Joined files have a byte order mark at each seam, and DOS tools end a file with Ctrl-Z.
+                yield number, line.lstrip("\ufeff\x1a")
+
+    def too_long(self) -> InputError:
+        return self.error(f"the record is too long: the limit is {MAX_EVENT_BYTES:,} bytes a message. Split it.")

@@ -1,0 +1,53 @@
+"""What the user can say about the files to read."""
+
+import codecs
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+
+from prebrief.schemas.errors import InputError
+from prebrief.schemas.event import Event
+from prebrief.schemas.fact import known_zone
+
+FORMATS = ("jsonl", "json", "csv", "openai", "chatgpt", "whatsapp", "telegram", "slack")
+DATE_ORDERS = ("dmy", "mdy", "ymd")
+ROLE_TARGETS = ("user", "assistant", "tool", "skip")
+# A table may keep the day apart from the time, and may flag the rows that are internal notes.
+COLUMN_TARGETS = (*Event.model_fields, "date", "private", "public")
+
+
+@dataclass(frozen=True)
+class ReadOptions:
+    columns: Mapping[str, str] = field(default_factory=dict)
+    """Event field to the file's name for it: {"text": "Comment"}."""
+    roles: Mapping[str, str] = field(default_factory=dict)
+    """The file's word to user, assistant, tool or skip: {"customer": "user"}."""
+    assistants: Sequence[str] = ()
+    """Speakers whose messages are the assistant's."""
+    timezone: str | None = None
+    """Of times that name no zone. By default, this machine's."""
+    date_order: str | None = None
+    conversation: str | None = None
+    """For records that name none."""
+    encoding: str | None = None
+    format: str | None = None
+
+    def __post_init__(self) -> None:
+        _check("--format", self.format, FORMATS)
+        _check("--date-order", self.date_order, DATE_ORDERS)
+        for target in self.columns:
+            _check("--column", target, COLUMN_TARGETS)
+        for role in self.roles.values():
+            _check("--role", role, ROLE_TARGETS)
+        try:
+            known_zone(self.timezone or "UTC")
+        except ValueError as error:
+            raise InputError(f'--timezone: "{self.timezone}" {error}.') from None
+        try:
+            "".encode(codecs.lookup(self.encoding or "utf-8").name)
+        except (LookupError, ValueError):
+            raise InputError(f'--encoding: "{self.encoding}" is not known. Use a name such as cp1251.') from None
+
+
+def _check(flag: str, value: str | None, allowed: Sequence[str]) -> None:
+    if value is not None and value not in allowed:
+        raise InputError(f'{flag}: "{value}" is not one of {", ".join(allowed)}.')

@@ -1,0 +1,160 @@
+"""Read files of any supported format as events, as often as needed and in bounded memory."""
+
+import weakref
+from collections import Counter
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import ExitStack, closing
+from datetime import datetime
+from pathlib import Path
+from typing import Self
+from zoneinfo import ZoneInfo
+
+from pydantic import ValidationError
+
+from prebrief.importers.document import MAX_LISTED, Document, Understood, folded, quoted
+from prebrief.importers.formats import READERS, recognise
+from prebrief.importers.identity import Contents, Ids
+from prebrief.importers.options import ReadOptions
+from prebrief.importers.sources import READ_ERRORS, SLACK_DAY, find_sources, unreadable
+from prebrief.schemas.base import Json, explain
+from prebrief.schemas.errors import InputError
+from prebrief.schemas.event import Event
+from prebrief.schemas.fact import Edit
+
+_NO_OPTIONS = ReadOptions()
+
+
+class Reading:
+    """The events and edits in some files, each with an id. "-" is standard input.
+
+    Iterate once to validate and again to store, so that a bad line stores nothing.
+    `progress` gets the bytes read and the total. The counts describe the latest pass.
+    """
+
+    def __init__(
+        self,
+        paths: Sequence[Path],
+        options: ReadOptions = _NO_OPTIONS,
+        progress: Callable[[int, int], None] | None = None,
+    ) -> None:
+        self.options = options
+        self.progress = progress
+        self.skipped: Counter[str] = Counter()
+        self.speakers: Counter[str] = Counter()
+        """Messages by speaker, for the first few speakers."""
+        self.understood: list[Understood] = []
+        self._paths = [Path(path) for path in paths]
+        self._zone = ZoneInfo(options.timezone) if options.timezone else None
+        self._assistants = {folded(name): name for name in options.assistants}
+        self._assistants_met: set[str] = set()
+        self._documents: list[Document] | None = None
+        self._current: Document | None = None
+        self._other_files = 0
+        self._is_valid = False
+        self._cleanup = ExitStack()
+        weakref.finalize(self, self._cleanup.close)
+
+    @property
+    def place(self) -> str:
+        """The file and line of the record last yielded."""
+        return self._current.place if self._current else ", ".join(map(str, self._paths))
+
+    def close(self) -> None:
+        """Remove temporary files now, and not only when the reading is dropped."""
+        self._cleanup.close()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def __iter__(self) -> Iterator[Event | Edit]:
+        documents = self._open()
+        self.skipped, self.speakers = +Counter({"other file": self._other_files}), Counter()
+        total, done = sum(document.source.size for document in documents), 0
+        with closing(Contents()) as contents:
+            for document in documents:
+                self._current, document.skipped, pending = document, self.skipped, 0
+                for record in self._read(document, None if self._is_valid else contents):
+                    pending += 200 + len(getattr(record, "text", None) or "")
+                    if pending > 200_000 and self.progress:
+                        pending = 0
+                        self.progress(done + document.bytes_read, total)
+                    yield record
+                done += document.source.size
+                if self.progress:
+                    self.progress(done, total)
+        self._check_assistants()
+        self._is_valid = True
+
+    def _open(self) -> list[Document]:
+        if self._documents is None:
+            documents, self.understood, self._other_files = [], [], 0
+            for path in self._paths:
+                sources, others = find_sources(path, self._cleanup)
+                self._other_files += others
+                # Slack writes a file for each day of each channel; they are reported as one.
+                shared = Understood(str(path)) if all(SLACK_DAY.search(each.name) for each in sources) else None
+                added = [Document(each, self.options, shared or Understood(each.name)) for each in sources]
+                self.understood += [shared] if shared else [document.understood for document in added]
+                documents += added
+            self._documents = documents
+        return self._documents
+
+    def _read(self, document: Document, contents: Contents | None) -> Iterator[Event | Edit]:
+        understood = document.understood
+        try:
+            understood.encoding = document.encoding
+            if understood.encoding == "cp1252" and not self.options.encoding:
+                understood.note("The file is not UTF-8, and was read as Windows-1252; --encoding sets another.")
+            understood.format = self.options.format or recognise(document)
+            with closing(Ids()) as ids:
+                for fields in READERS[understood.format](document):
+                    yield fields if isinstance(fields, Edit) else self._event(document, fields, ids, contents)
+        except READ_ERRORS as error:
+            raise unreadable(document.source.name, error) from None
+
+    def _event(self, document: Document, fields: Json, ids: Ids, contents: Contents | None) -> Event:
+        has_id = fields.get("id") not in (None, "")
+        if not has_id:
+            fields["id"] = ids.make(fields)
+        if (at := fields.get("at")) and at.tzinfo is None:
+            fields["at"] = self._in_zone(document, at)
+        if self._assistants:
+            self._mark_assistant(fields)
+        try:
+            event = Event.model_validate(fields)
+        except ValidationError as error:
+            raise document.error(f"{explain(error)}.") from None
+        if has_id and contents and contents.contradicts(event):
+            raise document.error(
+                f'field "id": {quoted(event.id)} is already the id of an earlier record with other content in '
+                f"conversation {quoted(event.conversation)}. Give each message its own id, or none."
+            )
+        ids.follow(event.conversation, event.id or "")
+        if event.speaker and (len(self.speakers) < MAX_LISTED or event.speaker in self.speakers):
+            self.speakers[event.speaker] += 1
+        return event
+
+    def _in_zone(self, document: Document, at: datetime) -> datetime:
+        if not 1900 <= at.year <= 9000:
+            raise document.error('field "at": must be between the years 1900 and 9000.')
+        at = at.replace(tzinfo=self._zone) if self._zone else at.astimezone()
+        document.understood.timezone = document.understood.timezone or self.options.timezone or f"local ({at:%Z})"
+        return at
+
+    def _mark_assistant(self, fields: Json) -> None:
+        for name in (fields.get("speaker"), fields.get("user")):
+            if name and (key := folded(str(name)[:600])) in self._assistants and fields.get("role") != "tool":
+                self._assistants_met.add(key)
+                fields["role"] = "assistant"
+                # An assistant's message belongs with the user whom it answers.
+                fields.pop("user", None)
+                return
+
+    def _check_assistants(self) -> None:
+        for key, name in self._assistants.items():
+            if key not in self._assistants_met:
+                known = ", ".join(map(quoted, self.speakers)) or "none"
+                raise InputError(f"--assistant: no message is from {quoted(name)}. The speakers are: {known}.")
