@@ -1,0 +1,205 @@
+"""Redis: the parts of batches in flight, the stream of contexts, and wake-up calls. It holds nothing that lasts."""
+
+import logging
+import threading
+import time
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
+from contextlib import contextmanager, suppress
+from typing import Any, NamedTuple
+
+import orjson
+import redis
+from redis.backoff import NoBackoff
+from redis.retry import Retry
+
+from prebrief.schemas.context import Context
+from prebrief.schemas.errors import SettingsError, UnavailableError
+
+log = logging.getLogger(__name__)
+
+TIMEOUT_SECONDS = 3
+GROUP = "workers"
+
+_WAKE = "prebrief:wake"
+_STREAMS = "prebrief:streams"
+_OPEN = b"+open"
+_PARTS_SECONDS = 120
+_WATCHED_ENTRIES = 2000
+
+
+class Posted(NamedTuple):
+    """Where a context stands in its stream."""
+
+    tenant: str
+    entry: str
+
+
+def stream_name(tenant: str, mode: str = "live") -> str:
+    """Recorded traffic and replays have streams of their own, so that no consumer answers them by mistake."""
+    return f"prebrief:{'contexts' if mode == 'live' else mode}:{tenant}"
+
+
+class Bus:
+    """With no URL, an in-process fakeredis: it has no socket, so no other local user can reach it."""
+
+    def __init__(self, url: str | None) -> None:
+        self.is_shared = url is not None
+        self.redis: Any = _connect(url, TIMEOUT_SECONDS) if url else _in_process()
+        self._waker: Any = _connect(url, 0.25) if url else None
+        self._quiet_until = 0.0
+        self._woken = threading.Event()
+        self._subscription: Any = None
+
+    @contextmanager
+    def reaching(self) -> Iterator[Any]:
+        try:
+            yield self.redis
+        except (redis.RedisError, OSError) as error:
+            raise UnavailableError(f"Redis cannot be used: {error} Check PREBRIEF_REDIS_URL.") from error
+
+    def ping(self) -> None:
+        with self.reaching() as connection:
+            connection.ping()
+
+    def wake(self) -> None:
+        """Tell the dispatchers to look now. They also poll, so a failure costs only a moment, and is never raised."""
+        if self._waker is None:
+            self._woken.set()
+        elif time.monotonic() >= self._quiet_until:
+            try:
+                self._waker.publish(_WAKE, b"")
+            except (redis.RedisError, OSError):
+                # Ingest must not wait out a timeout for every event while Redis is away.
+                self._quiet_until = time.monotonic() + 2
+
+    def wait(self, seconds: float) -> None:
+        """Sleep until a wake-up call. Only the process's dispatcher calls this."""
+        if not self.is_shared:
+            self._woken.wait(seconds)
+            self._woken.clear()
+            return
+        try:
+            if self._subscription is None:
+                self._subscription = self.redis.pubsub()
+                self._subscription.subscribe(_WAKE)
+            while self._subscription.get_message(timeout=seconds):
+                seconds = 0
+        except (redis.RedisError, OSError):
+            self._unsubscribe()
+            time.sleep(seconds)
+
+    def open_batch(self, batch: str, turns: Collection[int]) -> None:
+        with self.reaching() as connection:
+            pipe = connection.pipeline()
+            pipe.hset(_parts(batch), _OPEN, orjson.dumps(list(turns))).expire(_parts(batch), _PARTS_SECONDS).execute()
+
+    def put_part(self, batch: str, branch: str, part: bytes) -> int:
+        """Returns how many branches have now reported, or 0 if the batch was joined or lost meanwhile."""
+        key = _parts(batch)
+        with self.reaching() as connection:
+            pipe = connection.pipeline().hset(key, branch, part).expire(key, _PARTS_SECONDS)
+            *_, fields, is_open = pipe.hlen(key).hexists(key, _OPEN).execute()
+            if is_open:
+                return int(fields) - 1
+            connection.delete(key)
+            return 0
+
+    def has_parts(self, batch: str, branches: Sequence[str]) -> bool:
+        with self.reaching() as connection:
+            pipe = connection.pipeline()
+            for field in (_OPEN, *branches):
+                pipe.hexists(_parts(batch), field)
+            return all(pipe.execute())
+
+    def take_parts(self, batch: str) -> dict[str, bytes] | None:
+        """Only one of two joins gets the parts; the other gets None."""
+        with self.reaching() as connection:
+            parts, _ = connection.pipeline().hgetall(_parts(batch)).delete(_parts(batch)).execute()
+        if parts.pop(_OPEN, None) is None:
+            return None
+        return {branch.decode(): part for branch, part in parts.items()}
+
+    def publish(self, contexts: Sequence[tuple[Context, bool]]) -> list[str]:
+        """Add contexts to their streams; the flag says that one awaits an answer. Returns the entries' ids."""
+        with self.reaching() as connection:
+            pipe = connection.pipeline(transaction=False)
+            for context, awaits_answer in contexts:
+                pipe.xadd(
+                    stream_name(context.tenant, context.mode),
+                    {"turn": context.turn, "conversation": context.conversation, "context": context.model_dump_json()},
+                    maxlen=None if awaits_answer else _WATCHED_ENTRIES,
+                )
+            pipe.sadd(_STREAMS, *{stream_name(context.tenant, context.mode) for context, _ in contexts})
+            for tenant in {context.tenant for context, awaits_answer in contexts if awaits_answer}:
+                # Made anew after a flush. BUSYGROUP is the usual answer.
+                pipe.xgroup_create(stream_name(tenant), GROUP, id="0")
+            entries = pipe.execute(raise_on_error=False)[: len(contexts)]
+            for entry in entries:
+                if isinstance(entry, Exception):
+                    raise entry
+        return [entry.decode() for entry in entries]
+
+    def withdraw(self, posted: Collection[Posted]) -> None:
+        """Remove entries that are answered or about to be replaced. What a failure leaves, `trim` removes."""
+        if not posted or time.monotonic() < self._quiet_until:
+            return
+        with suppress(UnavailableError), self.reaching() as connection:
+            pipe = connection.pipeline(transaction=False)
+            for tenant, entry in posted:
+                pipe.xack(stream_name(tenant), GROUP, entry).xdel(stream_name(tenant), entry)
+            pipe.execute(raise_on_error=False)
+
+    def trim(self, seconds: float) -> None:
+        with self.reaching() as connection:
+            oldest = max(0, int((connection.time()[0] - seconds) * 1000))
+            for stream in connection.smembers(_STREAMS):
+                connection.xtrim(stream, minid=oldest, approximate=False)
+
+    def erase(self, tenant: str, is_erased: Callable[[Mapping[bytes, bytes]], bool], turns: Collection[int]) -> None:
+        """Remove stream entries, and every batch in flight that holds one of the turns."""
+        with self.reaching() as connection:
+            for key in connection.scan_iter(_parts("*"), count=1000):
+                if set(orjson.loads(connection.hget(key, _OPEN) or b"[]")).intersection(turns):
+                    connection.delete(key)
+            for mode in ("live", "recorded", "replay"):
+                self._erase_entries(stream_name(tenant, mode), is_erased)
+
+    def _erase_entries(self, stream: str, is_erased: Callable[[Mapping[bytes, bytes]], bool]) -> None:
+        after = "-"
+        while entries := self.redis.xrange(stream, after, "+", count=200):
+            if doomed := [entry for entry, fields in entries if is_erased(fields)]:
+                self.redis.xdel(stream, *doomed)
+            after = "(" + entries[-1][0].decode()
+
+    def close(self) -> None:
+        self._unsubscribe()
+        for connection in (self.redis, self._waker):
+            if connection is not None:
+                connection.close()
+
+    def _unsubscribe(self) -> None:
+        if self._subscription is not None:
+            with suppress(redis.RedisError, OSError):
+                self._subscription.close()
+            self._subscription = None
+
+
+def _parts(batch: str) -> str:
+    return f"prebrief:parts:{batch}"
+
+
+def _connect(url: str, timeout: float) -> Any:
+    try:
+        # One retry replaces a connection that a restart of Redis left dead.
+        retry = Retry(NoBackoff(), 1, (redis.ConnectionError,))
+        return redis.Redis.from_url(
+            url, socket_timeout=timeout, socket_connect_timeout=timeout, retry=retry, protocol=2
+        )
+    except ValueError:
+        raise SettingsError("The Redis URL must start with redis://, rediss:// or unix://.") from None
+
+
+def _in_process() -> Any:
+    import fakeredis
+
+    return fakeredis.FakeRedis(server=fakeredis.FakeServer(), protocol=2)

@@ -1,0 +1,135 @@
+"""The one interface of every source of context."""
+
+from abc import ABC, abstractmethod
+from dataclasses import dataclass, field
+from datetime import datetime, tzinfo
+from functools import cached_property
+from typing import Any
+from zoneinfo import ZoneInfo
+
+from prebrief.pipeline.rules.counting import Counter
+from prebrief.pipeline.rules.dossier import Dossier
+from prebrief.pipeline.services import Services
+from prebrief.pipeline.steps.dossiers import dossier_of
+from prebrief.pipeline.store import edits
+from prebrief.schemas.base import Json, moment
+from prebrief.schemas.context import Tier
+from prebrief.schemas.event import Message
+from prebrief.schemas.fact import Fact, Profile
+from prebrief.schemas.plan import Plan
+from prebrief.schemas.policy import Policy
+from prebrief.schemas.provider_settings import Point
+from prebrief.schemas.section import Layer, Section
+
+
+@dataclass
+class Turn:
+    """What a provider is told. Its properties are public; its fields are for the built-in providers."""
+
+    services: Services = field(repr=False)
+    plan: Plan
+    policy: Policy = field(repr=False)
+    new: list[Message] = field(repr=False)
+    """The turn's own events: user messages, or tool results."""
+    request: list[Message] = field(repr=False)
+    """The user's messages that the turn answers. Empty only if a tool loop began without one."""
+    erasures: int = 0
+    cited: dict[str, Json] | None = None
+    """In a replay, what each provider put under "cites" in its section's data."""
+
+    @property
+    def tenant(self) -> str:
+        return self.plan.conversation.tenant
+
+    @property
+    def conversation(self) -> str:
+        return self.plan.conversation.name
+
+    @property
+    def user(self) -> str:
+        return (self.request or self.new)[-1].user
+
+    @property
+    def is_group(self) -> bool:
+        return self.plan.is_group
+
+    @property
+    def point(self) -> Point:
+        return self.plan.point
+
+    @property
+    def text(self) -> str:
+        """What the user asked. It stays the same through a tool loop."""
+        return "\n".join(message.text for message in self.request)
+
+    @property
+    def now(self) -> datetime:
+        """When the user asked, in their zone. Use this and not the wall clock, so that a replay agrees."""
+        return moment((self.request or self.new)[-1].at).astimezone(self.zone)
+
+    @cached_property
+    def zone(self) -> tzinfo:
+        return ZoneInfo(self.profile.timezone or self.policy.timezone)
+
+    @cached_property
+    def profile(self) -> Profile:
+        """Empty in a group, since it was given in private."""
+        return Profile() if self.is_group or not self.dossiers else self.dossiers[0].profile
+
+    @cached_property
+    def facts(self) -> list[Fact]:
+        """The current facts of those who are speaking, less what a group must not see."""
+        return [fact for dossier in self.dossiers for fact in dossier.current]
+
+    @cached_property
+    def state(self) -> Json:
+        """What the application has set for this conversation."""
+        if not self.plan.state_version:
+            return {}
+        with self.services.database.read() as tx:
+            return edits.state(tx, self.plan.conversation.pk, self.plan.state_version)
+
+    @cached_property
+    def dossiers(self) -> list[Dossier]:
+        group = self.conversation if self.is_group else None
+        return [dossier_of(self.services, user, self.erasures, group) for user in self.plan.users]
+
+    @cached_property
+    def counter(self) -> Counter:
+        return self.services.counter(self.policy, self.plan.counter)
+
+
+class Provider(ABC):
+    """A source of context. One instance serves many turns, from several threads."""
+
+    name: str = ""
+    priority: int = 50
+    """Within a tier, the higher gets room first, and is printed first in its layer."""
+    tier: Tier = 2
+    layer: Layer = "session"
+    stable: bool = False
+    """A stable section goes in the system message, where prompt caches pay for it; others go beside the new message."""
+    waits_on_io: bool = False
+    """Runs as its own parallel task, under its timeout."""
+    points: tuple[Point, ...] = ("turn",)
+
+    def __init__(self, **options: Any) -> None:
+        self.options = options
+
+    def include(self, turn: Turn) -> bool:
+        return True
+
+    @abstractmethod
+    def build(self, turn: Turn) -> Section | str | None:
+        """The section for this turn, or None if there is nothing to say."""
+
+
+class BuiltIn(Provider):
+    """A provider whose section follows from the log and the plan, so that a replay builds it again."""
+
+    is_bare: bool = False
+    """Printed with no tags around it."""
+
+    def follows_from_log(self, policy: Policy) -> bool:
+        """If not, its output is recorded like that of any other provider."""
+        return True

@@ -1,0 +1,75 @@
+"""Everything that a step needs from outside, wired in one place for workers, clients and tests alike."""
+
+import threading
+from functools import cached_property
+from typing import TYPE_CHECKING
+
+from prebrief.pipeline.adapters.tokenizer import counter_for
+from prebrief.pipeline.cache import Cache
+from prebrief.pipeline.leases import LeaseKeeper
+from prebrief.pipeline.rules.counting import Counter
+from prebrief.pipeline.store import policies
+from prebrief.pipeline.store.database import Database, Tx
+from prebrief.pipeline.store.migrate import migrate
+from prebrief.schemas.policy import Policy
+from prebrief.schemas.settings import Settings
+
+if TYPE_CHECKING:
+    from prebrief.pipeline.adapters.bus import Bus
+    from prebrief.pipeline.adapters.llm import Llm
+
+_POLICIES_KEPT = 256
+
+
+class Services:
+    def __init__(self, settings: Settings) -> None:
+        self.settings = settings
+        self.database = Database(settings.database_url)
+        self.cache = Cache(settings.worker.cache_megabytes * 2**20)
+        self.leases = LeaseKeeper(self.database, settings.worker.lease_seconds)
+        self._policies = {settings.policy.id: settings.policy}
+        self._bus: Bus | None = None
+        self._lock = threading.Lock()
+        try:
+            migrate(self.database)
+        except BaseException:
+            self.database.close()
+            raise
+
+    @property
+    def bus(self) -> "Bus":
+        with self._lock:
+            if self._bus is None:
+                from prebrief.pipeline.adapters.bus import Bus
+
+                self._bus = Bus(self.settings.redis_url)
+            return self._bus
+
+    @cached_property
+    def llm(self) -> "Llm":
+        from prebrief.pipeline.adapters.llm import Llm
+
+        return Llm(self.settings.llm)
+
+    def wake(self) -> None:
+        """Tell dispatchers that there is work, without starting an in-process Redis that nobody listens to."""
+        if self._bus is not None or self.settings.redis_url:
+            self.bus.wake()
+
+    def counter(self, policy: Policy, name: str | None = None) -> Counter:
+        settings = self.settings
+        return counter_for(policy, offline=settings.offline, vocabulary_dir=settings.vocabulary_dir, name=name)
+
+    def policy(self, tx: Tx, policy_id: str) -> Policy:
+        policy = self._policies.get(policy_id)
+        if policy is None:
+            if len(self._policies) > _POLICIES_KEPT:
+                self._policies.clear()
+            policy = self._policies[policy_id] = policies.load(tx, policy_id)
+        return policy
+
+    def close(self) -> None:
+        self.leases.close()
+        if self._bus is not None:
+            self._bus.close()
+        self.database.close()

@@ -1,0 +1,55 @@
+"""Read what is known about a user as of a version. Edits only accumulate, so a worker fetches just the new ones."""
+
+from bisect import bisect_right
+from typing import NamedTuple
+
+import orjson
+
+from prebrief.pipeline.rules.dossier import Change, Dossier, Standing, add_up
+from prebrief.pipeline.services import Services
+from prebrief.pipeline.store import edits
+from prebrief.pipeline.store.database import Row
+from prebrief.schemas.fact import Fact, FactChange, Profile
+from prebrief.schemas.plan import UserVersion
+
+_BYTES_A_CHANGE = 1400
+
+
+class _Known(NamedTuple):
+    upto: int
+    versions: list[int]
+    changes: list[Change]
+    summed: tuple[int, str | None]
+    dossier: Dossier
+
+
+_NOTHING = _Known(0, [], [], (0, None), add_up([]))
+
+
+def dossier_of(services: Services, user: UserVersion, erasures: int, group: str | None = None) -> Dossier:
+    """`erasures` was read before this call: what a slow thread caches after an erasure is then never found."""
+    key = ("dossier", user.pk, erasures)
+    known: _Known = services.cache.get(key) or _NOTHING
+    if user.version == 0:
+        return _NOTHING.dossier
+    if known.summed == (user.version, group):
+        return known.dossier
+    versions, changes = known.versions, known.changes
+    if user.version > known.upto:
+        with services.database.read() as tx:
+            rows = edits.of_user(tx, user.pk, known.upto, user.version)
+        versions, changes = versions + [row.version for row in rows], changes + [_change(row) for row in rows]
+    dossier = add_up(changes[: bisect_right(versions, user.version)], group)
+    updated = _Known(max(known.upto, user.version), versions, changes, (user.version, group), dossier)
+    services.cache.put(key, updated, _BYTES_A_CHANGE * (1 + len(changes)))
+    return dossier
+
+
+def _change(row: Row) -> Change:
+    if row.kind == "fact":
+        return Fact.model_validate_json(row.body)
+    if row.kind == "fact_change":
+        return FactChange.model_validate_json(row.body)
+    if row.kind == "profile":
+        return Profile.model_validate_json(row.body)
+    return Standing(row.at, orjson.loads(row.body)["level"])

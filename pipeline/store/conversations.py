@@ -1,0 +1,97 @@
+"""Conversations, and the members of each."""
+
+from collections.abc import Collection, Sequence
+
+from prebrief.pipeline.store.database import Row, Tx
+from prebrief.schemas.errors import NotFoundError
+from prebrief.schemas.plan import Conversation
+
+COLUMNS = "pk, tenant, name, generation, head, tail, state_version, route, open_turn, held_until, updated_at"
+
+
+def reference(row: Row) -> Conversation:
+    return Conversation(row.pk, row.tenant, row.name, row.generation)
+
+
+def find_row(tx: Tx, tenant: str, name: str) -> Row | None:
+    return tx.first(
+        f"SELECT {COLUMNS} FROM conversations WHERE tenant = :tenant AND name = :name", tenant=tenant, name=name
+    )
+
+
+def get_row(tx: Tx, tenant: str, name: str) -> Row:
+    row = find_row(tx, tenant, name)
+    if row is None:
+        raise NotFoundError(f'There is no conversation "{name}".')
+    return row
+
+
+def get(tx: Tx, tenant: str, name: str) -> Conversation:
+    return reference(get_row(tx, tenant, name))
+
+
+def by_pk(tx: Tx, pk: int) -> Row | None:
+    return tx.first(f"SELECT {COLUMNS} FROM conversations WHERE pk = :pk", pk=pk)
+
+
+def head(tx: Tx, pk: int) -> int:
+    return int(tx.value("SELECT head FROM conversations WHERE pk = :pk", pk=pk) or 0)
+
+
+def lock(tx: Tx, pks: Collection[int]) -> dict[int, Row]:
+    rows = tx.all(f"SELECT {COLUMNS} FROM conversations WHERE pk IN :pks ORDER BY pk {{lock}}", pks=pks)
+    return {row.pk: row for row in rows}
+
+
+def hold(tx: Tx, conversation: Conversation) -> bool:
+    """Lock it before writing derived data. False if it was erased meanwhile, and the data must not be written."""
+    row = lock(tx, [conversation.pk]).get(conversation.pk)
+    return row is not None and row.generation == conversation.generation
+
+
+def lock_named(tx: Tx, tenant: str, names: Collection[str], *, create: bool = True) -> dict[str, Row]:
+    select = f"SELECT {COLUMNS} FROM conversations WHERE tenant = :tenant AND name IN :names ORDER BY pk {{lock}}"
+    found = {row.name: row for row in tx.all(select, tenant=tenant, names=names)}
+    while create and (missing := sorted(set(names) - found.keys())):
+        tx.many(
+            "INSERT INTO conversations (tenant, name) VALUES (:tenant, :name) ON CONFLICT DO NOTHING",
+            [{"tenant": tenant, "name": name} for name in missing],
+        )
+        found |= {row.name: row for row in tx.all(select, tenant=tenant, names=missing)}
+    return found
+
+
+def advance(tx: Tx, rows: Sequence[dict[str, object]]) -> None:
+    tx.many(
+        """UPDATE conversations SET head = :head, tail = :tail, held_until = :held_until, route = :route,
+        updated_at = {now} WHERE pk = :pk""",
+        rows,
+    )
+
+
+def add_members(tx: Tx, rows: Sequence[dict[str, int]]) -> None:
+    tx.many(
+        """INSERT INTO members (conversation, member, first_seq) VALUES (:conversation, :member, :first_seq)
+        ON CONFLICT DO NOTHING""",
+        rows,
+    )
+
+
+def page(tx: Tx, tenant: str, after: int, limit: int) -> Sequence[Row]:
+    return tx.all(
+        f"SELECT {COLUMNS} FROM conversations WHERE tenant = :tenant AND pk > :after ORDER BY pk LIMIT :limit",
+        tenant=tenant,
+        after=after,
+        limit=limit,
+    )
+
+
+def member_names(tx: Tx, pks: Collection[int]) -> dict[int, list[str]]:
+    names: dict[int, list[str]] = {pk: [] for pk in pks}
+    for row in tx.all(
+        """SELECT m.conversation, u.name FROM members m JOIN users u ON u.pk = m.member
+        WHERE m.conversation IN :pks ORDER BY m.first_seq""",
+        pks=pks,
+    ):
+        names[row.conversation].append(row.name)
+    return names

@@ -1,0 +1,164 @@
+"""Users, and the log of edits: a user's are numbered in that user's order, and state in its conversation's."""
+
+from collections.abc import Collection, Iterator, Sequence
+from typing import NamedTuple
+
+import orjson
+
+from prebrief.pipeline.store.database import Database, Row, Tx, to_json
+from prebrief.schemas.base import Json, moment
+from prebrief.schemas.fact import Edit
+from prebrief.schemas.plan import UserVersion
+
+
+class NewEdit(NamedTuple):
+    user: str
+    kind: str
+    id: str
+    at: float
+    body: Json
+    conversation: int | None = None
+    """Where it was learned, so that erasing the conversation erases it."""
+    derived: bool = False
+    """Read from a message, and so made again by an import; `export` leaves it out."""
+
+
+def find_users(tx: Tx, tenant: str, names: Collection[str], *, lock: bool = False) -> dict[str, UserVersion]:
+    rows = tx.all(
+        "SELECT name, pk, version FROM users WHERE tenant = :tenant AND name IN :names ORDER BY pk"
+        + (" {lock}" if lock else ""),
+        tenant=tenant,
+        names=names,
+    )
+    return {row.name: UserVersion(*row) for row in rows}
+
+
+def ensure_users(tx: Tx, tenant: str, names: Collection[str], *, lock: bool) -> dict[str, UserVersion]:
+    found = find_users(tx, tenant, names, lock=lock) if names else {}
+    while missing := sorted(set(names) - found.keys()):
+        tx.many(
+            "INSERT INTO users (tenant, name) VALUES (:tenant, :name) ON CONFLICT DO NOTHING",
+            [{"tenant": tenant, "name": name} for name in missing],
+        )
+        found |= find_users(tx, tenant, missing, lock=lock)
+    return found
+
+
+def members(tx: Tx, conversation: int, names: Collection[str], upto: int) -> tuple[dict[str, UserVersion], int]:
+    """The named users, and how many others had spoken in the conversation by a given message (counted up to one)."""
+    rows = tx.all(
+        """SELECT u.name, u.pk, u.version FROM members m JOIN users u ON u.pk = m.member
+            WHERE m.conversation = :conversation AND u.name IN :names
+        UNION ALL SELECT * FROM (SELECT u.name, u.pk, u.version FROM members m JOIN users u ON u.pk = m.member
+            WHERE m.conversation = :conversation AND m.first_seq <= :upto AND NOT (u.name IN :names) LIMIT 1) o""",
+        conversation=conversation,
+        names=names,
+        upto=upto,
+    )
+    named = {row.name: UserVersion(*row) for row in rows if row.name in names}
+    return named, len(rows) - len(named)
+
+
+def append(tx: Tx, users: dict[str, UserVersion], edits: Sequence[NewEdit]) -> list[int | None]:
+    """Log edits of users that the caller has locked. Returns each one's version, or None for a repeat."""
+    if not edits:
+        return []
+    known = tx.all(
+        "SELECT owner, id FROM edits WHERE owner IN :owners AND id IN :ids",
+        owners={users[edit.user].pk for edit in edits},
+        ids=[edit.id for edit in edits],
+    )
+    seen = {(row.owner, row.id) for row in known}
+    rows, heads = [], {}
+    versions: list[int | None] = []
+    for edit in edits:
+        user = users[edit.user]
+        if (user.pk, edit.id) in seen:
+            versions.append(None)
+            continue
+        seen.add((user.pk, edit.id))
+        heads[user.pk] = version = heads.get(user.pk, user.version) + 1
+        versions.append(version)
+        rows.append(
+            edit._asdict()
+            | {"owner": user.pk, "version": version, "body": to_json(edit.body), "derived": int(edit.derived)}
+        )
+    tx.many(
+        """INSERT INTO edits (owner, conversation, version, id, kind, at, derived, body)
+        VALUES (:owner, :conversation, :version, :id, :kind, :at, :derived, :body)""",
+        rows,
+    )
+    tx.many("UPDATE users SET version = :version WHERE pk = :pk", [{"pk": k, "version": v} for k, v in heads.items()])
+    return versions
+
+
+def of_user(tx: Tx, user: int, after: int, upto: int) -> Sequence[Row]:
+    return tx.all(
+        """SELECT version, kind, at, body FROM edits WHERE owner = :user AND version > :after AND version <= :upto
+        ORDER BY version""",
+        user=user,
+        after=after,
+        upto=upto,
+    )
+
+
+def state(tx: Tx, conversation: int, version: int) -> Json:
+    body = version and tx.value(
+        "SELECT body FROM edits WHERE conversation = :conversation AND kind = 'state' AND version = :version",
+        conversation=conversation,
+        version=version,
+    )
+    return dict(orjson.loads(body)) if body else {}
+
+
+def append_state(tx: Tx, conversation: Row, edit_id: str, at: float, body: Json) -> bool:
+    """Log the whole new state of a locked conversation. False for a repeat."""
+    where = "conversation = :conversation AND kind = 'state' AND id = :id"
+    if tx.value(f"SELECT 1 FROM edits WHERE {where}", conversation=conversation.pk, id=edit_id):
+        return False
+    version = tx.value(
+        "UPDATE conversations SET state_version = state_version + 1 WHERE pk = :pk RETURNING state_version",
+        pk=conversation.pk,
+    )
+    tx.run(
+        """INSERT INTO edits (conversation, version, id, kind, at, derived, body)
+        VALUES (:conversation, :version, :id, 'state', :at, 0, :body)""",
+        conversation=conversation.pk,
+        version=version,
+        id=edit_id,
+        at=at,
+        body=to_json(body),
+    )
+    return True
+
+
+def scan(database: Database, tenant: str, conversation: int | None, page: int = 500) -> Iterator[Edit]:
+    """The edits that no message gives back, oldest first; for one conversation, its own and its members'."""
+    scope = """AND (e.conversation = :conversation OR e.conversation IS NULL
+        AND e.owner IN (SELECT member FROM members WHERE conversation = :conversation))"""
+    after = 0
+    while True:
+        with database.read() as tx:
+            rows = tx.all(
+                f"""SELECT e.pk, e.kind, e.id, e.at, e.body, u.name AS owner, c.name AS conversation FROM edits e
+                LEFT JOIN users u ON u.pk = e.owner LEFT JOIN conversations c ON c.pk = e.conversation
+                WHERE e.derived = 0 AND coalesce(u.tenant, c.tenant) = :tenant AND e.pk > :after
+                {"" if conversation is None else scope} ORDER BY e.pk LIMIT :page""",
+                tenant=tenant,
+                conversation=conversation,
+                after=after,
+                page=page,
+            )
+        for row in rows:
+            body = orjson.loads(row.body)
+            yield Edit(
+                kind=row.kind, id=row.id, at=moment(row.at), user=row.owner, conversation=row.conversation, body=body
+            )
+        if len(rows) < page:
+            return
+        after = rows[-1].pk
+
+
+def erasures(tx: Tx) -> int:
+    """Rises with every erasure, so that workers know to empty their caches."""
+    return int(tx.value("SELECT value FROM counters WHERE name = 'erasures'"))

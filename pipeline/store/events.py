@@ -1,0 +1,205 @@
+"""The event log: append-only, and numbered in each conversation."""
+
+from collections.abc import Collection, Iterator, Sequence
+from typing import NamedTuple
+
+import orjson
+
+from prebrief.pipeline.store.database import Database, Row, Tx, to_json
+from prebrief.schemas.event import Message
+
+_MESSAGE = "seq, id, role, text, at, author, speaker, tokens, anchor, session, gap, details"
+_ENTRY = f"{_MESSAGE}, tokens_before, at_given, answers, author_version, unread"
+_DETAILS = ("tool_calls", "tool_call_id", "reply_to", "extra")
+_NO_DETAILS = (None,) * len(_DETAILS)
+
+
+class Entry(NamedTuple):
+    """A message with the log's own notes on it."""
+
+    message: Message
+    tokens_before: int
+    at_given: bool = True
+    answers: int | None = None
+    author_version: int = 0
+    """The version of its user's facts and profile once this message had been read."""
+    unread: bool = False
+    """The fact extractor failed on it."""
+
+
+def _message(row: Row) -> Message:
+    if row[11] is None:
+        return Message._make(row[:11] + _NO_DETAILS)
+    details = orjson.loads(row[11])
+    return Message._make(row[:11] + tuple(details.get(name) for name in _DETAILS))
+
+
+def _entry(row: Row) -> Entry:
+    return Entry(
+        _message(row), row.tokens_before, bool(row.at_given), row.answers, row.author_version, bool(row.unread)
+    )
+
+
+def append(tx: Tx, entries: Sequence[tuple[int, Entry]]) -> None:
+    rows = []
+    for conversation, entry in entries:
+        message = entry.message
+        details = {name: value for name, value in zip(_DETAILS, message[11:], strict=True) if value is not None}
+        rows.append(
+            message._asdict()
+            | {
+                "conversation": conversation,
+                "details": to_json(details) if details else None,
+                "tokens_before": entry.tokens_before,
+                "at_given": int(entry.at_given),
+                "answers": entry.answers,
+                "author_version": entry.author_version,
+                "unread": int(entry.unread),
+            }
+        )
+    tx.many(
+        f"""INSERT INTO events (conversation, {_ENTRY}) VALUES (:conversation, :seq, :id, :role, :text, :at, :user,
+        :speaker, :tokens, :anchor, :session, :gap, :details, :tokens_before, :at_given, :answers, :author_version,
+        :unread)""",
+        rows,
+    )
+
+
+def between(tx: Tx, conversation: int, first: int, before: int, limit: int = 1_000_000) -> list[Message]:
+    """Messages with first <= seq < before, in log order."""
+    rows = tx.all(
+        f"""SELECT {_MESSAGE} FROM events WHERE conversation = :conversation AND seq >= :first AND seq < :before
+        ORDER BY seq LIMIT :limit""",
+        conversation=conversation,
+        first=first,
+        before=before,
+        limit=limit,
+    )
+    return [_message(row) for row in rows]
+
+
+def preceding(tx: Tx, conversation: int, before: int, count: int, first: int = 1) -> list[Message]:
+    """The last `count` messages with first <= seq < before, in log order."""
+    rows = tx.all(
+        f"""SELECT {_MESSAGE} FROM events WHERE conversation = :conversation AND seq >= :first AND seq < :before
+        ORDER BY seq DESC LIMIT :count""",
+        conversation=conversation,
+        first=first,
+        before=before,
+        count=count,
+    )
+    return [_message(row) for row in reversed(rows)]
+
+
+def at_seqs(tx: Tx, conversation: int, seqs: Collection[int]) -> list[Message]:
+    return [entry.message for entry in entries_at(tx, conversation, seqs)]
+
+
+def entries_at(tx: Tx, conversation: int, seqs: Collection[int]) -> list[Entry]:
+    rows = tx.all(
+        f"SELECT {_ENTRY} FROM events WHERE conversation = :conversation AND seq IN :seqs ORDER BY seq",
+        conversation=conversation,
+        seqs=seqs,
+    )
+    return [_entry(row) for row in rows]
+
+
+def entries_in(tx: Tx, places: Collection[tuple[int, int]]) -> dict[tuple[int, int], Entry]:
+    """Entries by (conversation, seq), for a whole batch of turns in one statement."""
+    rows = _matching(tx, "seq", "bigint", places)
+    return {(row.conversation, row.seq): _entry(row) for row in rows}
+
+
+def entries_by_id(tx: Tx, keys: Collection[tuple[int, str]]) -> dict[tuple[int, str], Entry]:
+    return {(row.conversation, row.id): _entry(row) for row in _matching(tx, "id", "text", keys)}
+
+
+def replies_to(tx: Tx, places: Collection[tuple[int, int]]) -> dict[tuple[int, int], Entry]:
+    """The reply to each (conversation, seq) that has one."""
+    return {(row.conversation, row.answers): _entry(row) for row in _matching(tx, "answers", "bigint", places)}
+
+
+def _matching(tx: Tx, column: str, kind: str, pairs: Collection[tuple[int, object]]) -> Sequence[Row]:
+    if not pairs:
+        return []
+    if tx.is_postgres:
+        # LIMIT keeps the planner to one index probe a pair, whatever its statistics say.
+        return tx.all(
+            f"""SELECT e.* FROM unnest(CAST(:owners AS bigint[]), CAST(:wanted AS {kind}[])) AS p (owner, wanted),
+            LATERAL (SELECT {_ENTRY}, conversation FROM events
+                WHERE conversation = p.owner AND {column} = p.wanted LIMIT 1) e""",
+            owners=[pair[0] for pair in pairs],
+            wanted=[pair[1] for pair in pairs],
+        )
+    return tx.all(
+        f"""SELECT {_ENTRY}, conversation FROM (SELECT json_extract(value, '$[0]') AS owner,
+            json_extract(value, '$[1]') AS wanted FROM json_each(:pairs)) p
+        CROSS JOIN events ON conversation = p.owner AND {column} = p.wanted""",
+        pairs=to_json(list(pairs)),
+    )
+
+
+def last_user_entry(tx: Tx, conversation: int, upto: int) -> Entry | None:
+    row = tx.first(
+        f"""SELECT {_ENTRY} FROM events WHERE conversation = :conversation AND seq <= :upto AND role = 'user'
+        ORDER BY seq DESC LIMIT 1""",
+        conversation=conversation,
+        upto=upto,
+    )
+    return row and _entry(row)
+
+
+def window_start(tx: Tx, conversation: int, position: int, before: int) -> tuple[int, int] | None:
+    """The first user message at or past a token position, but no later than the last one ahead of `before`.
+
+    Returns its seq and position.
+    """
+    rows = tx.all(
+        """SELECT * FROM (SELECT seq, tokens_before FROM events WHERE conversation = :conversation AND role = 'user'
+            AND tokens_before >= :position ORDER BY tokens_before LIMIT 1) a
+        UNION ALL SELECT * FROM (SELECT seq, tokens_before FROM events WHERE conversation = :conversation
+            AND role = 'user' AND seq < :before ORDER BY seq DESC LIMIT 1) b""",
+        conversation=conversation,
+        position=position,
+        before=before,
+    )
+    return min(((row.seq, row.tokens_before) for row in rows if row.seq < before), default=None)
+
+
+def habit(tx: Tx, conversation: int, author: str, before: int, count: int) -> list[str]:
+    """The openings of a user's last messages. Bounded, so that a quiet member of a busy group costs no long scan."""
+    rows = tx.all(
+        """SELECT substr(text, 1, 2000) FROM events WHERE conversation = :conversation AND seq < :before
+        AND seq >= :before - 200 AND role = 'user' AND author = :author ORDER BY seq DESC LIMIT :count""",
+        conversation=conversation,
+        before=before,
+        author=author,
+        count=count,
+    )
+    return [row[0] for row in reversed(rows)]
+
+
+def scan(database: Database, tenant: str, conversation: int | None, page: int = 500) -> Iterator[tuple[str, Message]]:
+    """Every event with its conversation's name, in log order, a page at a time."""
+    columns = ", ".join(f"e.{name}" for name in _MESSAGE.split(", "))
+    order, scope = ("e.pk", "") if conversation is None else ("e.seq", "AND e.conversation = :conversation")
+    after = 0
+    while True:
+        with database.read() as tx:
+            rows = tx.all(
+                f"""SELECT {columns}, c.name, {order} AS place FROM events e CROSS JOIN conversations c
+                WHERE c.pk = e.conversation AND c.tenant = :tenant AND {order} > :after {scope}
+                ORDER BY {order} LIMIT :page""",
+                tenant=tenant,
+                conversation=conversation,
+                after=after,
+                page=page,
+            )
+        yield from ((row.name, _message(row)) for row in rows)
+        if len(rows) < page:
+            return
+        after = rows[-1].place
+
+
+def tombstoned(tx: Tx, hashes: Collection[str]) -> set[str]:
+    return {row[0] for row in tx.all("SELECT hash FROM tombstones WHERE hash IN :hashes", hashes=hashes)}

@@ -1,0 +1,105 @@
+"""The outbox of background work. A job is written with the change that causes it, and deleted once it is done."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import orjson
+
+from prebrief.pipeline.store.database import Tx, to_json
+from prebrief.schemas.base import Json
+from prebrief.schemas.plan import Claim
+
+CLAIMABLE = """j.due_at <= {now} AND NOT EXISTS
+    (SELECT 1 FROM jobs e WHERE e.lane = j.lane AND e.pk < j.pk AND e.state != 'dead')"""
+
+
+class NewJob(NamedTuple):
+    tenant: str
+    conversation: int | None
+    kind: str
+    payload: Json
+    """Ids and numbers, never a message's text."""
+    key: str | None = None
+    """A job is not added while another has its key."""
+    lane: str | None = None
+    """Jobs of one lane run one at a time, in order. A dead one lets the rest go on."""
+
+
+class Job(NamedTuple):
+    claim: Claim
+    tenant: str
+    conversation: int | None
+    kind: str
+    payload: Json
+    attempts: int
+
+
+def add(tx: Tx, jobs: Sequence[NewJob]) -> None:
+    tx.many(
+        """INSERT INTO jobs (tenant, conversation, kind, key, lane, payload, state, due_at, created_at)
+        VALUES (:tenant, :conversation, :kind, :key, :lane, :payload, 'waiting', {now}, {now})
+        ON CONFLICT DO NOTHING""",
+        [job._asdict() | {"payload": to_json(job.payload)} for job in jobs],
+    )
+
+
+def add_dead(tx: Tx, job: NewJob, error: str) -> None:
+    """Record a failure that nothing retries by itself. Repeats under one key are counted, not listed again."""
+    tx.run(
+        """INSERT INTO jobs (tenant, conversation, kind, key, payload, state, attempts, error, created_at)
+        VALUES (:tenant, :conversation, :kind, :key, :payload, 'dead', 1, :error, {now})
+        ON CONFLICT (key) DO UPDATE SET attempts = jobs.attempts + 1, error = excluded.error,
+            conversation = excluded.conversation, payload = excluded.payload""",
+        **job._asdict() | {"payload": to_json(job.payload), "error": error},
+    )
+
+
+def claim(tx: Tx, node: str, limit: int, lease: float) -> list[Claim]:
+    rows = tx.all(
+        f"""UPDATE jobs SET state = 'running', node = :node, fence = fence + 1, attempts = attempts + 1,
+            due_at = {{now}} + :lease
+        WHERE pk IN (SELECT pk FROM jobs j WHERE {CLAIMABLE} ORDER BY due_at LIMIT :limit {{claim}})
+        RETURNING pk, fence""",
+        node=node,
+        limit=limit,
+        lease=lease,
+    )
+    return [Claim(*row) for row in rows]
+
+
+def held(tx: Tx, claim: Claim) -> Job | None:
+    row = tx.first(
+        """SELECT tenant, conversation, kind, payload, attempts FROM jobs
+        WHERE pk = :pk AND fence = :fence AND state = 'running'""",
+        **claim._asdict(),
+    )
+    return row and Job(claim, row.tenant, row.conversation, row.kind, orjson.loads(row.payload), row.attempts)
+
+
+def renew(tx: Tx, claims: Sequence[Claim], lease: float) -> None:
+    tx.many(
+        "UPDATE jobs SET due_at = {now} + :lease WHERE pk = :pk AND fence = :fence AND state = 'running'",
+        [claim._asdict() | {"lease": lease} for claim in claims],
+    )
+
+
+def note_progress(tx: Tx, claim: Claim, payload: Json) -> bool:
+    """Keep how far a job got, so that a retry goes on from there. False if the job is no longer ours."""
+    sql = "UPDATE jobs SET payload = :payload WHERE pk = :pk AND fence = :fence"
+    return bool(tx.run(sql, payload=to_json(payload), **claim._asdict()))
+
+
+def finish(tx: Tx, claim: Claim) -> None:
+    tx.run("DELETE FROM jobs WHERE pk = :pk AND fence = :fence", **claim._asdict())
+
+
+def fail(tx: Tx, claim: Claim, error: str, retry_in: float | None) -> None:
+    """Try again later, or with no delay given, become a dead letter."""
+    state, due = ("dead", "NULL") if retry_in is None else ("waiting", "{now} + :delay")
+    tx.run(
+        f"UPDATE jobs SET state = :state, due_at = {due}, error = :error WHERE pk = :pk AND fence = :fence",
+        state=state,
+        delay=retry_in,
+        error=error,
+        **claim._asdict(),
+    )

@@ -1,0 +1,43 @@
+"""Bring a database to the current schema, once, however many nodes start together."""
+
+from pathlib import Path
+
+from prebrief.pipeline.store.database import Database, Tx
+from prebrief.schemas.errors import SettingsError
+
+REVISIONS = ("0001",)
+"""Oldest first. Listed here so that an ordinary start need not import Alembic."""
+
+_ADVISORY_LOCK = 0x70726562
+
+
+def migrate(database: Database) -> None:
+    with database.read() as tx:
+        if _is_current(tx):
+            return
+    from alembic import command
+    from alembic.config import Config
+
+    config = Config()
+    config.set_main_option("script_location", str(Path(__file__).parent / "migrations").replace("%", "%%"))
+    with database.write() as tx:
+        if tx.is_postgres:
+            tx.run("SELECT pg_advisory_xact_lock(:key)", key=_ADVISORY_LOCK)
+        if not _is_current(tx):
+            config.attributes["connection"] = tx.connection
+            command.upgrade(config, REVISIONS[-1])
+
+
+def _is_current(tx: Tx) -> bool:
+    has_table = (
+        "SELECT 1 FROM pg_tables WHERE tablename = 'alembic_version' AND schemaname = current_schema()"
+        if tx.is_postgres
+        else "SELECT 1 FROM sqlite_master WHERE name = 'alembic_version'"
+    )
+    found = tx.value("SELECT version_num FROM alembic_version") if tx.value(has_table) else None
+    if found is not None and found not in REVISIONS:
+        raise SettingsError(
+            f"The database has schema version {found}, and this prebrief knows only up to {REVISIONS[-1]}. "
+            "It was written by a newer prebrief, or by another application. Upgrade, or use a database of its own."
+        )
+    return bool(found == REVISIONS[-1])

@@ -1,0 +1,1 @@
+"""Alembic scripts. A released migration is never changed."""

@@ -1,0 +1,57 @@
+"""What the claim fixes, so that branches running apart, and a replay much later, see the same things."""
+
+from typing import Literal, NamedTuple
+
+from prebrief.schemas.base import Json, Model
+from prebrief.schemas.provider_settings import Point
+
+Mode = Literal["live", "recorded", "preview"]
+
+
+class Conversation(NamedTuple):
+    pk: int
+    """0 for one that is not stored, as in a first preview."""
+    tenant: str
+    name: str
+    generation: int = 0
+    """Rises when messages are erased from it, which voids its derived data."""
+
+
+class UserVersion(NamedTuple):
+    name: str
+    pk: int
+    version: int
+
+
+class Claim(NamedTuple):
+    """The right to work on a turn or a job. Every write checks that the fence is still the row's."""
+
+    pk: int
+    fence: int
+
+
+class Plan(Model):
+    turn: str
+    conversation: Conversation
+    mode: Mode
+    point: Point = "turn"
+    policy: str
+    counter: str
+    seqs: list[int]
+    """The turn's own events."""
+    request: list[int]
+    """The user's messages that it answers: its own events, or in a tool loop those that began it."""
+    as_of: int
+    until: tuple[int, int]
+    """The last place in reading order, as (anchor, seq), that the turn sees."""
+    start: int
+    """Recent history begins at this message; the summary and recall cover all before it."""
+    recent_room: int
+    tokens_before_start: int
+    users: list[UserVersion]
+    """Whose facts it draws on, the newest speaker first."""
+    is_group: bool
+    state_version: int
+    previous_session: int | None = None
+    extractor_failed: bool = False
+    decision: Json | None = None
