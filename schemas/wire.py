@@ -12,7 +12,7 @@ import orjson
 
 from prebrief.schemas.base import Json, digest, storable_json
 
-_THINKING = ("thinking", "redacted_thinking")
+THINKING_TYPES = ("thinking", "redacted_thinking")
 # An event's extra must not be able to change who speaks or what was said.
 _OWN_FIELDS = frozenset({"role", "content", "name", "tool_calls", "tool_call_id", "function_call"})
 _ANTHROPIC_ID = re.compile(r"[A-Za-z0-9_-]{1,64}")
@@ -62,7 +62,7 @@ def _text_blocks(text: str) -> list[Json]:
 
 def _thinking_in(value: Any) -> list[Json]:
     blocks = value if isinstance(value, list) else [value]
-    return [block for block in blocks if isinstance(block, dict) and block.get("type") in _THINKING]
+    return [block for block in blocks if isinstance(block, dict) and block.get("type") in THINKING_TYPES]
 
 
 def _thinking_blocks(extra: Json) -> list[Json]:

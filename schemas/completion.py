@@ -1,0 +1,46 @@
+"""What a model call gives: a completion, or an error that says what to do next."""
+
+from typing import Literal
+
+from prebrief.schemas.base import Json, Model, StorableJson, Text
+from prebrief.schemas.errors import PrebriefError
+
+FailureKind = Literal["retry", "overflow", "fatal"]
+
+
+class Usage(Model):
+    """As the model's server reported it; zero where it did not. The input includes what was cached."""
+
+    input_tokens: int = 0
+    output_tokens: int = 0
+    cache_read_tokens: int = 0
+    cache_write_tokens: int = 0
+
+
+class Completion(Model):
+    text: Text
+    tool_calls: list[Json] | None = None
+    extra: StorableJson | None = None
+    model: Text = ""
+    finish_reason: Text | None = None
+    """In OpenAI's words on both APIs: stop, length, tool_calls or content_filter."""
+    usage: Usage = Usage()
+
+
+class ModelError(PrebriefError):
+    """A model call failed. The message is safe to log; `detail`, the server's own words, may quote the request."""
+
+    def __init__(
+        self,
+        message: str,
+        kind: FailureKind = "fatal",
+        *,
+        retry_after: float | None = None,
+        status: int | None = None,
+        detail: str = "",
+    ) -> None:
+        super().__init__(message)
+        self.kind = kind
+        self.retry_after = retry_after
+        self.status = status
+        self.detail = detail
