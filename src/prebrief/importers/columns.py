@@ -41,13 +41,15 @@ def says_utc(name: str) -> bool:
     return bool(_UTC_SUFFIX.search(plain(name)))
 
 
-def match_columns(names: Sequence[str], chosen: Mapping[str, str]) -> dict[str, str]:
+def match_columns(names: Sequence[str], chosen: Mapping[str, str], guess: bool = True) -> dict[str, str]:
     """Field to name. What the user chose comes first, and a name that was chosen means nothing else."""
     exact: dict[str, str] = {}
     for name in names:
         exact.setdefault(plain(name), name)
     found = {target: exact[plain(name)] for target, name in chosen.items() if plain(name) in exact}
     found |= {target: name for target, name in chosen.items() if name in names}
+    if not guess:
+        return found
     free = {_UTC_SUFFIX.sub("", key): name for key, name in exact.items() if name not in found.values()}
     for target, ranked in _RANKED.items():
         if target not in found and (key := next((key for key in ranked if key in free), None)):

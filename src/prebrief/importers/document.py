@@ -7,6 +7,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from functools import cached_property, lru_cache
+from pathlib import PurePosixPath
 from typing import IO, Any
 
 from prebrief.encoding import UnclearEncodingError, detect_encoding, first_undecodable_line
@@ -68,11 +69,13 @@ class Document:
         self.item = ""
         """Which record of the line, where a line may hold many."""
         self.skipped: Counter[str] = Counter()
+        self.names: dict[PurePosixPath, dict[str, str]] = {}
+        """Names by id for each export's folder, shared by the files of one reading."""
         self._stream: IO[bytes] | None = None
 
     @property
     def place(self) -> str:
-        return ", ".join(filter(None, (self.source.name, self.line and f"line {self.line}", self.item)))  # type: ignore[arg-type]
+        return ", ".join(filter(None, (self.source.name, f"line {self.line}" if self.line else "", self.item)))
 
     @property
     def bytes_read(self) -> int:
@@ -104,7 +107,7 @@ class Document:
     @property
     def head(self) -> str:
         with self.aside().text() as text:
-            return text.read(HEAD_CHARACTERS)
+            return text.read(HEAD_CHARACTERS).lstrip("\ufeff")
 
     @contextmanager
     def text(self, newline: str | None = None) -> Iterator[IO[str]]:

@@ -1,14 +1,64 @@
 """Recognise a file's format by its content."""
 
-from collections.abc import Callable, Iterator
+import re
 
-from prebrief.importers import events
+from prebrief.importers import chatgpt, events, openai_chat, slack, table, telegram, whatsapp
+from prebrief.importers.columns import match_columns
 from prebrief.importers.document import Document
-from prebrief.schemas.base import Json
-from prebrief.schemas.fact import Edit
+from prebrief.importers.json_stream import is_json, is_json_lines, objects
+from prebrief.importers.order import Reader, oldest_first
+from prebrief.importers.sources import SLACK_DAY
 
-READERS: dict[str, Callable[[Document], Iterator[Json | Edit]]] = {"jsonl": events.read, "json": events.read}
+READERS: dict[str, Reader] = {
+    "jsonl": events.read,
+    "json": oldest_first(events.read),
+    "csv": oldest_first(table.read),
+    "openai": openai_chat.read,
+    "chatgpt": chatgpt.read,
+    "whatsapp": whatsapp.read,
+    "telegram": telegram.read,
+    "slack": slack.read,
+}
+
+_A_LINE_OF_JSON = re.compile(r'^\{\s*".*\}\s*$', re.M)
 
 
 def recognise(document: Document) -> str:
-    return "jsonl"
+    head = document.head
+    if not head.strip():
+        return "jsonl"
+    if is_json(head):
+        return _kind_of_json(document, head)
+    if whatsapp.header_style(head, within=1):
+        return "whatsapp"
+    header = table.find_header(document)
+    if header and "text" in match_columns(header.names, document.options.columns):
+        return "csv"
+    if whatsapp.header_style(head):
+        return "whatsapp"
+    if _A_LINE_OF_JSON.search(head) or document.source.path.suffix in (".jsonl", ".ndjson"):
+        return "jsonl"
+    if header and "\0" not in head and not head.lstrip().startswith("<"):
+        return "csv"
+    document.line = 1
+    raise document.error(
+        "this is not JSON Lines, JSON, CSV with a header, or an export of ChatGPT, WhatsApp, Telegram or Slack. "
+        "Check the file, or name its format with --format."
+    )
+
+
+def _kind_of_json(document: Document, head: str) -> str:
+    if telegram.is_telegram(head):
+        return "telegram"
+    first, in_lines = next(objects(document.aside()), None), is_json_lines(document)
+    if first is None:
+        return "slack" if SLACK_DAY.search(document.source.name) else "json"
+    if "mapping" in first and "text" not in first:
+        return "chatgpt"
+    if openai_chat.is_chat(first) or (
+        openai_chat.is_bare_message(first) and not in_lines and not document.options.columns
+    ):
+        return "openai"
+    if slack.is_slack(first):
+        return "slack"
+    return "jsonl" if in_lines else "json"

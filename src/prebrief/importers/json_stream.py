@@ -116,8 +116,8 @@ def is_json(head: str) -> bool:
 
 
 def is_json_lines(document: Document) -> bool:
-    if document.options.format in ("jsonl", "json"):
-        return document.options.format == "jsonl"
+    if document.options.format == "jsonl":
+        return True
     first, ended, rest = document.head.lstrip("\ufeff \t\n").partition("\n")
     if not first.startswith("{"):
         return False
@@ -135,8 +135,8 @@ def objects(document: Document) -> Iterator[Json]:
 
 
 def _lines(document: Document) -> Iterator[Any]:
-    for document.line, line in document.lines():
-        document.item = ""
+    for number, line in document.lines():
+        document.line, document.item = number, ""
         try:
             record = orjson.loads(line)
             # orjson would round an id beyond 64 bits.

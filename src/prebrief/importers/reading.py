@@ -5,7 +5,7 @@ from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, closing
 from datetime import datetime
-from pathlib import Path
+from pathlib import Path, PurePosixPath
 from typing import Self
 from zoneinfo import ZoneInfo
 
@@ -73,9 +73,10 @@ class Reading:
         documents = self._open()
         self.skipped, self.speakers = +Counter({"other file": self._other_files}), Counter()
         total, done = sum(document.source.size for document in documents), 0
+        names: dict[PurePosixPath, dict[str, str]] = {}
         with closing(Contents()) as contents:
             for document in documents:
-                self._current, document.skipped, pending = document, self.skipped, 0
+                self._current, document.skipped, document.names, pending = document, self.skipped, names, 0
                 for record in self._read(document, None if self._is_valid else contents):
                     pending += 200 + len(getattr(record, "text", None) or "")
                     if pending > 200_000 and self.progress:
@@ -112,6 +113,8 @@ class Reading:
             with closing(Ids()) as ids:
                 for fields in READERS[understood.format](document):
                     yield fields if isinstance(fields, Edit) else self._event(document, fields, ids, contents)
+        except RecursionError:
+            raise document.error("the record is nested too deeply. Correct it.") from None
         except READ_ERRORS as error:
             raise unreadable(document.source.name, error) from None
 

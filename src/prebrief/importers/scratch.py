@@ -23,7 +23,7 @@ class Scratch(Generic[Value]):
         value = self._recent.get(key)
         if value is None and self._file and self._filed[key >> 3 & 0xFFFFFF] & 1 << (key & 7):
             row = self._file.execute("SELECT value FROM kept WHERE key = ?", (key,)).fetchone()
-            return row[0] if row else None  # type: ignore[no-any-return]
+            return row[0] if row else None
         return value
 
     def put(self, key: int, value: Value) -> None:

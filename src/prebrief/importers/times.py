@@ -33,7 +33,7 @@ _WORDS = {"dmy": "day first", "mdy": "month first", "ymd": "year first"}
 
 def from_epoch(number: float) -> datetime:
     """Seconds, milliseconds, microseconds or nanoseconds: from 1973 on, their ranges do not overlap."""
-    while number >= 1e11:
+    while 1e11 <= number < 1e20:
         number /= 1000
     return datetime.fromtimestamp(number, UTC)
 

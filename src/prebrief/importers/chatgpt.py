@@ -1,0 +1,69 @@
+"""ChatGPT's export. A conversation is a tree of edits and retries, and only the branch on screen is history."""
+
+import re
+from collections.abc import Iterator
+
+from prebrief.importers.document import Document
+from prebrief.importers.json_stream import objects
+from prebrief.importers.shapes import a_string, an_epoch, an_object, text_of_parts
+from prebrief.schemas.base import Json, digest
+
+# Citations are marked with private-use characters, and mean nothing outside ChatGPT's page.
+_CITATION = re.compile(" ?\ue200(?:file)?cite\ue202[^\ue200\ue201]*\ue201")
+
+
+def read(document: Document) -> Iterator[Json]:
+    for chat in objects(document):
+        if "mapping" not in chat:
+            raise document.error('field "mapping" is required in a ChatGPT conversation. Export the file again.')
+        mapping = an_object(document, chat["mapping"], "mapping")
+        nodes = {key: an_object(document, node, "mapping") for key, node in mapping.items()}
+        messages = {key: an_object(document, node.get("message"), "message") for key, node in nodes.items()}
+        branch = _branch(document, chat, nodes, messages)
+        for key in messages.keys() - branch:
+            if messages[key]:
+                document.skip("on another branch")
+        name = chat.get("conversation_id") or chat.get("id") or digest(next(iter(branch), ""), chat.get("create_time"))
+        at = an_epoch(document, chat.get("create_time"), "create_time")
+        for key in branch:
+            if messages[key] and (said := _said(document, messages[key])):
+                at = an_epoch(document, messages[key].get("create_time"), "create_time") or at
+                yield {"conversation": f"chatgpt:{name}", "id": key, "at": at, **said}
+
+
+def _branch(document: Document, chat: Json, nodes: dict[str, Json], messages: dict[str, Json]) -> list[str]:
+    parents = {key: a_string(document, node.get("parent"), "parent") for key, node in nodes.items()}
+    key = a_string(document, chat.get("current_node"), "current_node")
+    if key not in nodes and nodes:
+        inner = set(parents.values())
+        leaves = [key for key in reversed(nodes) if key not in inner] or list(nodes)
+        times = {key: an_epoch(document, messages[key].get("create_time"), "create_time") for key in leaves}
+        key = max(leaves, key=lambda leaf: at.timestamp() if (at := times[leaf]) else 0)
+    upwards: dict[str, None] = {}
+    while key in nodes:
+        if key in upwards:
+            raise document.error('field "parent": the messages form a loop. Export the file again.')
+        upwards[key] = None
+        key = parents[key]
+    return list(reversed(upwards))
+
+
+def _said(document: Document, message: Json) -> Json | None:
+    role = an_object(document, message.get("author"), "author").get("role")
+    content = an_object(document, message.get("content"), "content")
+    hidden = an_object(document, message.get("metadata"), "metadata").get("is_visually_hidden_from_conversation")
+    if hidden or role == "system":
+        reason = "hidden message"
+    elif role not in ("user", "assistant") or message.get("recipient") not in ("all", None):
+        reason = "tool use"
+    elif (
+        content.get("content_type") not in ("text", "multimodal_text", "code", None)
+        or message.get("channel") == "analysis"
+    ):
+        reason = "hidden message"
+    elif (text := text_of_parts(document, content.get("parts", content.get("text")), "parts")).strip():
+        return {"role": role, "text": _CITATION.sub("", text)}
+    else:
+        reason = "media" if content.get("content_type") == "multimodal_text" else "no text"
+    document.skip(reason)
+    return None

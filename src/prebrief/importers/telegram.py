@@ -1,0 +1,82 @@
+"""Telegram Desktop's result.json: one chat, or a whole account with its chats under `chats.list`."""
+
+import re
+from collections.abc import Iterator
+
+from prebrief.importers.document import Document
+from prebrief.importers.json_stream import Cursor
+from prebrief.importers.shapes import a_string, an_epoch, an_object, text_of_parts
+from prebrief.importers.times import Times
+from prebrief.schemas.base import Json, digest
+
+_SIGNS = re.compile(
+    r'"(date_unixtime|text_entities|personal_information)"\s*:|"about"\s*:\s*"[^"]{0,200}(Telegram|data you requested)'
+    r'|"type"\s*:\s*"(personal_chat|bot_chat|saved_messages|(private|public)_(group|supergroup|channel))"'
+    r'|"chats"\s*:\s*\{\s*"(about|list)"'
+)
+_MEDIA = {"photo", "file", "media_type", "location_information", "contact_information", "poll"}
+
+
+def is_telegram(head: str) -> bool:
+    if not head.lstrip().startswith("{") or not re.search(r'"(messages|chats|about)"\s*:', head):
+        return False
+    return bool(_SIGNS.search(head)) or ('"from_id"' in head and '"date"' in head and '"role"' not in head)
+
+
+def read(document: Document) -> Iterator[Json]:
+    with document.text() as text:
+        cursor = Cursor(document, text)
+        while cursor.peek():
+            yield from _chat(document, cursor, document.options.conversation)
+
+
+def _chat(document: Document, cursor: Cursor, conversation: str | None, listed: bool = False) -> Iterator[Json]:
+    about: Json = {}
+    times = Times(document, lambda: ())
+    for key in cursor.keys():  # noqa: SIM118 - not a dict
+        if key in ("id", "name"):
+            about[key] = a_string(document, cursor.value(), key)
+        elif key in ("chats", "left_chats") and not listed:
+            yield from _chats(document, cursor)
+        elif key == "messages":
+            name = about.get("id") or about.get("name")
+            for number in cursor.items():
+                document.item = f"message {number}"
+                message = an_object(document, cursor.value(), "messages")
+                name = name or digest(message.get("date"), message.get("text"), length=12)
+                if fields := _message(document, message, times):
+                    yield {"conversation": conversation or f"telegram:{name}", **fields}
+            document.item = ""
+        else:
+            cursor.skip()
+
+
+def _chats(document: Document, cursor: Cursor) -> Iterator[Json]:
+    for key in cursor.keys():  # noqa: SIM118
+        if key != "list":
+            cursor.skip()
+            continue
+        for _ in cursor.items():
+            yield from _chat(document, cursor, None, listed=True)
+
+
+def _message(document: Document, message: Json, times: Times) -> Json | None:
+    if message.get("type", "message") != "message":
+        document.skip("notice")
+        return None
+    parts = message.get("text") or message.get("text_entities")
+    if isinstance(parts, list):
+        parts = [
+            f"{part.get('text')} ({part['href']})" if isinstance(part, dict) and "href" in part else part
+            for part in parts
+        ]
+    text = text_of_parts(document, parts, "text", between="")
+    if not text.strip():
+        document.skip("media" if _MEDIA & message.keys() else "no text")
+        return None
+    at = an_epoch(document, message.get("date_unixtime"), "date_unixtime")
+    if at is None and message.get("date"):
+        at = times.read(message["date"], "date")
+    sender = a_string(document, message.get("from_id") or message.get("from"), "from_id")
+    user = f"telegram:{re.sub(r'^user(?=[0-9]+$)', '', sender)}" if sender else None
+    return {"id": message.get("id"), "text": text, "at": at, "speaker": message.get("from"), "user": user}

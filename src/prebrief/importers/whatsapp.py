@@ -1,0 +1,113 @@
+"""WhatsApp's text export: `[date, time] Name: text` on iOS, `date, time - Name: text` on Android."""
+
+import re
+from collections.abc import Iterator
+from datetime import datetime
+
+from prebrief.importers.document import Document
+from prebrief.importers.times import CLOCK, NUMERIC_DATE, Times
+from prebrief.schemas.base import Json, digest
+from prebrief.schemas.event import MAX_EVENT_BYTES
+
+_MARKS = "\u200e\u200f\u202a\u202b\u202c\u2066\u2067\u2068\u2069"
+_NO_MARKS = dict.fromkeys(map(ord, _MARKS))
+_DATE, _TIME = f"(?P<date>{NUMERIC_DATE})", f"[{_MARKS}]*(?P<time>{CLOCK})"
+_STAMP = rf"{_DATE}[,،]?\s*(?:(?:klo|kl\.?|às|à|um|at)\s)?{_TIME}"
+_HEADERS = tuple(
+    re.compile(rf"[{_MARKS} ]*{header}", re.I)
+    for header in (rf"\[{_STAMP}\]\s", rf"{_STAMP}\s[-–]\s", rf"\[{_TIME},\s{_DATE}\]\s", rf"{_STAMP}:\s")
+)
+_AUTHOR = re.compile(r"(.{1,100}?):(?:[ \xa0]|$)")
+_ACTION = re.compile(r" (changed (the|this|their) |created (the )?group)")
+_FILE_NAME = re.compile(
+    r"(?:WhatsApp[ -]Chat (?:with|mit|met|-)|Chat de WhatsApp con|Chat WhatsApp con|Discussion WhatsApp avec"
+    r"|Conversa (?:do|no) WhatsApp com) (.+?)(?: ?\(\d+\))?(?:\.txt|\.zip)?"
+)
+_MEDIA = re.compile(
+    r"<[^<>\n]{0,30}(?:omitted|ausgeschlossen|omitid[oa]s?|omis|omess[oi]|ocult[oa]|weggelaten|медиафайлов"
+    r"|省略|メディアなし|pominięto|dahil edilmedi|tidak disertakan)[^<>\n]{0,30}>"
+    r"|<(?:attached|Anhang|adjunto|pièce jointe|allegato|anexado) ?: [^<>\n]+>"
+    r"|(?:image|video|audio|sticker|GIF|document|Contact card|video note) omitted$"
+    r"|[^\n]{1,200}\.\w{2,5} \((?:file attached|Datei angehängt|archivo adjunto|fichier joint|arquivo anexado)\)",
+    re.I | re.M,
+)
+_EDITED = re.compile(
+    r" ?\u200e?<(?:This message was edited|Diese Nachricht wurde bearbeitet|Se editó este mensaje"
+    r"|Ce message a été modifié|Mensagem editada)\.?>$"
+)
+_DELETED = re.compile(
+    r"(?:This message was deleted|You deleted this message|Diese Nachricht wurde gelöscht|Se eliminó este mensaje"
+    r"|Ce message a été supprimé|Mensagem apagada)\.?"
+)
+_NOTICE = re.compile(r"Messages (?:and calls|to this \w+) are [^\n]*end-to-end.*|Missed (?:voice|video) call")
+
+
+def header_style(head: str, within: int = 10) -> re.Pattern[str] | None:
+    """A file keeps to one style, so a line in another is text that someone pasted."""
+    lines = [line for line in head.lstrip("\ufeff").split("\n") if line.strip()][:within]
+    return next((style for line in lines for style in _HEADERS if style.match(line)), None)
+
+
+def read(document: Document) -> Iterator[Json]:
+    style = header_style(document.head)
+    if style is None:
+        raise document.error('no line begins like "31/03/2024, 14:05 - Name: text". Check --format.')
+    stamps = (found["date"] for _, line in document.aside().lines() if (found := style.match(line)))
+    times = Times(document, lambda: stamps, in_order=True)
+    conversation = document.options.conversation or _named_by_file(document)
+    for header, body in _entries(document, style):
+        author = _AUTHOR.match(body.partition("\n")[0])
+        if not author or _ACTION.search(author[1]) or author[1].count('"') % 2:
+            document.skip("notice")
+        elif text := _text(document, body[author.end() :]):
+            at = times.read(f"{header['date']} {header['time']}", "time")
+            name = " ".join(author[1].translate(_NO_MARKS).replace("\u2011", "-").lstrip("~").split()) or None
+            conversation = conversation or _named_by_opening(name, at, text)
+            yield {"conversation": conversation, "text": text, "at": at, "speaker": name, "user": name}
+
+
+def _entries(document: Document, style: re.Pattern[str]) -> Iterator[tuple[re.Match[str], str]]:
+    header, lines, size = None, list[str](), 0
+    for number, line in document.lines():
+        if found := style.match(line):
+            if header:
+                yield header, "".join(lines)
+            header, lines, size, document.line = found, [line[found.end() :]], len(line), number
+        elif header:
+            lines.append(line)
+            if (size := size + len(line)) > 2 * MAX_EVENT_BYTES:
+                raise document.too_long()
+        elif line.strip():
+            document.skip("line before the first message")
+    if header:
+        yield header, "".join(lines)
+
+
+def _text(document: Document, text: str) -> str:
+    """What the person wrote, which may be the caption of a file; empty if the entry is skipped."""
+    text = _EDITED.sub("", text.rstrip()).rstrip()
+    bare, reason = text.lstrip(_MARKS), "no text"
+    caption, _, tail = text.rpartition("\u200e")
+    if media := _MEDIA.match(bare):
+        text, reason = bare[media.end() :].strip(), "media"
+    elif _ and _MEDIA.fullmatch(tail):
+        # iOS puts a document's name and page count where a picture's caption would be.
+        text, reason = "" if tail.startswith("document") else caption.strip(_MARKS + " "), "media"
+    elif _DELETED.fullmatch(bare):
+        text, reason = "", "deleted message"
+    elif text.startswith("\u200e") or _NOTICE.fullmatch(bare):
+        text, reason = "", "notice"
+    if not text:
+        document.skip(reason)
+    return text
+
+
+def _named_by_file(document: Document) -> str | None:
+    path = document.source.path
+    found = _FILE_NAME.fullmatch(path.parent.name if path.name == "_chat.txt" else path.name)
+    return f"whatsapp:{found[1].translate(_NO_MARKS)}" if found else None
+
+
+def _named_by_opening(name: str | None, at: datetime, text: str) -> str:
+    """A name such as chat.txt says nothing, but a later export begins with the same message."""
+    return f"whatsapp:{name}-{digest(at.isoformat(timespec='minutes'), text, length=8)}"
