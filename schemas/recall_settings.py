@@ -1,10 +1,57 @@
 """Settings of recall and of the embedder."""
 
-from pydantic import Field
+import re
+from typing import Self
+from urllib.parse import urlsplit
+
+from pydantic import Field, field_validator, model_validator
 
 from prebrief.schemas.base import Model
+
+_IMPORT_PATH = re.compile(r"[A-Za-z_][\w.]*:[A-Za-z_][\w.]*")
+
+
+class EndpointSettings(Model):
+    """An OpenAI-compatible embeddings endpoint."""
+
+    base_url: str = Field(description='Such as "https://api.openai.com/v1".')
+    model: str = Field(min_length=1)
+    api_key_env: str | None = Field(
+        None, pattern=r"^[A-Z_][A-Z0-9_]*$", description="The name of the environment variable that holds the key."
+    )
+    dimensions: int | None = Field(None, gt=0)
+    timeout: float = Field(5.0, gt=0, le=600, description="Seconds for one request.")
+
+    @field_validator("base_url")
+    @classmethod
+    def _is_a_plain_url(cls, value: str) -> str:
+        parts = urlsplit(value)
+        if parts.scheme not in ("http", "https") or not parts.hostname:
+            raise ValueError("must start with http:// or https:// and name a host")
+        if "@" in parts.netloc or parts.query:
+            raise ValueError("is stored with every turn, so it may hold no password or query; use api_key_env")
+        return value.rstrip("/")
 
 
 class RecallSettings(Model):
     enabled: bool = True
     cap: int = Field(2000, ge=0, description="The most tokens that facts and recalled messages take together.")
+    floor: float = Field(0.1, ge=0, le=1, description="The least relevance for a question. Statements need more.")
+    count: int = Field(80, ge=0, le=1000, description="The most messages recalled in one turn.")
+    snippet: int = Field(200, ge=20, description="A message longer than about this many tokens is cut to passages.")
+    whole: int = Field(900, ge=0, description="A best match is still quoted whole up to about this many tokens.")
+    embedder: str = Field("static", description='"static", "none", "openai" or "module:object".')
+    endpoint: EndpointSettings | None = None
+
+    @field_validator("embedder")
+    @classmethod
+    def _is_an_embedder(cls, value: str) -> str:
+        if value not in ("static", "none", "openai") and not _IMPORT_PATH.fullmatch(value):
+            raise ValueError('must be "static", "none", "openai" or "module:object"')
+        return value
+
+    @model_validator(mode="after")
+    def _has_its_endpoint(self) -> Self:
+        if self.embedder == "openai" and self.endpoint is None:
+            raise ValueError('embedder = "openai" needs [policy.recall.endpoint], with base_url and model')
+        return self

@@ -1,0 +1,75 @@
+"""The built-in word vectors: wordllama's weights (MIT), read from its wheel.
+
+Importing wordllama would try a download and keep the table as 32 MB of floats. Here it is 8 MB of bytes.
+"""
+
+import threading
+from functools import cache, lru_cache
+from importlib.util import find_spec
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from prebrief.pipeline.rules.recall.vectors import Array, WordVectors, as_bytes
+from prebrief.schemas.errors import SettingsError
+
+NAME = "static-l2-supercat-256"
+
+_WEIGHTS = "weights/l2_supercat_256.safetensors"
+_TOKENIZER = "tokenizers/l2_supercat_tokenizer_config.json"
+_FIRST_PIECE = 259  # Before it come markers and raw bytes, which mean nothing.
+_ROWS_AT_ONCE = 2000
+
+_loading = threading.Lock()
+
+
+def word_vectors() -> WordVectors:
+    with _loading:
+        return _load()
+
+
+@cache
+def _load() -> WordVectors:
+    from tokenizers import Tokenizer
+
+    model = Tokenizer.from_file(str(_packaged(_TOKENIZER))).model
+
+    @lru_cache(maxsize=16_384)
+    def split(word: str) -> tuple[int, ...]:
+        # Words arrive in lower case, but "Paris" is one meaningful piece where "paris" is two empty ones.
+        best: list[Any] = []
+        for form in (word, word.title(), word.upper()):
+            found = model.tokenize(f"▁{form}")
+            best = found if not best or len(found) < len(best) else best
+            if len(best) == 1:
+                break
+        pieces = tuple(piece.id for piece in best if piece.value != "▁")
+        return pieces if min(pieces, default=0) >= _FIRST_PIECE else ()
+
+    return WordVectors(*_table(), split)
+
+
+def _table() -> tuple[Array, Array]:
+    from safetensors import safe_open
+
+    with safe_open(_packaged(_WEIGHTS), framework="np") as file:
+        weights = file.get_slice("embedding.weight")
+        rows, columns = weights.get_shape()
+        table, scales = np.zeros((rows, columns), np.int8), np.zeros(rows, np.float32)
+        for start in range(_FIRST_PIECE, rows, _ROWS_AT_ONCE):
+            end = min(start + _ROWS_AT_ONCE, rows)
+            part = weights[start:end].astype(np.float32)
+            table[start:end], scales[start:end] = as_bytes(part), np.abs(part).max(axis=1) / 127
+    return table, scales
+
+
+def _packaged(name: str) -> Path:
+    spec = find_spec("wordllama")
+    path = Path(spec.origin).parent / name if spec and spec.origin else None
+    if path is None or not path.is_file():
+        raise SettingsError(
+            f'The built-in embedder needs {name} from the wordllama package. Run: pip install "wordllama>=0.4,<0.5", '
+            'or set embedder = "none" in [policy.recall].'
+        )
+    return path

@@ -1,0 +1,107 @@
+"""A run of indexed messages, as flat arrays that load without parsing.
+
+Words are numbered in order of first use, and a segment holds only the words that are new in it. So the index of a
+conversation is its segments laid end to end, and is the same wherever it was cut.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, fields
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+import orjson
+
+from prebrief.pipeline.rules.recall.vectors import Array
+
+_ALIGNMENT = 8
+
+
+class Author(NamedTuple):
+    role: str
+    speaker: str
+    user: str
+
+
+@dataclass(frozen=True, eq=False)
+class Segment:
+    authors: tuple[Author, ...]
+    """Those who first write in this segment."""
+
+    # One row for each message.
+    seq: Array
+    at: Array
+    session: Array
+    author: Array
+    cost: Array
+    """About how many tokens its text takes."""
+    checksum: Array
+    importance: Array
+    traits: Array
+    size: Array
+    """How many distinct stems it has, and so how many rows of `word`."""
+    fresh: Array
+    """How many words it is the first to use, and so how many rows of `key`."""
+    length: Array
+    """The length of the sum of its words' vectors."""
+    embedding: Array
+    """From an outside embedder; it has no columns otherwise."""
+
+    # One row for each distinct stem of each message.
+    word: Array
+    count: Array
+
+    # One row for each new word.
+    key: Array
+    stem: Array
+    pieces: Array
+    word_length: Array
+
+    def __len__(self) -> int:
+        return len(self.seq)
+
+    @property
+    def last_seq(self) -> int:
+        return int(self.seq[-1])
+
+    @cached_property
+    def nbytes(self) -> int:
+        return sum(getattr(self, name).nbytes for name in _ARRAYS) + 200 * (len(_ARRAYS) + len(self.authors))
+
+    def before(self, seq: int) -> "Segment":
+        """The messages before `seq`, and nothing that later ones brought. Only for a conversation's whole index."""
+        messages = int(np.searchsorted(self.seq, seq))
+        if messages == len(self):
+            return self
+        uses, words = int(self.size[:messages].sum()), int(self.fresh[:messages].sum())
+        ends = dict.fromkeys(("word", "count"), uses) | dict.fromkeys(("key", "stem", "pieces", "word_length"), words)
+        authors = self.authors[: int(self.author[:messages].max()) + 1] if messages else ()
+        return Segment(authors, **{name: getattr(self, name)[: ends.get(name, messages)] for name in _ARRAYS})
+
+    def to_bytes(self) -> bytes:
+        arrays = [getattr(self, name) for name in _ARRAYS]
+        header = orjson.dumps([list(map(list, self.authors)), [(array.dtype.str, array.shape) for array in arrays]])
+        parts = [len(header).to_bytes(_ALIGNMENT), header, *(array.tobytes() for array in arrays)]
+        return b"".join(part + bytes(-len(part) % _ALIGNMENT) for part in parts)
+
+    @classmethod
+    def from_bytes(cls, data: bytes) -> "Segment":
+        place = _ALIGNMENT + int.from_bytes(data[:_ALIGNMENT])
+        authors, shapes = orjson.loads(data[_ALIGNMENT:place])
+        arrays = {}
+        for name, (kind, shape) in zip(_ARRAYS, shapes, strict=True):
+            place += -place % _ALIGNMENT
+            arrays[name] = np.ndarray(shape, kind, data, place)
+            place += arrays[name].nbytes
+        return cls(tuple(Author(*author) for author in authors), **arrays)
+
+
+_ARRAYS = tuple(field.name for field in fields(Segment) if field.name != "authors")
+
+
+def joined(segments: Sequence[Segment]) -> Segment:
+    """Neighbouring segments as one."""
+    if len(segments) == 1:
+        return segments[0]
+    authors = tuple(author for segment in segments for author in segment.authors)
+    return Segment(authors, **{name: np.concatenate([getattr(part, name) for part in segments]) for name in _ARRAYS})

@@ -1,0 +1,40 @@
+"""What a message is like, whatever the query: who it speaks of, and what sort of answer it could be."""
+
+import re
+from typing import NamedTuple
+
+from prebrief.pipeline.rules.recall.english import BASE_FORMS, FIRST_PERSON, NUMBERS, SECOND_PERSON, TIME_WORDS
+
+QUESTION_MARKS = "?？؟"
+
+_NAME = re.compile(r"(?<=[a-z] )[A-Z][A-Za-z]|\"[A-Z]")
+_DIGIT = re.compile(r"\d")
+_QUANTITIES = frozenset(NUMBERS) - {"one"} | {"twice", "second", "third", "couple", "few", "dozen"}
+_MOST = 255
+
+
+class Traits(NamedTuple):
+    """Each is a count that fits a byte."""
+
+    first_person: int
+    second_person: int
+    questions: int
+    ends_asking: int
+    times: int
+    quantities: int
+    names: int
+    past: int
+
+
+def traits(text: str, words: list[str]) -> Traits:
+    counts = (
+        sum(map(FIRST_PERSON.__contains__, words)),
+        sum(map(SECOND_PERSON.__contains__, words)),
+        sum(map(text.count, QUESTION_MARKS)),
+        text.rstrip().endswith(tuple(QUESTION_MARKS)),
+        len(TIME_WORDS.intersection(words)),
+        len(_QUANTITIES.intersection(words)) + bool(_DIGIT.search(text)),
+        len(_NAME.findall(text)),
+        sum(word in BASE_FORMS or word.endswith("ed") for word in words),
+    )
+    return Traits(*(min(int(count), _MOST) for count in counts))

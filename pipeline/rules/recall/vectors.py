@@ -1,0 +1,47 @@
+"""Static word vectors. A word is the sum of its pieces, so an index stores a few piece numbers in place of a vector."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+Array = NDArray[Any]
+
+MAX_PIECES = 5
+
+
+@dataclass(frozen=True)
+class WordVectors:
+    table: Array
+    """One row of bytes for each piece. Row 0 is zero, and pads short words."""
+    scales: Array
+    """What each row is multiplied by."""
+    split: Callable[[str], Sequence[int]]
+
+    def pieces(self, words: Sequence[str]) -> Array:
+        """One row for each word. Numbers get no vector, since 1984 is no nearer to 1985 than to any other."""
+        rows = np.zeros((len(words), MAX_PIECES), np.uint16)
+        for row, word in zip(rows, words, strict=True):
+            found = () if word.isdigit() else self.split(word)[:MAX_PIECES]
+            row[: len(found)] = found
+        return rows
+
+    def of(self, pieces: Array) -> Array:
+        """The vectors of those words. A longer one is a word that says more."""
+        total = np.zeros((len(pieces), self.table.shape[1]), np.float32)
+        for column in pieces.T:
+            used = np.flatnonzero(column)
+            total[used] += self.table[column[used]] * self.scales[column[used], None]
+        return total
+
+
+def lengths(rows: Array) -> Array:
+    return np.asarray(np.sqrt(np.square(rows, dtype=np.float64).sum(axis=-1)))
+
+
+def as_bytes(rows: Array) -> Array:
+    """The same directions in whole numbers, whose products add up exactly in any order, on any BLAS."""
+    largest = np.abs(rows).max(axis=-1, keepdims=True, initial=1e-12)
+    return np.asarray(np.rint(rows * (127 / largest)), np.int8)
