@@ -28,6 +28,11 @@ def plain(text: str) -> str:
     return text if text.isascii() else text.replace("’", "'").replace("‘", "'")
 
 
+def spaced(text: str) -> bytes:
+    """In lower case, with a space for each byte that is no ASCII letter or digit."""
+    return text.encode(errors="replace").lower().translate(_SPACED)
+
+
 def words(text: str) -> set[str]:
     """The distinct words, in lower case. Scripts without spaces give pairs of characters."""
     lowered = text.lower()

@@ -1,0 +1,122 @@
+"""The clauses that a user asserts, in a plain form: no questions, suppositions or other people's words."""
+
+import re
+from collections.abc import Callable, Iterable, Iterator
+from typing import NamedTuple
+
+from prebrief.pipeline.rules import prose
+
+
+class Clause(NamedTuple):
+    text: str
+    to_remember: bool
+    """The user asked for it to be remembered."""
+
+
+_FILLERS = "also|actually|really|just|currently|still|now|recently|finally|absolutely|totally|already|all|both|truly"
+_SHORT_FORMS = {
+    "i'm": "I am",
+    "im": "I am",
+    "i've": "I have",
+    "ive": "I have",
+    "i'll": "I will",
+    "i'd": "I would",
+    "we're": "we are",
+    "we've": "we have",
+    "we'll": "we will",
+    "let's": "let us",
+    "lets": "let us",
+    "don't": "do not",
+    "dont": "do not",
+    "can't": "cannot",
+    "cant": "cannot",
+    "mustn't": "must not",
+    "name's": "name is",
+    "birthday's": "birthday is",
+}
+_SHORT_FORM = re.compile(rf"\b(?:{'|'.join(_SHORT_FORMS)})\b", re.I)
+_FILLER = re.compile(rf"^((?:i|we)(?: am| are| have| will)?)(?: (?:{_FILLERS}))+(?= )", re.I)
+_LEAD_IN = re.compile(
+    r"(?:\W+|(?:and|but|so|oh|ok|okay|well|yes|yeah|yep|no|nope|hi|hey|hello|also|actually|btw|fyi|by the way|anyway"
+    r"|please|sorry|thanks|honestly|personally|now|plus|since|because|as(?= i\b)|for the record|for context|note that"
+    r"|just so you know|from now on|going forward|in (?:the )?future|these days|last (?:week|month|year)|correction"
+    r"|update|((?:remember|keep in mind|bear in mind|do not forget) that|remember(?=[:,]| (?:i|my|we|our) )))\b)*",
+    re.I,
+)
+_VERBS = "am|live|work|have|speak|love|like|hate|prefer|use|own|drive|study|teach|moved|do not|cannot"
+_JOINT = re.compile(
+    r"[;:]\s|\s[-–]\s|\s?—\s?|\s?\(|\)|,? (?:but|so(?! much| far)|because|though|although|which)\s"
+    rf"|(?:,? and|,| since| as) (?=(?:i|my|we|our|the|it|let|please|now i|never|always|call me|{_VERBS})\b)"
+    r"|,(?: and)? (?=(?:what|which|where|when|who|why|how|can|could|would|should|is|are|do|does|any|will)\b)",
+    re.I,
+)
+_NO_SUBJECT = re.compile(rf"(?:{_VERBS}) ", re.I)
+_SUPPOSES = re.compile(
+    r"\b(?:if|unless|whether|suppose|supposing|assum(?:e|ing)|imagine|wish|maybe|perhaps|probably|possibly|might"
+    r"|hypothetical\w*|someday|one day|in (?:my|a|the) (?:dream|game|story|novel)|dream(?:t|ed)|not sure|yeah,? right)\b",
+    re.I,
+)
+_REPORTS = re.compile(
+    r"\b(?:sa(?:id|ys?)|told|tells|wr(?:ote|ites)|thinks?|thought|claim(?:s|ed)?|asked|reads|goes|texted|believes?"
+    r"|not true|lied|example|e\.g|used to|back (?:then|in)|when i was|as a (?:kid|child))\b",
+    re.I,
+)
+_MAKE_BELIEVE = re.compile(
+    r"\b(?:pretend|role-?play\w*|role play|act as|in character|translat(?:e|ion)|proofread|rephrase|rewrite|kidding|jk"
+    r"|joking|(?:fix|check|correct) (?:the|my) grammar|how (?:do|would) (?:you|i) say|let'?s say|lyrics"
+    r"|(?:write|draft|continue) (?:me )?(?:an?|the|this) (?:\w+ )?(?:story|poem|song|dialogue|monologue|script))\b"
+    r"|(?:^|[.!?] )(?:imagine|suppose|hypothetically)\b|\b(?:said|says|wrote|writes|from \w+(?: \w+)?):\s|\s/s\b"
+    r"|\.\.\. ?not\b|翻译|假装|假设|开玩笑",
+    re.I,
+)
+_QUESTION = re.compile(
+    r"(?:what|which|where|when|who|why|how|can|could|would|should|is|are|do|does|did|any|will|got)\b", re.I
+)
+
+
+def opening_gate(openings: Iterable[str]) -> Callable[[str], bool]:
+    """A quick test for text that has one of the openings, however it is contracted. Most messages stop here."""
+    following: dict[str, set[str]] = {"remember": set(), "mind": {"that"}, "forget": {"that"}, "im": set()}
+    for opening in openings:
+        first, _, second = opening.partition(" ")
+        following.setdefault(first, set()).update([second] if second else [])
+    contracted = {"am": "m", "have": "ve", "will": "ll", "would": "d", "are": "re", "us": "s", "do": "don|dont"}
+    following |= {"don": {"t"}, "dont": set(), "lets": set(), "ive": set()}
+    following["i"] |= {"can t", "cant"}
+    following["we"] |= {"can t", "cant"}
+    options = []
+    for first, seconds in following.items():
+        forms = "|".join(sorted(seconds | {contracted[word] for word in seconds & contracted.keys()}))
+        filler = f"(?:(?:{_FILLERS}) )*" if first in ("i", "we") else ""
+        options.append(f"{first} {filler}(?:{forms}) " if forms else f"{first} ")
+    pattern = re.compile(f" (?:{'|'.join(options)})".encode())
+    return lambda text: bool(pattern.search(prose.spaced(f" {text} ")))
+
+
+def is_make_believe(text: str) -> bool:
+    """Then no "I" in the message can be trusted to be the user."""
+    return bool(_MAKE_BELIEVE.search(text))
+
+
+def asserted_clauses(sentence: str) -> Iterator[Clause]:
+    sentence = _SHORT_FORM.sub(lambda form: _SHORT_FORMS.get(form[0].lower(), form[0]), prose.one_line(sentence))
+    parts = _JOINT.split(sentence)
+    if prose.is_question(sentence):
+        # "I'm vegan, what can I cook?" states something first. "I live in Paris?" does not.
+        parts = parts[: next((at for at, part in enumerate(parts) if _QUESTION.match(part)), 0)]
+    of_self = remember = False
+    for part in parts:
+        if _SUPPOSES.search(part):
+            return
+        lead_in = _LEAD_IN.match(part)
+        assert lead_in is not None
+        remember = remember or bool(lead_in[1])
+        text = part[lead_in.end() :].rstrip(" .!…,")
+        if of_self and _NO_SUBJECT.match(text):
+            text = f"I {text}"
+        of_self = text[:2] in ("I ", "i ")
+        if _REPORTS.search(text):
+            return
+        if text:
+            yield Clause(_FILLER.sub(r"\1", text), remember)
+            remember = False
