@@ -43,6 +43,10 @@ class RecallSettings(Model):
     embedder: str = Field("static", description='"static", "none", "openai" or "module:object".')
     endpoint: EndpointSettings | None = None
 
+    @property
+    def is_built_in(self) -> bool:
+        return self.embedder in ("static", "none")
+
     @field_validator("embedder")
     @classmethod
     def _is_an_embedder(cls, value: str) -> str:

@@ -1,79 +1,74 @@
-"""Texts as unit vectors: built in, from an OpenAI-compatible endpoint, or from the user's own code."""
+"""Embedders from outside: an OpenAI-compatible endpoint, or the user's own code."""
 
 import os
 import pkgutil
+import time
 from collections.abc import Callable, Sequence
 from functools import lru_cache
-from typing import Any, Protocol
+from typing import Any
 
 import numpy as np
 
-from prebrief.pipeline.adapters import static_vectors
-from prebrief.pipeline.rules.recall.indexing import searched
-from prebrief.pipeline.rules.recall.terms import terms
-from prebrief.pipeline.rules.recall.vectors import Array, lengths
+from prebrief.pipeline.rules.recall.vectors import Array
 from prebrief.schemas.base import digest
-from prebrief.schemas.errors import SettingsError, UnavailableError
+from prebrief.schemas.errors import PrebriefError, SettingsError
 from prebrief.schemas.recall_settings import EndpointSettings, RecallSettings
 
-BATCH = 64
+BATCH = 32
 LONGEST_INPUT = 6000
 """Bytes. No tokenizer makes more tokens than that, and hosted models take 8,192."""
+REST_SECONDS = 10
+"""After a time-out, so that each turn of a batch does not wait for its own."""
 
 
-class Embedder(Protocol):
-    @property
-    def name(self) -> str:
-        """Changes whenever the vectors would."""
-
-    def embed(self, texts: Sequence[str]) -> Array:
-        """One float32 row of length 1 for each text. A text with no meaning may get zeros."""
+class EmbedderError(PrebriefError):
+    """An outside embedder failed. Recall can go on without it."""
 
 
-class StaticEmbedder:
-    name = static_vectors.NAME
-
-    def embed(self, texts: Sequence[str]) -> Array:
-        vectors = static_vectors.word_vectors()
-        rows = np.zeros((len(texts), vectors.table.shape[1]), np.float32)
-        for row, text in zip(rows, texts, strict=True):
-            words = list(dict.fromkeys(term.word for term in terms(searched(text))))
-            row[:] = vectors.of(vectors.pieces(words)).sum(axis=0)
-        return _unit(rows)
-
-
-class OutsideEmbedder:
+class Embedder:
     """Sends bounded batches to code that is not ours, and checks what comes back."""
 
     def __init__(self, name: str, call: Callable[[list[str]], Any]) -> None:
         self.name = name
         self._call = call
 
-    def embed(self, texts: Sequence[str]) -> Array:
-        # Endpoints refuse an empty input.
-        cut = [text.encode("utf-8", "replace")[:LONGEST_INPUT].decode("utf-8", "ignore").strip() or "." for text in texts]
-        batches = [self._batch(cut[start : start + BATCH]) for start in range(0, len(cut), BATCH)]
-        return _unit(np.concatenate(batches)) if batches else np.zeros((0, 0), np.float32)
+    def embed(self, texts: Sequence[str], width: int | None = None) -> Array:
+        """One row for each of at least one text."""
+        batches = []
+        for start in range(0, len(texts), BATCH):
+            batches.append(self._batch([_sendable(text) for text in texts[start : start + BATCH]], width))
+            width = batches[-1].shape[1]
+        return np.concatenate(batches)
 
-    def _batch(self, texts: list[str]) -> Array:
-        answer = self._call(texts)
+    def _batch(self, texts: list[str], width: int | None) -> Array:
+        try:
+            answer = self._call(texts)
+        except EmbedderError:
+            raise
+        except Exception as error:
+            # Its message could quote a user's text.
+            raise EmbedderError(f"The embedder {self.name} raised {type(error).__name__}.") from error
         try:
             rows = np.asarray(answer, np.float32)
         except (TypeError, ValueError):
             rows = np.zeros(0, np.float32)
-        if rows.ndim != 2 or len(rows) != len(texts) or not rows.size or not np.isfinite(rows).all():
-            raise SettingsError(f"The embedder {self.name} must give one row of finite numbers for each text.")
+        is_whole = rows.ndim == 2 and rows.size and rows.shape == (len(texts), width or rows.shape[1])
+        if not is_whole or not np.isfinite(rows).all():
+            raise EmbedderError(f"The embedder {self.name} must give each text as many finite numbers as any other.")
         return rows
 
 
-def embedder_for(settings: RecallSettings) -> Embedder | None:
-    if settings.embedder == "none":
+def outside_embedder(settings: RecallSettings) -> Embedder | None:
+    if settings.is_built_in:
         return None
-    if settings.embedder == "static":
-        return StaticEmbedder()
     if settings.embedder == "openai" and settings.endpoint:
         return _endpoint(settings.endpoint)
     return _imported(settings.embedder)
+
+
+def _sendable(text: str) -> str:
+    # Endpoints refuse an empty input.
+    return text[:LONGEST_INPUT].encode("utf-8", "replace")[:LONGEST_INPUT].decode("utf-8", "ignore").strip() or "."
 
 
 @lru_cache(maxsize=16)
@@ -83,28 +78,34 @@ def _endpoint(settings: EndpointSettings) -> Embedder:
     client = httpx.Client(timeout=settings.timeout)
     url = f"{settings.base_url}/embeddings"
     options = {"dimensions": settings.dimensions} if settings.dimensions else {}
+    rests_until = 0.0
 
     def call(texts: list[str]) -> Any:
+        nonlocal rests_until
+        if time.monotonic() < rests_until:
+            raise EmbedderError(f"{url} timed out a moment ago.")
         try:
             body = {"model": settings.model, "input": texts, **options}
             response = client.post(url, json=body, headers=_authorization(settings)).raise_for_status()
             return [row["embedding"] for row in sorted(response.json()["data"], key=lambda row: row.get("index", 0))]
         except httpx.HTTPStatusError as error:
             cause = f"answered {error.response.status_code}"
+        except httpx.TimeoutException:
+            cause, rests_until = "timed out", time.monotonic() + REST_SECONDS
         except httpx.HTTPError as error:
             cause = f"cannot be reached ({type(error).__name__})"
         except (ValueError, KeyError, TypeError, AttributeError):
             cause = "did not answer with embeddings"
-        raise UnavailableError(f"{url} {cause}. Check [policy.recall.endpoint] and its key.")
+        raise EmbedderError(f"{url} {cause}. Check [policy.recall.endpoint] and its key.")
 
-    return OutsideEmbedder(f"openai-{digest(settings.base_url, settings.model, settings.dimensions, length=12)}", call)
+    return Embedder(f"openai-{digest(settings.base_url, settings.model, settings.dimensions, length=12)}", call)
 
 
 def _authorization(settings: EndpointSettings) -> dict[str, str]:
     if settings.api_key_env is None:
         return {}
     if not (key := os.environ.get(settings.api_key_env, "").strip()):
-        raise SettingsError(f"The embedder's key is missing. Set the environment variable {settings.api_key_env}.")
+        raise EmbedderError(f"The embedder's key is missing. Set the environment variable {settings.api_key_env}.")
     return {"Authorization": f"Bearer {key}"}
 
 
@@ -112,15 +113,11 @@ def _authorization(settings: EndpointSettings) -> dict[str, str]:
 def _imported(path: str) -> Embedder:
     try:
         found = pkgutil.resolve_name(path)
-    except (ImportError, AttributeError, ValueError) as error:
-        raise SettingsError(f'The embedder "{path}" cannot be loaded: {error}. Is it on the Python path?') from error
-    found = found() if isinstance(found, type) else found
+        found = found() if isinstance(found, type) else found
+    except Exception as error:
+        raise EmbedderError(f'The embedder "{path}" cannot be loaded: {error}. Is it on the Python path?') from error
     call = getattr(found, "embed", found)
     if not callable(call):
         raise SettingsError(f'The embedder "{path}" must be a function of a list of texts, or have an embed method.')
     version = getattr(found, "name", None)
-    return OutsideEmbedder(f"{path}@{version}" if version else path, call)
-
-
-def _unit(rows: Array) -> Array:
-    return np.asarray(rows / np.maximum(lengths(rows), 1e-12)[:, None], np.float32)
+    return Embedder(f"{path}@{version}" if version else path, call)

@@ -2,27 +2,42 @@
 
 import numpy as np
 
+from prebrief.pipeline.rules.recall.postings import Postings, spans
 from prebrief.pipeline.rules.recall.query import name_terms
 from prebrief.pipeline.rules.recall.segment import Segment
 from prebrief.pipeline.rules.recall.vectors import Array
 
 EPISODE_MESSAGES = 48
 """A longer session is scored in parts, since its topics drift."""
+ORDINARY_SIZE = 30
+"""Distinct words."""
+CANDIDATES = 720
+"""Up to this many messages are all ranked. Of more, so many are picked first."""
 
 
 class Index:
     """Never changed once built, so threads share it."""
 
-    def __init__(self, segment: Segment) -> None:
+    def __init__(self, segment: Segment, earlier: "Index | None" = None) -> None:
+        """An `earlier` index of the same conversation saves work, and changes no result."""
         self.messages = segment
-        self.starts = np.concatenate([[0], np.cumsum(segment.size, dtype=np.int64)])
-        self.frequency = np.bincount(segment.word, minlength=len(segment.key))
+        self.starts = np.cumsum(segment.size, dtype=np.int64) - segment.size
         self.mean_size = max(1.0, len(segment.word) / max(1, len(segment)))
+
+        self.postings = _postings(segment, earlier.postings if earlier else [])
+        self.frequency = np.bincount(segment.word[: 0 if self.postings else None], minlength=len(segment.key))
+        for part in self.postings:
+            self.frequency[: len(part.frequency)] += part.frequency
+        self.word_rarity = (self.rarity(self.frequency) / np.log(len(segment) + 2)).astype(np.float32)
 
         rows = np.arange(len(segment), dtype=np.int32)
         opens = np.diff(segment.session, prepend=-1) != 0
         self.place_in_session = rows - np.maximum.accumulate(np.where(opens, rows, 0))
-        self.episode = np.cumsum(self.place_in_session % EPISODE_MESSAGES == 0, dtype=np.int32) - 1
+        self.episode_starts = np.flatnonzero(self.place_in_session % EPISODE_MESSAGES == 0)
+        self.episode_sizes = np.diff(self.episode_starts, append=len(segment))
+        self.episode = np.repeat(rows[: len(self.episode_starts)], self.episode_sizes)
+        # A long message holds something near any word, so its matches say less.
+        self.brevity = np.sqrt(ORDINARY_SIZE / np.maximum(segment.size, ORDINARY_SIZE).astype(np.float32))
 
         # Words share pieces, so a query is compared with each piece once.
         used = np.zeros(int(segment.pieces.max(initial=0)) + 1, bool)
@@ -41,11 +56,12 @@ class Index:
     @property
     def nbytes(self) -> int:
         """Without the segment, which it shares."""
-        return 1000 + sum(value.nbytes for value in vars(self).values() if isinstance(value, np.ndarray))
+        arrays = [value for value in vars(self).values() if isinstance(value, np.ndarray)]
+        return 6000 + 200 * len(self.named) + sum(part.nbytes for part in (*arrays, *self.postings))
 
     def rarity(self, frequency: Array) -> Array:
         """BM25's inverse document frequency."""
-        return np.asarray(np.log1p((len(self) - frequency + 0.5) / (frequency + 0.5)))
+        return np.asarray(np.log1p((np.maximum(len(self) - frequency, 0) + 0.5) / (frequency + 0.5)))
 
     def uses(self, rows: Array) -> Array | slice:
         """Where the words of those messages are."""
@@ -54,7 +70,9 @@ class Index:
         return spans(self.starts[rows], self.messages.size[rows])
 
 
-def spans(starts: Array, sizes: Array) -> Array:
-    """Several ranges, end to end."""
-    ends = np.cumsum(sizes)
-    return np.asarray(np.repeat(starts - ends + sizes, sizes) + np.arange(ends[-1] if len(ends) else 0))
+def _postings(segment: Segment, earlier: list[Postings]) -> list[Postings]:
+    if len(segment) <= CANDIDATES:
+        return []
+    if earlier and earlier[0].end <= len(segment) <= earlier[0].end * 1.1:
+        return [earlier[0], Postings(segment, earlier[0].end)]
+    return [Postings(segment)]

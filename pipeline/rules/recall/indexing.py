@@ -5,7 +5,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from prebrief.pipeline.rules.importance import weigh
+from prebrief.pipeline.rules.importance import LOOK_BACK, weigh_all
 from prebrief.pipeline.rules.recall.segment import Author, Segment
 from prebrief.pipeline.rules.recall.terms import Term, term, words
 from prebrief.pipeline.rules.recall.traits import Traits, traits
@@ -14,8 +14,6 @@ from prebrief.schemas.event import Message
 
 VERSION = 1
 """Raise it with any change to what a segment holds, so that stored ones are built again."""
-LOOKBACK = 10
-"""How many earlier messages the importance of one depends on."""
 SEARCHED_CHARACTERS = 200_000
 
 
@@ -42,7 +40,7 @@ class Indexer:
         keys = index.key.tolist() if index else []
         self._numbers: dict[int, int] = dict(zip(keys, range(len(keys)), strict=True))
         self._authors = {author: number for number, author in enumerate(index.authors if index else ())}
-        self._before = list(before[-LOOKBACK:])
+        self._before = list(before[-LOOK_BACK:])
 
     def add(self, messages: Sequence[Message], embeddings: Array | None = None) -> Segment:
         known_authors = len(self._authors)
@@ -74,7 +72,7 @@ class Indexer:
             author=np.array(author, np.int32),
             cost=np.array([rough_tokens(message.text) for message in messages], np.int32),
             checksum=np.array([checksum(message.text) for message in messages], np.uint32),
-            importance=np.array([self._importance(message) for message in messages], np.uint8),
+            importance=np.array(self._importance(messages), np.uint8),
             traits=np.array(described, np.uint8).reshape(-1, len(Traits._fields)),
             size=np.array(list(map(len, rows)), np.int32),
             fresh=np.array(fresh, np.int32),
@@ -100,13 +98,12 @@ class Indexer:
         return pieces[new], lengths(vectors[new]), lengths(sums)
 
     def _author(self, message: Message) -> int:
-        author = Author(message.role, message.speaker or "", message.user if message.role == "user" else "")
-        return self._authors.setdefault(author, len(self._authors))
+        return self._authors.setdefault(Author.of(message), len(self._authors))
 
-    def _importance(self, message: Message) -> int:
-        score = weigh(message, self._before).score
-        self._before = [*self._before[1 - LOOKBACK :], message]
-        return round(100 * score)
+    def _importance(self, messages: Sequence[Message]) -> list[int]:
+        weights = weigh_all(messages, self._before)
+        self._before = [*self._before, *messages][-LOOK_BACK:]
+        return [round(100 * weight.score) for weight in weights]
 
 
 def _distinct(spoken: list[str]) -> tuple[list[Term], list[int]]:

@@ -18,22 +18,21 @@ _PIECES_AT_ONCE = 512
 
 @dataclass(frozen=True)
 class Match:
-    """Rows are the query's terms, and columns the conversation's words."""
-
     weights: Array
     """Of each term; they add up to 1."""
     mass: float
     """What they added up to before: how much the query has to go on."""
+    words: Array
+    """The conversation's words that are near any term."""
     nearness: Array
-    """1 for the same stem, less for a related word, and mostly 0."""
+    """A row for each term and a column for each of `words`: 1 for the same stem, less for a related word."""
     pull: Array
     """Each word's vector times the query's direction."""
-    named: list[int]
-    """The authors that the query names, the first named first."""
+    authors: Array
+    """For each author, from 0 to 1: how surely the query is about what they said."""
 
 
 def match_words(index: Index, query: Query, vectors: WordVectors | None) -> Match:
-    named = [author for term in query.terms for author in index.named.get(term.stem, ())]
     # A speaker's name says whose messages to look at. In the text it is mostly someone else's greeting.
     places = [place for place, term in enumerate(query.terms) if term.stem not in index.named]
     places = places or list(range(len(query.terms)))
@@ -59,7 +58,35 @@ def match_words(index: Index, query: Query, vectors: WordVectors | None) -> Matc
         shares = stress * sizes / max(float(lengths((own * stress[:, None]).sum(axis=0))), 1e-6)
         pull = (products * shares.astype(np.float32)[:, None]).sum(axis=0)
     mass = float(weights.sum())
-    return Match(weights / max(mass, 1e-9), mass, nearness, pull, list(dict.fromkeys(named)))
+    words = np.flatnonzero(nearness.any(axis=0))
+    return Match(weights / max(mass, 1e-9), mass, words, nearness[:, words], pull, _authors(index, query))
+
+
+def worth_of_stems(index: Index, match: Match) -> dict[int, float]:
+    """What each stem near the query is worth to a passage."""
+    worth = (match.weights[:, None] * match.nearness**2).max(axis=0, initial=0)
+    order = np.argsort(worth, kind="stable")
+    return dict(zip(index.messages.stem[match.words[order]].tolist(), np.round(worth[order], 4).tolist(), strict=True))
+
+
+def _authors(index: Index, query: Query) -> Array:
+    authors = index.messages.authors
+    wanted = np.zeros(len(authors))
+    named = list(dict.fromkeys(author for term in query.terms for author in index.named.get(term.stem, ())))
+    if named:
+        # Of two names, the first is more often the subject.
+        first = authors[named[0]].speaker
+        is_alone = all(authors[number].speaker == first for number in named)
+        wanted[named] = [1.0 if is_alone else 0.7 if authors[number].speaker == first else 0.4 for number in named]
+    elif query.about_assistant:
+        wanted[:] = [0.6 * (author.role == "assistant") for author in authors]
+    else:
+        # What an assistant wrote can be written again; what its user said cannot.
+        wanted[:] = [0.4 * (author.role == "user") for author in authors]
+        if query.about_asker:
+            asker = [author == query.asker for author in authors]
+            wanted[asker if any(asker) else wanted > 0] = 0.9
+    return wanted
 
 
 def _products(index: Index, vectors: WordVectors, own: Array) -> Array:

@@ -1,7 +1,7 @@
 """Reading the new message: what it looks for, and how much it wants from the past."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from datetime import datetime
 
@@ -37,7 +37,9 @@ _YOUR_WORDS = re.compile(
     r"\byou(?:'ve| have| had)? (?:\w+ly )?(?:said|told|gave|wrote|made|\w{3,}ed)\b|\bdid you\b|\byour \w+"
     r"|\b(?:previous|earlier|last) (?:conversation|chat|discussion)\b"
 )
-_WANTS_TIME = re.compile(r"\bwhen (?:did|was|is|will|were|does|do|are)\b|\bhow long\b|\b(?:wh\w+|many) (?:year|month|da[yt]|week)")
+_WANTS_TIME = re.compile(
+    r"\bwhen (?:did|was|is|will|were|does|do|are)\b|\bhow long\b|\b(?:wh\w+|many) (?:year|month|da[yt]|week)"
+)
 _WANTS_NUMBER = re.compile(r"\bhow (?:many|much|long|old|often|big|far)\b")
 _WANTS_NAME = re.compile(r"\b(?:where|who|which|names?|called|titled?)\b")
 _WANTS_SEVERAL = re.compile(r"\b(?:has|have|all|both|many|total)\b|\b(?:what|which) (?:are|were|\w{3,}s)\b")
@@ -67,9 +69,14 @@ class Query:
 
 
 def read_query(
-    text: str, now: datetime, *, before: Sequence[str] = (), asker: Author | None = None, is_search: bool = False
+    text: str,
+    now: datetime,
+    *,
+    before: Callable[[], Sequence[str]] = tuple,
+    asker: Author | None = None,
+    is_search: bool = False,
 ) -> Query:
-    """`now` is in the user's zone, and `before` holds the texts that precede the message, oldest first."""
+    """`now` is in the user's zone, and `before` gives the texts that precede the message, oldest first."""
     text = _bounded(text)
     folded = fold(text)
     periods, undated = named_periods(folded, now)
@@ -81,7 +88,7 @@ def read_query(
     if is_small_talk:
         weights = {}
     if need and _is_follow_up(folded, spoken, len(weights)):
-        earlier = [_bounded(previous) for previous in before[-len(FOLLOW_UP_WEIGHTS) :]]
+        earlier = [_bounded(previous) for previous in before()[-len(FOLLOW_UP_WEIGHTS) :]]
         for previous, weight in zip(reversed(earlier), FOLLOW_UP_WEIGHTS, strict=False):
             borrowed = [found for found in dict.fromkeys(terms(previous)) if found.word not in english.SMALL_TALK]
             for found in borrowed[: MAX_TERMS // 4]:

@@ -13,6 +13,7 @@ import numpy as np
 import orjson
 
 from prebrief.pipeline.rules.recall.vectors import Array
+from prebrief.schemas.event import Message
 
 _ALIGNMENT = 8
 
@@ -21,6 +22,10 @@ class Author(NamedTuple):
     role: str
     speaker: str
     user: str
+
+    @classmethod
+    def of(cls, message: Message) -> "Author":
+        return cls(message.role, message.speaker or "", message.user if message.role == "user" else "")
 
 
 @dataclass(frozen=True, eq=False)
@@ -73,10 +78,21 @@ class Segment:
         messages = int(np.searchsorted(self.seq, seq))
         if messages == len(self):
             return self
-        uses, words = int(self.size[:messages].sum()), int(self.fresh[:messages].sum())
-        ends = dict.fromkeys(("word", "count"), uses) | dict.fromkeys(("key", "stem", "pieces", "word_length"), words)
-        authors = self.authors[: int(self.author[:messages].max()) + 1] if messages else ()
-        return Segment(authors, **{name: getattr(self, name)[: ends.get(name, messages)] for name in _ARRAYS})
+        cut = self._cut(messages)
+        return Segment(self.authors[: cut["authors"]], **{name: getattr(self, name)[: cut[name]] for name in _ARRAYS})
+
+    def since(self, seq: int) -> "Segment":
+        """All that `before` leaves out."""
+        cut = self._cut(int(np.searchsorted(self.seq, seq)))
+        return Segment(self.authors[cut["authors"] :], **{name: getattr(self, name)[cut[name] :] for name in _ARRAYS})
+
+    def _cut(self, messages: int) -> dict[str, int]:
+        return (
+            dict.fromkeys(_ARRAYS, messages)
+            | dict.fromkeys(("word", "count"), int(self.size[:messages].sum()))
+            | dict.fromkeys(("key", "stem", "pieces", "word_length"), int(self.fresh[:messages].sum()))
+            | {"authors": int(self.author[:messages].max(initial=-1)) + 1}
+        )
 
     def to_bytes(self) -> bytes:
         arrays = [getattr(self, name) for name in _ARRAYS]

@@ -25,12 +25,18 @@ def signals(index: Index, query: Query, match: Match, rows: Array) -> Signals:
     count = m.count[index.uses(rows)]
     size = m.size[rows]
     owner = np.repeat(np.arange(n), size)
-    near = match.nearness[:, word]
+    column = np.full(len(m.key), -1, np.int32)
+    column[match.words] = np.arange(len(match.words))
+    hits = np.flatnonzero(column[word] >= 0)
+    near = match.nearness[:, column[word[hits]]]
     t, u = np.nonzero(near)
     val = near[t, u].astype(float)
+    u = hits[u]
     cell = t * n + owner[u]
     q = len(w)
-    soft = np.zeros(q * n); np.maximum.at(soft, cell, val); soft = soft.reshape(q, n)
+    soft = np.zeros(q * n)
+    np.maximum.at(soft, cell, val)
+    soft = soft.reshape(q, n)
     ex = val == 1
     tf = np.bincount(cell[ex], count[u[ex]], q * n).reshape(q, n)
     stf = np.bincount(cell, val**2 * count[u], q * n).reshape(q, n)
@@ -41,7 +47,10 @@ def signals(index: Index, query: Query, match: Match, rows: Array) -> Signals:
     S = {}
     dots = np.bincount(owner, match.pull[word], n)
     cos = dots / np.maximum(m.length[rows], 1e-6)
-    def rel(v): return v / (v.max() + 0.05)
+
+    def rel(v):
+        return v / (v.max() + 0.05)
+
     S["words.bm25"] = rel(bm)
     S["words.bm25z"] = standard(bm)
     S["words.exact"] = w @ (tf > 0)
@@ -52,24 +61,30 @@ def signals(index: Index, query: Query, match: Match, rows: Array) -> Signals:
     # each term's share of all its matches
     share = soft**2 / ((soft**2).sum(1, keepdims=True) + 1)
     S["related.share"] = np.sqrt(w @ share)
-    S["related.best"] = w @ (soft / (soft.max(1, keepdims=True) + 0.1))**2
+    S["related.best"] = w @ (soft / (soft.max(1, keepdims=True) + 0.1)) ** 2
     S["related.top"] = (soft * w[:, None]).max(0, initial=0) / w.max(initial=1e-9)
     S["meaning.cos"] = cos
     S["meaning.z"] = standard(cos)
     S["meaning.damped"] = standard(dots / (m.length[rows] + 40))
-    hit = np.zeros(len(word)); hit[u[ex]] = w[t[ex]]
+    hit = np.zeros(len(word))
+    hit[u[ex]] = w[t[ex]]
     pair = np.minimum(hit[1:], hit[:-1]) * (owner[1:] == owner[:-1])
     S["words.phrase"] = np.minimum(np.bincount(owner[1:], pair, n), 0.5)
     ep = index.episode[rows]
     ses = m.session[rows]
+
     def shift(v, k):
         out = np.zeros_like(v)
-        if abs(k) >= n: return out
+        if abs(k) >= n:
+            return out
         a = abs(k)
         ok = (rows[a:] - rows[:-a] == a) & (ses[a:] == ses[:-a])
-        if k > 0: out[..., a:] = v[..., :-a] * ok
-        else: out[..., :-a] = v[..., a:] * ok
+        if k > 0:
+            out[..., a:] = v[..., :-a] * ok
+        else:
+            out[..., :-a] = v[..., a:] * ok
         return out
+
     tr = dict(zip(Traits._fields, m.traits[rows].T.astype(float)))
     asks = np.minimum(tr["questions"], 1)
     base = (rel(sbm) + rel(np.maximum(cos, 0))) / 2
@@ -82,14 +97,17 @@ def signals(index: Index, query: Query, match: Match, rows: Array) -> Signals:
     S["neighbours.afterq"] = shift(asks, 1)
     S["neighbours.beforeq"] = shift(asks, -1)
     win = soft
-    for k in (1, -1, 2, -2): win = np.maximum(win, shift(soft, k))
+    for k in (1, -1, 2, -2):
+        win = np.maximum(win, shift(soft, k))
     S["neighbours.win2"] = w @ win
-    for k in (3, -3, 4, -4): win = np.maximum(win, shift(soft, k))
+    for k in (3, -3, 4, -4):
+        win = np.maximum(win, shift(soft, k))
     S["neighbours.win4"] = w @ win
     S["neighbours.back"] = sum(shift(base, k) for k in (3, 4, 5, 6)) / 4
     S["neighbours.fore"] = sum(shift(base, -k) for k in (3, 4, 5, 6)) / 4
     opens = np.diff(ep, prepend=-1) != 0
-    st = np.flatnonzero(opens); e = np.cumsum(opens) - 1
+    st = np.flatnonzero(opens)
+    e = np.cumsum(opens) - 1
     emax = np.maximum.reduceat(soft, st, axis=1)
     etf = np.add.reduceat(stf, st, axis=1)
     S["session.cover"] = (w @ emax)[e]
@@ -105,20 +123,22 @@ def signals(index: Index, query: Query, match: Match, rows: Array) -> Signals:
     ever = np.maximum.accumulate(soft, axis=1)
     S["first.ever"] = w @ np.diff(ever, axis=1, prepend=0)
     au = m.author[rows]
-    who = np.zeros(len(m.authors))
-    who[match.named] = 1 if len(match.named) < 2 else 0.3
+    who = match.authors
     S["speaker.named"] = who[au]
-    S["speaker.first"] = (au == match.named[0]) * 1.0 if len(match.named) > 1 else np.zeros(n)
     S["speaker.me"] = who[au] * np.minimum(tr["first_person"], 1)
     S["speaker.match"] = who[au] * base
     at = m.at[rows]
-    inside = np.zeros(n); after = np.zeros(n); close = np.zeros(n)
+    inside = np.zeros(n)
+    after = np.zeros(n)
+    close = np.zeros(n)
     for p in query.periods:
         inside = np.maximum(inside, (at >= p.start) & (at < p.end))
         after = np.maximum(after, (at >= p.end) * np.exp(-np.abs(at - p.end) / (7 * DAY)))
         close = np.maximum(close, np.exp(-np.maximum(np.maximum(p.start - at, at - p.end), 0) / (20 * DAY)))
     timed = np.minimum(tr["times"], 1)
-    S["date.inside"] = inside; S["date.after"] = after; S["date.close"] = close
+    S["date.inside"] = inside
+    S["date.after"] = after
+    S["date.close"] = close
     S["date.aftertime"] = after * timed
     S["date.time"] = timed * bool(query.periods)
     S["answer.time"] = timed * query.wants_time
@@ -126,7 +146,8 @@ def signals(index: Index, query: Query, match: Match, rows: Array) -> Signals:
     S["answer.name"] = np.minimum(tr["names"], 1) * query.wants_name
     S["answer.several"] = S["session.cover"] * query.wants_several
     S["answer.severalcos"] = cos * query.wants_several
-    for k, v in tr.items(): S[f"prior.{k}"] = np.log1p(np.minimum(v, 4))
+    for k, v in tr.items():
+        S[f"prior.{k}"] = np.log1p(np.minimum(v, 4))
     S["prior.size"] = np.log1p(np.minimum(size, 40))
     S["prior.fresh"] = np.log1p(np.minimum(m.fresh[rows], 6))
     S["prior.rare"] = np.bincount(owner, index.rarity(index.frequency)[word], n) / (size + 2) / np.log(len(index) + 1)

@@ -12,7 +12,7 @@ Array = NDArray[Any]
 MAX_PIECES = 5
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class WordVectors:
     table: Array
     """One row of bytes for each piece. Row 0 is zero, and pads short words."""

@@ -1,0 +1,114 @@
+"""The memories of a turn: facts about those who speak, and older messages word for word."""
+
+from datetime import datetime, tzinfo
+
+from prebrief.pipeline.providers.base import BuiltIn, Turn
+from prebrief.pipeline.rules.fact_ranking import RankedFact, rank_facts, stems_of
+from prebrief.pipeline.rules.recall.english import MONTHS
+from prebrief.pipeline.steps.recall import vectors_for
+from prebrief.pipeline.steps.recall_turn import Recall, standing_of
+from prebrief.schemas.context import ReceiptRow
+from prebrief.schemas.event import Message
+from prebrief.schemas.policy import Policy
+from prebrief.schemas.section import Item, Layer, Section
+
+__all__ = ["Facts", "standing_of"]
+
+
+class Facts(BuiltIn):
+    name = "facts"
+    priority = 40
+    layer: Layer = "conversation"
+
+    def follows_from_log(self, policy: Policy) -> bool:
+        return policy.recall.is_built_in or not policy.recall.enabled
+
+    def build(self, turn: Turn) -> Section:
+        recall = Recall(turn)
+        own = {message.id for message in (*turn.new, *turn.request)}
+        facts = [
+            fact
+            for fact in turn.facts
+            if fact.pinned or fact.source_event not in own or fact.source_conversation != turn.conversation
+        ]
+        ranked = rank_facts(facts, recall.query, vectors_for(turn.policy.recall)) if facts else []
+        shown = ranked[: max(turn.policy.max_facts, sum(each.tier == 1 for each in ranked))]
+        leading = [each for each in shown if each.tier < 3]
+
+        # A message that says more than the fact drawn from it is still worth quoting.
+        told = {
+            each.fact.source_event: stems_of(each.fact.text)
+            for each in leading
+            if each.fact.source_conversation == turn.conversation
+        }
+        quotes = recall.quotes()
+        fresh = [
+            (pick, message, text)
+            for pick, message, text in quotes
+            if message.id not in told or not stems_of(text) <= told[message.id]
+        ]
+        quoted = {(turn.conversation, message.id) for pick, message, _ in fresh if pick.tokens is None}
+        background = [
+            each
+            for each in shown[len(leading) :]
+            if (each.fact.source_conversation, each.fact.source_event) not in quoted
+        ]
+        recalled = [
+            Item(
+                text=f"{_name(message)}: {text}",
+                source=f"message {message.id}",
+                tier=2,
+                reason=f"{'passages; ' if text != message.text else ''}relevance {pick.relevance:.2f}",
+                score=round(pick.belief, 4),
+                shortenable=False,
+                group="recalled",
+                heading=_date(message.at, turn.zone),
+                seq=message.seq,
+            )
+            for pick, message, text in fresh
+        ]
+
+        selection = recall.selection
+        passed_over = [
+            ("facts", len(facts) - len(ranked), "neither relevant nor important"),
+            ("facts", len(ranked) - len(shown), f"over the limit of {turn.policy.max_facts} facts"),
+            ("facts", len(shown) - len(leading) - len(background), "a recalled message says it"),
+            ("recalled", len(selection.repeats) + len(quotes) - len(fresh), "the context says it already"),
+            ("recalled", selection.no_room, "better matches took the room"),
+            ("recalled", selection.under_floor, "not relevant enough"),
+        ]
+        return Section(
+            items=[*(_item(each, turn) for each in leading), *recalled, *(_item(each, turn) for each in background)],
+            left_out=[_row(*row) for row in passed_over if row[1]],
+            data={"degraded": ["embedder"]} if recall.source.is_degraded else {},
+        )
+
+
+def _item(ranked: RankedFact, turn: Turn) -> Item:
+    fact = ranked.fact
+    speakers = {message.user: message.speaker for message in turn.request if message.speaker}
+    return Item(
+        text=f"{speakers.get(fact.user, fact.user)}: {fact.text}" if turn.is_group else fact.text,
+        source=f"fact {fact.id}",
+        tier=ranked.tier,
+        reason=ranked.reason,
+        score=ranked.relevance,
+        shortenable=False,
+        group="facts",
+    )
+
+
+def _name(message: Message) -> str:
+    return " ".join((message.speaker or "").split()) or message.role.capitalize()
+
+
+def _date(at: float, zone: tzinfo) -> str:
+    """Not strftime, whose names follow the process's locale."""
+    day = datetime.fromtimestamp(at, zone)
+    return f"{day.day} {MONTHS[day.month - 1].capitalize()} {day.year}"
+
+
+def _row(section: str, count: int, reason: str) -> ReceiptRow:
+    noun = "fact" if section == "facts" else "older message"
+    source = f"{count} {noun}{'s' if count > 1 else ''}"
+    return ReceiptRow(section=section, source=source, tokens=0, outcome="dropped", reason=reason)

@@ -1,0 +1,89 @@
+"""Weighs the signals into a belief that each message is the one wanted."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from prebrief.pipeline.rules.recall.candidates import candidates
+from prebrief.pipeline.rules.recall.index import Index
+from prebrief.pipeline.rules.recall.matching import Match, match_words
+from prebrief.pipeline.rules.recall.query import Query
+from prebrief.pipeline.rules.recall.signals import Signals, signals
+from prebrief.pipeline.rules.recall.vectors import Array, WordVectors, as_bytes, lengths
+from prebrief.pipeline.rules.recall.weights import WEIGHTS
+
+OUTSIDE_WEIGHT = 0.7
+"""Of an outside embedder, for each standard deviation."""
+_ROWS_AT_ONCE = 1024
+
+
+@dataclass(frozen=True)
+class Ranking:
+    """One entry for each candidate, in the conversation's order."""
+
+    rows: Array
+    belief: Array
+    """Adds up to 1, however poor the matches are."""
+    relevance: Array
+    """From 0 to 1, whatever the other messages hold."""
+    match: Match
+
+    def best_first(self) -> list[int]:
+        """Places in these arrays. Of equals, the newest."""
+        return list(np.lexsort((-self.rows, -self.belief)).tolist())
+
+
+@dataclass(frozen=True)
+class Evidence:
+    rows: Array
+    signals: Signals
+    relevance: Array
+    lean: Array
+    """What is added to the weighted signals."""
+    match: Match
+
+    def weighed(self, weights: dict[str, float] = WEIGHTS) -> Ranking:
+        score = self.lean.copy()
+        for name, weight in weights.items():
+            if name in self.signals:
+                score += weight * self.signals[name]
+        # Rounding keeps the last bits of another processor's arithmetic out of the order.
+        belief = np.exp(np.round(score - score.max(initial=-np.inf), 3))
+        return Ranking(self.rows, belief / max(belief.sum(), 1), np.round(self.relevance, 4), self.match)
+
+
+def gather_evidence(
+    index: Index,
+    query: Query,
+    vectors: WordVectors | None,
+    *,
+    embedding: Array | None = None,
+    allowed: Array | None = None,
+) -> Evidence:
+    """`embedding` is the query's, from an outside embedder. `allowed` says of each message if it may be found."""
+    match = match_words(index, query, vectors)
+    outside = None if embedding is None else _outside_nearness(index, embedding)
+    rows = candidates(index, query, match, allowed, outside)
+    if not len(rows):
+        return Evidence(rows, {}, np.zeros(0), np.zeros(0), match)
+    found = signals(index, query, match, rows)
+    relevance = np.maximum.reduce(
+        [found["related.cover"], found["meaning.cos"], 0.5 * found["neighbours.win2"], 0.5 * found["date.inside"]]
+    )
+    lean = np.zeros(len(rows))
+    if outside is not None:
+        lean += OUTSIDE_WEIGHT * np.minimum(outside[rows] / (outside.std() + 1e-6), 8)
+        relevance = np.maximum(relevance, outside[rows])
+    return Evidence(rows, found, relevance, lean, match)
+
+
+def _outside_nearness(index: Index, embedding: Array) -> Array:
+    """Models differ in the cosine that they give unrelated texts, so it is measured from the median."""
+    stored, wanted = index.messages.embedding, as_bytes(embedding).astype(np.float32)
+    cosines = np.empty(len(stored), np.float32)
+    for start in range(0, len(stored), _ROWS_AT_ONCE):
+        block = stored[start : start + _ROWS_AT_ONCE].astype(np.float32)
+        sizes = np.sqrt(np.einsum("ij,ij->i", block, block)) * lengths(wanted)
+        cosines[start : start + _ROWS_AT_ONCE] = np.einsum("ij,j->i", block, wanted) / np.maximum(sizes, 1)
+    usual = np.quantile(cosines, 0.5, method="lower")
+    return np.asarray((cosines - usual) / max(1 - usual, 0.05), np.float32)

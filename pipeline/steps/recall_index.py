@@ -1,0 +1,112 @@
+"""Brings a conversation's index up to date: from the cache, then the stored segments, then the log."""
+
+from contextlib import suppress
+from typing import NamedTuple
+
+from prebrief.pipeline.adapters.embedder import BATCH, Embedder
+from prebrief.pipeline.rules.importance import LOOK_BACK
+from prebrief.pipeline.rules.recall.index import Index
+from prebrief.pipeline.rules.recall.indexing import VERSION, Indexer
+from prebrief.pipeline.rules.recall.segment import Segment, joined
+from prebrief.pipeline.rules.recall.vectors import WordVectors
+from prebrief.pipeline.services import Services
+from prebrief.pipeline.store import events, segments
+from prebrief.schemas.errors import UnavailableError
+from prebrief.schemas.plan import Conversation
+
+PAGE = 2048
+UNSTORED = 32
+"""Fewer messages than this are quicker to index again than to commit."""
+
+
+class Recipe(NamedTuple):
+    """How messages are indexed. Each name has its own segments, so a change of embedder never mixes vectors."""
+
+    name: str
+    vectors: WordVectors | None
+    outside: Embedder | None = None
+    width: int | None = None
+
+    @property
+    def indexer(self) -> str:
+        return f"{VERSION}/{self.name}"
+
+
+class _Held(NamedTuple):
+    segment: Segment | None = None
+    stored: int = 0
+    """The last seq known to be in the database."""
+    index: Index | None = None
+    before: int = 0
+    """What `index` was made for."""
+
+    @property
+    def last(self) -> int:
+        return self.segment.last_seq if self.segment else 0
+
+
+def index_before(services: Services, conversation: Conversation, recipe: Recipe, before: int) -> Index | None:
+    """Of the messages with seq < before, which must all be in the log. None if there are none."""
+    if not conversation.pk or before <= 1:
+        return None
+    key = ("recall", conversation.pk, conversation.generation, recipe.indexer)
+    held: _Held = services.cache.get(key) or _Held()
+    if held.before == before:
+        return held.index
+    if held.last < before - 1:
+        held = _extended(services, conversation, recipe, held, before - 1, UNSTORED)
+    if not held.segment or not (visible := held.segment.before(before)):
+        return None
+    index = Index(visible, held.index)
+    services.cache.put(key, held._replace(index=index, before=before), held.segment.nbytes + index.nbytes)
+    return index
+
+
+def store_index(services: Services, conversation: Conversation, recipe: Recipe, upto: int) -> None:
+    """An import touches many conversations once, so this leaves the cache to those that are live."""
+    _extended(services, conversation, recipe, _Held(), upto, 1)
+
+
+def _extended(
+    services: Services, conversation: Conversation, recipe: Recipe, held: _Held, upto: int, unstored: int
+) -> _Held:
+    if recipe.outside or not held.segment or upto - held.last > UNSTORED:
+        held = _loaded(services, conversation, recipe, held)
+    indexer: Indexer | None = None
+    # An outside embedder's work is stored as it comes, so that a failure or a deadline loses little of it.
+    page = 8 * BATCH if recipe.outside else PAGE
+    while held.last < upto:
+        with services.database.read() as tx:
+            messages = events.between(tx, conversation.pk, held.last + 1, upto + 1, page)
+            if messages and indexer is None:
+                earlier = events.preceding(tx, conversation.pk, held.last + 1, LOOK_BACK) if held.segment else []
+                indexer = Indexer(recipe.vectors, held.segment, earlier)
+        if not messages or indexer is None:
+            break
+        texts = [message.text for message in messages]
+        embeddings = recipe.outside.embed(texts, recipe.width) if recipe.outside else None
+        added = indexer.add(messages, embeddings)
+        whole = joined([held.segment, added]) if held.segment else added
+        held = _Held(whole, held.stored, held.index)
+        if recipe.outside or held.last - held.stored >= unstored:
+            # A turn can go on without the copy in the database; a later one will write it.
+            with suppress(*([UnavailableError] if unstored > 1 else [])):
+                _store(services, conversation, recipe, whole)
+                held = held._replace(stored=held.last)
+    return held
+
+
+def _loaded(services: Services, conversation: Conversation, recipe: Recipe, held: _Held) -> _Held:
+    with services.database.read() as tx:
+        rows = segments.after(tx, conversation, recipe.indexer, held.last)
+    if not rows:
+        return held
+    parts = [Segment.from_bytes(data) for _, data in rows]
+    if held.segment and (kept := held.segment.before(rows[0][0])):
+        parts.insert(0, kept)
+    return _Held(joined(parts), parts[-1].last_seq, held.index)
+
+
+def _store(services: Services, conversation: Conversation, recipe: Recipe, whole: Segment) -> None:
+    with services.database.write() as tx:
+        segments.extend(tx, conversation, recipe.indexer, whole.last_seq, lambda seq: whole.since(seq).to_bytes())

@@ -1,0 +1,66 @@
+"""The recall index: runs of indexed messages that follow each other without overlap, and what recall reads beside it."""
+
+from collections.abc import Callable
+
+from prebrief.pipeline.store import conversations
+from prebrief.pipeline.store.database import Tx
+from prebrief.schemas.plan import Conversation
+
+LONGEST_MERGE = 8192
+"""Messages. It bounds what one turn can have to write."""
+
+_OWNED = "conversation = :pk AND generation = :generation AND indexer = :indexer"
+
+
+def after(tx: Tx, conversation: Conversation, indexer: str, seq: int) -> list[tuple[int, bytes]]:
+    """The first seq and the data of each segment that reaches past `seq`, in order."""
+    rows = tx.all(
+        f"SELECT first_seq, data FROM segments WHERE {_OWNED} AND last_seq > :seq",
+        **_owner(conversation, indexer),
+        seq=seq,
+    )
+    return sorted((row[0], bytes(row[1])) for row in rows)
+
+
+def extend(tx: Tx, conversation: Conversation, indexer: str, last: int, data_since: Callable[[int], bytes]) -> None:
+    """Store up to seq `last`. Small segments merge as they come, so a conversation has few."""
+    if not conversations.hold(tx, conversation):
+        return
+    owner = _owner(conversation, indexer)
+    stored = tx.all(f"SELECT first_seq, last_seq FROM segments WHERE {_OWNED} ORDER BY first_seq DESC", **owner)
+    first = end = stored[0].last_seq + 1 if stored else 1
+    if first > last:
+        return
+    for row in stored:
+        if first - row.first_seq > 2 * (last + 1 - first) or last - row.first_seq >= LONGEST_MERGE:
+            break
+        first = row.first_seq
+    if first < end:
+        tx.run(f"DELETE FROM segments WHERE {_OWNED} AND first_seq >= :first", **owner, first=first)
+    tx.run(
+        """INSERT INTO segments (conversation, generation, indexer, first_seq, last_seq, data)
+        VALUES (:pk, :generation, :indexer, :first, :last, :data)""",
+        **owner,
+        first=first,
+        last=last,
+        data=data_since(first),
+    )
+
+
+def texts_before(tx: Tx, conversation: int, first: int, request: int, as_of: int, count: int) -> list[tuple[int, str]]:
+    """The seq and text of the last messages from `first` on that are read before the message `request`, in order."""
+    rows = tx.all(
+        """SELECT anchor, seq, text FROM events WHERE conversation = :conversation AND seq >= :first AND seq <= :as_of
+        AND anchor < :request AND (seq < :request OR role = 'assistant') AND role <> 'tool'
+        ORDER BY seq DESC LIMIT :count""",
+        conversation=conversation,
+        first=first,
+        request=request,
+        as_of=as_of,
+        count=count,
+    )
+    return [(seq, text) for _, seq, text in sorted(map(tuple, rows))]
+
+
+def _owner(conversation: Conversation, indexer: str) -> dict[str, object]:
+    return {"pk": conversation.pk, "generation": conversation.generation, "indexer": indexer}
