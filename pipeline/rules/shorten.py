@@ -12,7 +12,7 @@ _BREAKS = [re.compile(pattern) for pattern in (r"\n", r"[.!?…][\"')\]”’]?\
 _FENCE = re.compile(r"^([ \t]{0,12})(`{3,}|~{3,})([^\n]*)$", re.MULTILINE)
 _JOINER = "\u200d"
 _LONGEST_CLUSTER = 64
-_FEWEST_TOKENS_FOR_A_FULL_MARK = 40
+_FULL_MARK_SHARE = 0.25
 
 
 def shorten(text: str, tokens: int, counter: Counter) -> str:
@@ -23,7 +23,7 @@ def shorten(text: str, tokens: int, counter: Counter) -> str:
     if tokens <= 0:
         return ""
     per_token = len(text) / size
-    brief = tokens < _FEWEST_TOKENS_FOR_A_FULL_MARK
+    brief = counter.text(_mark(len(text), brief=False)) > tokens * _FULL_MARK_SHARE
     room = tokens - counter.text(_mark(len(text), brief))
     misses = 0
     while room > 0:
