@@ -101,11 +101,12 @@ class ChatCounter:
 
     def message(self, message: Json) -> int:
         # The frame is 3 tokens and the role, which is one token in every vocabulary.
+        frame = _MESSAGE_FRAME + (self.margin.assistant_tokens if message.get("role") == "assistant" else 0)
         content = message.get("content")
         if type(content) is str and len(message) == 2:
-            return _MESSAGE_FRAME + self._measure(content)
+            return frame + self._measure(content)
         measure = self._measure
-        total = _MESSAGE_FRAME + self._content(content)
+        total = frame + self._content(content)
         if name := message.get("name"):
             total += 1 + measure(name)
         for call in message.get("tool_calls") or ():

@@ -13,6 +13,8 @@ class Margin(NamedTuple):
     """The vendor's hidden instructions, sent whenever a request has tools."""
     tools_as_json: bool = False
     """The model reads tool definitions as JSON, not in OpenAI's short form."""
+    assistant_tokens: int = 0
+    """Further framing on each assistant message. It is part of that message's count."""
 
     def added_to(self, count: int, *, has_tools: bool) -> int:
         return -(-count * self._scaled_factor // _SCALE) + self._constant(has_tools)
@@ -40,6 +42,8 @@ _FAMILIES = [
     ),
     (r"claude", Margin(1.45, 35, 700, tools_as_json=True)),
     (r"\bo1-(?:mini|preview)", Margin(1.0, 16)),
+    # Recordings fit a channel header of two tokens on each earlier reply.
+    (r"gpt-(?:[5-9]|oss)", Margin(assistant_tokens=2)),
     (r"gpt-(?:3\.?5|4(?![o.]))", Margin(1.1, 8)),
     (r"gemini|gemma|llama|mistral|mixtral|qwen|deepseek", Margin(1.25, 35, 150, tools_as_json=True)),
 ]

@@ -39,16 +39,15 @@ def test_plain_text_on_gpt_4o_and_4_1_is_counted_exactly():
         if row["api"] == "openai-chat"
         and row["model"].startswith(("gpt-4o", "gpt-4.1"))
         and not row["request"].get("tools")
-        and all(isinstance(message["content"], str) for message in row["request"]["messages"])
     ]
-    assert len(rows) == 6
+    assert len(rows) == 10
     assert [counted(row) for row in rows] == [row["reported_tokens"] for row in rows]
 
 
 @needs_shared
 def test_no_recorded_request_is_undercounted_or_far_overcounted():
-    rows = [row for row in recordings() if not row["note"] or row["request"].get("tools") or "thinking" in row["note"]]
-    assert len(rows) > 50
+    rows = [row for row in recordings() if not (row["note"] or "").startswith("outlier")]
+    assert len(rows) == 57
     results = [(row["model"], row["reported_tokens"], counted(row)) for row in rows]
     assert [(model, true, ours) for model, true, ours in results if not true <= ours <= true * 1.5 + 40] == []
 
@@ -109,9 +108,14 @@ def test_a_models_name_chooses_its_margin(model, factor):
     assert margin_for(model).factor == factor
 
 
-@pytest.mark.parametrize("model", [None, "my-model", "gpt-4o", "gpt-4.1-mini", "gpt-5", "o3"])
+@pytest.mark.parametrize("model", [None, "my-model", "gpt-4o", "gpt-4.1-mini", "o3"])
 def test_other_models_have_no_margin(model):
     assert margin_for(model) == NO_MARGIN
+
+
+def test_gpt_5_pays_more_for_each_earlier_reply():
+    talk = [{"role": role, "content": "hello"} for role in ("user", "assistant")] * 10
+    assert counter(model="gpt-5.2").request(talk) == counter(model="gpt-4o").request(talk) + 20
 
 
 def test_the_policy_overrides_the_margin():
