@@ -33,6 +33,10 @@ class Cache:
             while self.size > self._capacity:
                 self.size -= self._entries.popitem(last=False)[1][1]
 
+    def discard(self, key: Hashable) -> None:
+        with self._lock:
+            self.size -= self._entries.pop(key, (None, 0))[1]
+
     def clear(self) -> None:
         with self._lock:
             self._entries.clear()

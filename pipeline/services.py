@@ -19,6 +19,7 @@ if TYPE_CHECKING:
     from prebrief.pipeline.adapters.llm import Llm
 
 _POLICIES_KEPT = 256
+_BATCHES_KEPT = 4
 
 
 class Services:
@@ -26,6 +27,8 @@ class Services:
         self.settings = settings
         self.database = Database(settings.database_url)
         self.cache = Cache(settings.worker.cache_megabytes * 2**20)
+        self.batches = Cache(_BATCHES_KEPT)
+        """The turns of the newest batches, so that branches on one node read them once."""
         self.leases = LeaseKeeper(self.database, settings.worker.lease_seconds)
         self._policies = {settings.policy.id: settings.policy}
         self._bus: Bus | None = None
@@ -68,7 +71,13 @@ class Services:
             policy = self._policies[policy_id] = policies.load(tx, policy_id)
         return policy
 
+    def note_erasures(self, erasures: int) -> None:
+        self.cache.note_erasures(erasures)
+        self.batches.note_erasures(erasures)
+
     def close(self) -> None:
+        if "llm" in self.__dict__:
+            self.llm.close()
         self.leases.close()
         if self._bus is not None:
             self._bus.close()

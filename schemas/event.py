@@ -114,6 +114,23 @@ class Message(NamedTuple):
     extra: Json | None = None
 
 
+class Entry(NamedTuple):
+    """A message with the log's own notes on it."""
+
+    message: Message
+    tokens_before: int
+    at_given: bool = True
+    answers: int | None = None
+    author_version: int = 0
+    """The version of its user's facts and profile once this message had been read."""
+    unread: bool = False
+    """The fact extractor failed on it."""
+    is_prompt: bool = False
+    """A model would answer it: a user's message, or the tool result that completes its calls."""
+    session_position: int = 0
+    """The tokens before its session's first message."""
+
+
 class Accepted(Model):
     """What ingest did with one event."""
 

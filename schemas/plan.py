@@ -54,4 +54,23 @@ class Plan(Model):
     state_version: int
     previous_session: int | None = None
     extractor_failed: bool = False
+    is_retry: bool = False
+    """A dead letter tried again later. It reads last, after all that was said meanwhile."""
+    origin: str | None = None
+    """In a live tool loop, the turn that began it, whose providers' outputs are used again."""
     decision: Json | None = None
+
+
+class Batch(NamedTuple):
+    """What a task is sent: ids, and never text."""
+
+    id: str
+    claims: list[Claim]
+    branches: list[str]
+
+
+class Scope(NamedTuple):
+    """What a node may claim. By default, all that no short-lived command has kept for itself."""
+
+    owner: str | None = None
+    conversation: int | None = None

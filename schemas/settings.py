@@ -22,7 +22,7 @@ class WorkerSettings(Model):
     attempts: int = Field(5, ge=1, description="Tries at building a turn alone before it becomes a dead letter.")
     model_slots: int = Field(128, ge=1, description="Model calls that one node makes at once.")
     redeliver_seconds: float = Field(12, gt=0, description="When an unanswered turn is published again.")
-    tool_timeout_seconds: float = Field(300, gt=0, description="When a placeholder result closes an open tool call.")
+    tool_timeout_seconds: float = Field(60, gt=0, description="When a placeholder result closes an open tool call.")
     cache_megabytes: int = Field(96, ge=1)
 
 

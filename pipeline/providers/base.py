@@ -1,6 +1,7 @@
 """The one interface of every source of context."""
 
 from abc import ABC, abstractmethod
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from datetime import datetime, tzinfo
 from functools import cached_property
@@ -8,9 +9,9 @@ from typing import Any
 from zoneinfo import ZoneInfo
 
 from prebrief.pipeline.rules.counting import Counter
-from prebrief.pipeline.rules.dossier import Dossier
+from prebrief.pipeline.rules.dossier import Change, Dossier
 from prebrief.pipeline.services import Services
-from prebrief.pipeline.steps.dossiers import dossier_of
+from prebrief.pipeline.steps.dossiers import dossier_of, dossier_with
 from prebrief.pipeline.store import edits
 from prebrief.schemas.base import Json, moment
 from prebrief.schemas.context import Tier
@@ -36,6 +37,8 @@ class Turn:
     erasures: int = 0
     cited: dict[str, Json] | None = None
     """In a replay, what each provider put under "cites" in its section's data."""
+    unsaved: Sequence[Change] = ()
+    """In a preview, what the new message would add to its user's facts."""
 
     @property
     def tenant(self) -> str:
@@ -92,6 +95,8 @@ class Turn:
     @cached_property
     def dossiers(self) -> list[Dossier]:
         group = self.conversation if self.is_group else None
+        if self.unsaved:
+            return [dossier_with(self.services, self.plan.users[0], self.unsaved, group)]
         return [dossier_of(self.services, user, self.erasures, group) for user in self.plan.users]
 
     @cached_property

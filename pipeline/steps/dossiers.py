@@ -1,6 +1,7 @@
 """Read what is known about a user as of a version. Edits only accumulate, so a worker fetches just the new ones."""
 
 from bisect import bisect_right
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import orjson
@@ -43,6 +44,13 @@ def dossier_of(services: Services, user: UserVersion, erasures: int, group: str 
     updated = _Known(max(known.upto, user.version), versions, changes, (user.version, group), dossier)
     services.cache.put(key, updated, _BYTES_A_CHANGE * (1 + len(changes)))
     return dossier
+
+
+def dossier_with(services: Services, user: UserVersion, unsaved: Sequence[Change], group: str | None) -> Dossier:
+    """As it would be with changes that are not stored, such as those of a previewed message."""
+    with services.database.read() as tx:
+        rows = edits.of_user(tx, user.pk, 0, user.version)
+    return add_up([*map(_change, rows), *unsaved], group)
 
 
 def _change(row: Row) -> Change:

@@ -6,7 +6,10 @@ from prebrief.pipeline.store.database import Row, Tx
 from prebrief.schemas.errors import NotFoundError
 from prebrief.schemas.plan import Conversation
 
-COLUMNS = "pk, tenant, name, generation, head, tail, state_version, route, open_turn, held_until, updated_at"
+SILENT = 2**62
+"""The `first_seq` of a member who has been written to, and has not spoken."""
+
+COLUMNS = "pk, tenant, name, generation, head, tail, state_version, route, open_turn, held_until, ready_at, updated_at"
 
 
 def reference(row: Row) -> Conversation:
@@ -64,7 +67,7 @@ def lock_named(tx: Tx, tenant: str, names: Collection[str], *, create: bool = Tr
 def advance(tx: Tx, rows: Sequence[dict[str, object]]) -> None:
     tx.many(
         """UPDATE conversations SET head = :head, tail = :tail, held_until = :held_until, route = :route,
-        updated_at = {now} WHERE pk = :pk""",
+        ready_at = :ready_at, updated_at = {now} WHERE pk = :pk""",
         rows,
     )
 
@@ -72,7 +75,8 @@ def advance(tx: Tx, rows: Sequence[dict[str, object]]) -> None:
 def add_members(tx: Tx, rows: Sequence[dict[str, int]]) -> None:
     tx.many(
         """INSERT INTO members (conversation, member, first_seq) VALUES (:conversation, :member, :first_seq)
-        ON CONFLICT DO NOTHING""",
+        ON CONFLICT (conversation, member) DO UPDATE SET first_seq = excluded.first_seq
+        WHERE members.first_seq > excluded.first_seq""",
         rows,
     )
 
@@ -90,8 +94,9 @@ def member_names(tx: Tx, pks: Collection[int]) -> dict[int, list[str]]:
     names: dict[int, list[str]] = {pk: [] for pk in pks}
     for row in tx.all(
         """SELECT m.conversation, u.name FROM members m JOIN users u ON u.pk = m.member
-        WHERE m.conversation IN :pks ORDER BY m.first_seq""",
+        WHERE m.conversation IN :pks AND m.first_seq < :silent ORDER BY m.first_seq""",
         pks=pks,
+        silent=SILENT,
     ):
         names[row.conversation].append(row.name)
     return names

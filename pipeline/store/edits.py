@@ -44,21 +44,6 @@ def ensure_users(tx: Tx, tenant: str, names: Collection[str], *, lock: bool) -> 
     return found
 
 
-def members(tx: Tx, conversation: int, names: Collection[str], upto: int) -> tuple[dict[str, UserVersion], int]:
-    """The named users, and how many others had spoken in the conversation by a given message (counted up to one)."""
-    rows = tx.all(
-        """SELECT u.name, u.pk, u.version FROM members m JOIN users u ON u.pk = m.member
-            WHERE m.conversation = :conversation AND u.name IN :names
-        UNION ALL SELECT * FROM (SELECT u.name, u.pk, u.version FROM members m JOIN users u ON u.pk = m.member
-            WHERE m.conversation = :conversation AND m.first_seq <= :upto AND NOT (u.name IN :names) LIMIT 1) o""",
-        conversation=conversation,
-        names=names,
-        upto=upto,
-    )
-    named = {row.name: UserVersion(*row) for row in rows if row.name in names}
-    return named, len(rows) - len(named)
-
-
 def append(tx: Tx, users: dict[str, UserVersion], edits: Sequence[NewEdit]) -> list[int | None]:
     """Log edits of users that the caller has locked. Returns each one's version, or None for a repeat."""
     if not edits:

@@ -1,30 +1,16 @@
 """The event log: append-only, and numbered in each conversation."""
 
 from collections.abc import Collection, Iterator, Sequence
-from typing import NamedTuple
 
 import orjson
 
 from prebrief.pipeline.store.database import Database, Row, Tx, to_json
-from prebrief.schemas.event import Message
+from prebrief.schemas.event import Entry, Message
 
 _MESSAGE = "seq, id, role, text, at, author, speaker, tokens, anchor, session, gap, details"
-_ENTRY = f"{_MESSAGE}, tokens_before, at_given, answers, author_version, unread"
+_ENTRY = f"{_MESSAGE}, tokens_before, at_given, answers, author_version, unread, is_prompt, session_position"
 _DETAILS = ("tool_calls", "tool_call_id", "reply_to", "extra")
 _NO_DETAILS = (None,) * len(_DETAILS)
-
-
-class Entry(NamedTuple):
-    """A message with the log's own notes on it."""
-
-    message: Message
-    tokens_before: int
-    at_given: bool = True
-    answers: int | None = None
-    author_version: int = 0
-    """The version of its user's facts and profile once this message had been read."""
-    unread: bool = False
-    """The fact extractor failed on it."""
 
 
 def _message(row: Row) -> Message:
@@ -35,9 +21,7 @@ def _message(row: Row) -> Message:
 
 
 def _entry(row: Row) -> Entry:
-    return Entry(
-        _message(row), row.tokens_before, bool(row.at_given), row.answers, row.author_version, bool(row.unread)
-    )
+    return Entry(_message(row), row[12], bool(row[13]), row[14], row[15], bool(row[16]), bool(row[17]), row[18])
 
 
 def append(tx: Tx, entries: Sequence[tuple[int, Entry]]) -> None:
@@ -55,12 +39,14 @@ def append(tx: Tx, entries: Sequence[tuple[int, Entry]]) -> None:
                 "answers": entry.answers,
                 "author_version": entry.author_version,
                 "unread": int(entry.unread),
+                "is_prompt": int(entry.is_prompt),
+                "session_position": entry.session_position,
             }
         )
     tx.many(
         f"""INSERT INTO events (conversation, {_ENTRY}) VALUES (:conversation, :seq, :id, :role, :text, :at, :user,
         :speaker, :tokens, :anchor, :session, :gap, :details, :tokens_before, :at_given, :answers, :author_version,
-        :unread)""",
+        :unread, :is_prompt, :session_position)""",
         rows,
     )
 

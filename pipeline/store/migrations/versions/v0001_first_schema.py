@@ -57,7 +57,7 @@ def _log() -> None:
         "events",
         """pk:int conversation:int seq:int id:text role:text text:text at:real at_given:int author:text speaker:text?
         details:text? tokens:int tokens_before:int anchor:int answers:int? session:int gap:real author_version:int
-        unread:int=0""",
+        unread:int=0 is_prompt:int=0 session_position:int=0""",
     )
     _index("events_in_order", "events", "conversation seq", unique=True)
     _index("events_by_id", "events", "conversation id", unique=True)
@@ -86,13 +86,14 @@ def _work() -> None:
         """pk:int id:text tenant:text conversation:int mode:text state:text reply_mode:text last_seq:int plan:text
         at:real owner:text? node:text? fence:int=0 due_at:real? is_solo:int=0 attempts:int=0 calls:int=0 error:text?
         received_at:real claimed_at:real? built_at:real? closed_at:real? tokens:int? reply_seq:int? usage:text?
-        timeline:text? entry:text?""",
+        timeline:text? stats:text? entry:text?""",
     )
     _index("turns_by_id", "turns", "id", unique=True)
     _index("turns_by_conversation", "turns", "conversation pk")
     _index("turns_by_event", "turns", "conversation last_seq")
     _index("turns_by_tenant", "turns", "tenant pk")
     _index("turns_open", "turns", "state due_at", "due_at IS NOT NULL")
+    _index("turns_by_time", "turns", "built_at")
     _index("turns_dead", "turns", "tenant", "state = 'dead'")
     _table("contexts", "turn:int built_at:real builder:text receipt:blob request:blob? inputs:blob?", primary="turn")
     _index("contexts_expiring", "contexts", "built_at", "request IS NOT NULL")

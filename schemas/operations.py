@@ -1,0 +1,105 @@
+"""What the pipeline reports about its own work."""
+
+from typing import Literal
+
+from pydantic import Field
+
+from prebrief.schemas.base import Json, Model, Moment
+from prebrief.schemas.completion import Usage
+from prebrief.schemas.context import Context
+
+TurnState = Literal["queued", "gathering", "waiting", "responding", "closed", "dead", "retried", "dropped"]
+
+
+class Reply(Model):
+    id: str
+    text: str
+    tool_calls: list[Json] | None = None
+    at: Moment
+
+
+class TurnStatus(Model):
+    turn: str
+    conversation: str
+    mode: Literal["live", "recorded"]
+    state: TurnState
+    error: str | None = None
+    reply: Reply | None = None
+    usage: Usage | None = None
+    timeline: dict[str, tuple[float, float]] = Field(
+        default_factory=dict, description="When each stage began and ended, in seconds since the epoch."
+    )
+
+
+class Page(Model):
+    items: list[Context]
+    next: str | None
+
+
+class Imported(Model):
+    stored: int = 0
+    repeated: int = 0
+    erased: int = 0
+
+
+class Erased(Model):
+    conversations: int = Field(description="Removed whole.")
+    events: int
+    edits: int
+
+
+class DeadLetter(Model):
+    id: str
+    kind: str = Field(description='"turn", or the kind of background work that failed.')
+    conversation: str | None
+    cause: str
+    attempts: int
+    at: Moment
+
+
+class Worker(Model):
+    id: str
+    queues: list[str]
+    started_at: Moment
+
+
+class Status(Model):
+    backlog: int = Field(description="Events that wait for a turn.")
+    open_turns: int
+    oldest_waiting_seconds: float = Field(description="The age of the oldest live event whose turn has not closed.")
+    jobs: int
+    dead_letters: int
+    workers: list[Worker]
+
+
+class Verified(Model):
+    matched: int = 0
+    differed: int = 0
+    skipped: int = 0
+    expired: int = Field(0, description="Of those skipped.")
+    other_version: int = Field(0, description="Of those skipped.")
+    differing: list[str] = Field(default_factory=list, description="The first hundred turns that differed.")
+
+
+class TurnChange(Model):
+    turn: str
+    conversation: str
+    tokens_before: int
+    tokens_after: int
+    entered: list[str]
+    left: list[str]
+    tokens_moved: int = Field(description="Tokens of all that entered, left or changed size.")
+    error: str | None = None
+
+
+class Difference(Model):
+    turns: int = 0
+    changed: int = 0
+    failed: int = 0
+    skipped: int = 0
+    tokens_before: int = 0
+    tokens_after: int = 0
+    sections: dict[str, tuple[int, int]] = Field(default_factory=dict, description="Tokens before and after.")
+    entered: dict[str, int] = Field(default_factory=dict, description="Items and messages, by section.")
+    left: dict[str, int] = Field(default_factory=dict)
+    most_changed: list[TurnChange] = Field(default_factory=list)

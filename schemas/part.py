@@ -1,0 +1,46 @@
+"""A provider's section as it travels to the join and is recorded. Tuples, because a turn has a hundred of them."""
+
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+from prebrief.schemas.base import Json
+from prebrief.schemas.event import Message
+
+
+class Piece(NamedTuple):
+    """An item, with its provider's defaults filled in."""
+
+    text: str
+    source: str
+    tier: int
+    group: str
+    reason: str = ""
+    score: float | None = None
+    shortenable: bool = True
+    heading: str | None = None
+    seq: int | None = None
+
+
+class Part(NamedTuple):
+    name: str
+    priority: int = 0
+    layer: str = "session"
+    stable: bool = False
+    is_bare: bool = False
+    cap: int | None = None
+    is_recorded: bool = False
+    """The log cannot give it back, so the turn keeps it for replay."""
+    error: str | None = None
+    """Why it is missing."""
+    data: Json | None = None
+    left_out: Sequence[Json] = ()
+    pieces: Sequence[Piece] = ()
+    messages: Sequence[Message] = ()
+
+
+def as_lists(part: Part) -> list[Any]:
+    return [*part[:-2], [tuple(piece) for piece in part.pieces], [tuple(message) for message in part.messages]]
+
+
+def from_lists(fields: list[Any]) -> Part:
+    return Part._make([*fields[:-2], list(map(Piece._make, fields[-2])), list(map(Message._make, fields[-1]))])
