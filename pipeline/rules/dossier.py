@@ -4,6 +4,7 @@ from collections.abc import Iterable
 from datetime import datetime
 from typing import NamedTuple
 
+from prebrief.pipeline.rules import prose
 from prebrief.schemas.context import Verbosity
 from prebrief.schemas.fact import Fact, FactChange, Profile
 
@@ -55,12 +56,16 @@ def add_up(changes: Iterable[Change], group: str | None = None) -> Dossier:
     # The sort is stable, so of two facts with one time, the later edit wins.
     visible.sort(key=_age)
     newer: dict[str, Fact] = {}
+    denials: dict[str, dict[str, Fact]] = {}
     current, past = [], []
     for fact in reversed(visible):
-        successor = corrections.get(fact.id) or newer.get(fact.key or "")
+        successor = corrections.get(fact.id) or _successor(fact, newer, denials)
         # A forgotten fact still supersedes: forgetting a new address must not bring the old one back.
         if fact.key and fact.id not in corrections:
             newer[fact.key] = fact
+            slot, _, value = fact.key.partition("!")
+            if value:
+                denials.setdefault(slot, {})[value] = fact
         if fact.id in forgotten:
             continue
         if successor is not None:
@@ -68,6 +73,18 @@ def add_up(changes: Iterable[Change], group: str | None = None) -> Dossier:
         else:
             current.append(fact.model_copy(update={"pinned": pins[fact.id]}) if fact.id in pins else fact)
     return Dossier(current[::-1], past[::-1], profile, standing.level)
+
+
+def _successor(fact: Fact, newer: dict[str, Fact], denials: dict[str, dict[str, Fact]]) -> Fact | None:
+    """A key such as "home!oslo" denies one value. It ends "Lives in Oslo", and leaves "Lives in Lima" alone."""
+    if not fact.key:
+        return None
+    slot = fact.key.partition("!")[0]
+    rivals = [newer[key] for key in (fact.key, slot) if key in newer]
+    if slot == fact.key and slot in denials:
+        said = f" {prose.subject_of(fact.text)} "
+        rivals += [denial for value, denial in denials[slot].items() if f" {value} " in said]
+    return min(rivals, key=_age, default=None)
 
 
 def _age(fact: Fact) -> datetime:

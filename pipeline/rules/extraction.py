@@ -1,37 +1,45 @@
 """Facts from what users say of themselves, decide or require. It would rather miss a fact than invent one."""
 
+import re
+
 from prebrief.pipeline.rules import prose
-from prebrief.pipeline.rules.extraction_clauses import Clause, asserted_clauses, is_make_believe, opening_gate
+from prebrief.pipeline.rules.extraction_clauses import Clause, asserted_clauses, is_make_believe
 from prebrief.pipeline.rules.extraction_foreign import foreign_findings
-from prebrief.pipeline.rules.extraction_rules import RULES, noted
+from prebrief.pipeline.rules.extraction_index import may_state, rules_for
+from prebrief.pipeline.rules.extraction_rules import finding
+from prebrief.pipeline.rules.extraction_values import statement
 from prebrief.pipeline.rules.secrets import holds_secret
 from prebrief.schemas.fact import Finding
 
 MOST_FINDINGS = 12
 
-_may_state = opening_gate(RULES)
+# "Remember, small things count" is advice. A note speaks of the user, or has a name or a figure.
+_PARTICULAR = re.compile(r"\b(?:[Ii]|[Mm]y|[Ww]e|[Oo]ur)\b|\d| [A-Z]")
+_ORDER = re.compile(r"(?:use|reply in|answer in|respond in|write in|address me|give me) ", re.I)
 
 
 def extract(text: str) -> list[Finding]:
     """From one user message. Of a long one, only the opening and the end are read."""
     text = prose.plain(prose.ends(text))
     found = foreign_findings(text)
-    if _may_state(text):
-        for sentence in prose.sentences(prose.own_words(text)):
-            if _may_state(sentence):
-                stated = [finding for clause in asserted_clauses(sentence) for finding in _read(clause)]
-                if stated and not holds_secret(sentence):
-                    found += stated
+    if may_state(text):
+        for sentence in filter(may_state, prose.sentences(prose.own_words(text))):
+            stated = [each for clause in asserted_clauses(sentence) for each in _read(clause)]
+            if stated and not holds_secret(sentence):
+                found += stated
     if not found or is_make_believe(text):
         return []
     # Of two findings with one key, the later is the user's last word.
-    return list({finding.key or finding.text: finding for finding in found}.values())[:MOST_FINDINGS]
+    return list({each.key or each.text: each for each in found}.values())[:MOST_FINDINGS]
 
 
 def _read(clause: Clause) -> list[Finding]:
-    words = clause.text.lower().split(" ", 5)
-    opening = "must" if "must" in words[1:5] and words[0] != "we" else words[0]
-    for rule in RULES.get(" ".join(words[:2])) or RULES.get(opening, ()):
-        if findings := rule.read(clause.text):
+    text = clause.text
+    for rule in rules_for(text):
+        if findings := rule.read(text):
             return findings
-    return noted(clause.text) if clause.to_remember else []
+    if clause.lasting and _ORDER.match(text) and (order := statement(text)):
+        return [finding(f"Requires: {order}", "requirement", None)]
+    if clause.to_remember and text.count(" ") >= 2 and _PARTICULAR.search(text) and statement(text):
+        return [finding(f'Asked to remember: "{text}"', "note", None)]
+    return []

@@ -1,7 +1,7 @@
 """The clauses that a user asserts, in a plain form: no questions, suppositions or other people's words."""
 
 import re
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Iterator
 from typing import NamedTuple
 
 from prebrief.pipeline.rules import prose
@@ -11,9 +11,11 @@ class Clause(NamedTuple):
     text: str
     to_remember: bool
     """The user asked for it to be remembered."""
+    lasting: bool
+    """Its sentence says "from now on"."""
 
 
-_FILLERS = "also|actually|really|just|currently|still|now|recently|finally|absolutely|totally|already|all|both|truly"
+FILLERS = "also|actually|really|just|currently|still|now|recently|finally|absolutely|totally|already|all|both|truly"
 _SHORT_FORMS = {
     "i'm": "I am",
     "im": "I am",
@@ -35,7 +37,7 @@ _SHORT_FORMS = {
     "birthday's": "birthday is",
 }
 _SHORT_FORM = re.compile(rf"\b(?:{'|'.join(_SHORT_FORMS)})\b", re.I)
-_FILLER = re.compile(rf"^((?:i|we)(?: am| are| have| will)?)(?: (?:{_FILLERS}))+(?= )", re.I)
+_FILLER = re.compile(rf"^((?:i|we)(?: am| are| have| will)?)(?: (?:{FILLERS}))+(?= )", re.I)
 _LEAD_IN = re.compile(
     r"(?:\W+|(?:and|but|so|oh|ok|okay|well|yes|yeah|yep|no|nope|hi|hey|hello|also|actually|btw|fyi|by the way|anyway"
     r"|please|sorry|thanks|honestly|personally|now|plus|since|because|as(?= i\b)|for the record|for context|note that"
@@ -53,12 +55,13 @@ _JOINT = re.compile(
 _NO_SUBJECT = re.compile(rf"(?:{_VERBS}) ", re.I)
 _SUPPOSES = re.compile(
     r"\b(?:if|unless|whether|suppose|supposing|assum(?:e|ing)|imagine|wish|maybe|perhaps|probably|possibly|might"
-    r"|hypothetical\w*|someday|one day|in (?:my|a|the) (?:dream|game|story|novel)|dream(?:t|ed)|not sure|yeah,? right)\b",
+    r"|hypothetical\w*|someday|one day|in (?:my|a|the) (?:dream|game|story|novel)|dream(?:t|ed)|not sure"
+    r"|yeah,? right)\b",
     re.I,
 )
 _REPORTS = re.compile(
     r"\b(?:sa(?:id|ys?)|told|tells|wr(?:ote|ites)|thinks?|thought|claim(?:s|ed)?|asked|reads|goes|texted|believes?"
-    r"|not true|lied|example|e\.g|used to|back (?:then|in)|when i was|as a (?:kid|child))\b",
+    r"|not true|lied|(?:for|an) example|example(?=:|$)|e\.g|back (?:then|in)|when i was|as a (?:kid|child))\b",
     re.I,
 )
 _MAKE_BELIEVE = re.compile(
@@ -69,33 +72,18 @@ _MAKE_BELIEVE = re.compile(
     r"|\.\.\. ?not\b|翻译|假装|假设|开玩笑",
     re.I,
 )
+_TRANSCRIPT = re.compile(
+    r"(?:^|[.!?\]] |\n)(?!Update|Correction|Note|Context|Background|Also|Edit|Reminder|Remember|Btw|Decision)"
+    r"[A-Z][a-z]+(?: [A-Z][a-z]+)?: (?:I|My|We)\b"
+)
 _QUESTION = re.compile(
     r"(?:what|which|where|when|who|why|how|can|could|would|should|is|are|do|does|did|any|will|got)\b", re.I
 )
 
 
-def opening_gate(openings: Iterable[str]) -> Callable[[str], bool]:
-    """A quick test for text that has one of the openings, however it is contracted. Most messages stop here."""
-    following: dict[str, set[str]] = {"remember": set(), "mind": {"that"}, "forget": {"that"}, "im": set()}
-    for opening in openings:
-        first, _, second = opening.partition(" ")
-        following.setdefault(first, set()).update([second] if second else [])
-    contracted = {"am": "m", "have": "ve", "will": "ll", "would": "d", "are": "re", "us": "s", "do": "don|dont"}
-    following |= {"don": {"t"}, "dont": set(), "lets": set(), "ive": set()}
-    following["i"] |= {"can t", "cant"}
-    following["we"] |= {"can t", "cant"}
-    options = []
-    for first, seconds in following.items():
-        forms = "|".join(sorted(seconds | {contracted[word] for word in seconds & contracted.keys()}))
-        filler = f"(?:(?:{_FILLERS}) )*" if first in ("i", "we") else ""
-        options.append(f"{first} {filler}(?:{forms}) " if forms else f"{first} ")
-    pattern = re.compile(f" (?:{'|'.join(options)})".encode())
-    return lambda text: bool(pattern.search(prose.spaced(f" {text} ")))
-
-
 def is_make_believe(text: str) -> bool:
     """Then no "I" in the message can be trusted to be the user."""
-    return bool(_MAKE_BELIEVE.search(text))
+    return bool(_MAKE_BELIEVE.search(text) or (":" in text and _TRANSCRIPT.search(text)))
 
 
 def asserted_clauses(sentence: str) -> Iterator[Clause]:
@@ -118,5 +106,5 @@ def asserted_clauses(sentence: str) -> Iterator[Clause]:
         if _REPORTS.search(text):
             return
         if text:
-            yield Clause(_FILLER.sub(r"\1", text), remember)
+            yield Clause(_FILLER.sub(r"\1", text), remember, "from now on" in sentence.lower())
             remember = False

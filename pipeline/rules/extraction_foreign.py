@@ -8,7 +8,7 @@ from prebrief.pipeline.rules.extraction_rules import finding
 from prebrief.pipeline.rules.secrets import holds_secret
 from prebrief.schemas.fact import Finding
 
-_HINTS = re.compile(rb" (?:llamo|vivo|mud|nome|chamo|moro|appelle|habite|ich|chiamo|abito|soy|sou|suis) ")
+_HINTS = re.compile(rb" (?:llamo|vivo|mud|nome|nombre|chamo|moro|appelle|habite|ich|mein|chiamo|abito|soy|sou|suis) ")
 _FIRST_PERSON = re.compile("我|私|住んで|зовут|живу")
 _OPENS = r"(?:^|^\w{2,8}[,!，] ?| (?:y|e|et|und) (?=vivo|moro|j'habite|ich)|，(?=我))"
 _CJK = r"(?P<cjk>[^\W\d_的了吗呢什哪你他她]{1,8}?)"
@@ -45,5 +45,5 @@ def foreign_findings(text: str) -> list[Finding]:
             if match := re.search(f"{_OPENS}(?:{shape})", sentence, re.I):
                 value = match[match.lastgroup] if match.lastgroup else values.proper_name(sentence[match.end() :])
                 if value:
-                    found.append(finding(wording.format(value), category, key.format(values.subject_of(value))))
+                    found.append(finding(wording.format(value), category, key.format(prose.subject_of(value))))
     return found

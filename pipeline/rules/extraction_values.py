@@ -6,6 +6,7 @@ from prebrief.pipeline.rules import prose
 from prebrief.pipeline.rules.common_words import COMMON_WORDS
 from prebrief.pipeline.rules.extraction_words import NOT_NAMES, NOT_PLACES, OCCUPATIONS, PRODUCTS, VAGUE
 
+_LONGEST = 240
 _TAIL = re.compile(
     r"(?:,? (?:now|nowadays|these days|any ?more|too|as well|a lot|so much|very much|at all|though|lol|haha|btw|please"
     r"|thanks|thank you|from now on|going forward|instead|then|by the way|actually|again|for good|for now))+$",
@@ -21,19 +22,32 @@ _POINTS = re.compile(
     rf"|ones|such)\b|{prose.QUOTATION}",
     re.I,
 )
+_DANGLES = re.compile(r" (?:to|of|in|on|at|with|for|about|and|or|the|an?|into|from|by)$")
 _DETERMINED = re.compile(r"(?:the|a|an|my|our|all|some|any|being|having|when|where|why|to be)\b", re.I)
 _LINKS = frozenset({"of", "de", "del", "da", "do", "la", "upon", "am", "van", "von", "the", "&", "al", "bin"})
 _WORD = re.compile(r"[^\W\d_][\w'&.-]*|&")
 _OWN = {"my": "their", "our": "their", "me": "them", "us": "them", "myself": "themselves", "mine": "theirs"}
 _OWN_WORD = re.compile(rf"\b(?:{'|'.join(_OWN)})\b(?![-/])")
 _AFTER_ROLE = re.compile(r" (?:at|for|in|with|from|on|by|and|based|living|working|studying|looking|trying)\b")
+_DESCRIBES = re.compile(r"\w{2}(?:ish|ese|ian|can|ean|ban|yan|ic|ist|ing|ed)$")
 _LEARNED_ROLE = re.compile(r"\w{3,}(?:ologist|ician|iatrist|therapist|grapher)")
+
+
+def as_is(text: str) -> str:
+    return text
 
 
 def thing(text: str) -> str | None:
     """A short noun phrase that means something outside its conversation."""
-    value = _TAIL.sub("", _AFTER_THING.split(text, 1)[0].strip())
-    if not value or value.count(" ") > 8 or _POINTS.search(value) or not _says_something(value):
+    value = _TAIL.sub("", _AFTER_THING.split(text[:_LONGEST], 1)[0].strip())
+    if (
+        not value
+        or len(value) > 100
+        or value.count(" ") > 8
+        or _POINTS.search(value)
+        or _DANGLES.search(value)
+        or not _says_something(value)
+    ):
         return None
     return _in_third_person(value)
 
@@ -45,7 +59,7 @@ def things(text: str) -> str | None:
 
 
 def kind_of_thing(text: str) -> str | None:
-    """ "Jazz" or "hiking". "The photo" and "your idea" are remarks on the moment."""
+    """Such as "jazz" or "hiking". "The photo" and "your idea" are remarks on the moment."""
     value = None if _DETERMINED.match(text) else things(text)
     if value is None or value.count(" ") > 6:
         return None
@@ -55,9 +69,11 @@ def kind_of_thing(text: str) -> str | None:
 
 def statement(text: str) -> str | None:
     """The rest of a clause, if it can be understood alone."""
+    if len(text) > _LONGEST:
+        return None
     value = _TAIL.sub("", text.strip())
     pointing = _POINTS.search(" ".join(value.split()[:3]))
-    if len(value) > 200 or pointing or prose.QUOTATION in value or not _says_something(value):
+    if pointing or prose.QUOTATION in value or not _says_something(value):
         return None
     return _in_third_person(value)
 
@@ -73,7 +89,7 @@ def proper_name(text: str) -> str | None:
     """The capitalised words that open the text."""
     taken: list[str] = []
     for word in text.split()[:7]:
-        match = _WORD.match(word)
+        match = _WORD.match(word[:40])
         if not match or word == "I" or not (word[0].isupper() or (taken and word in _LINKS)):
             break
         if match[0].endswith("'s") and not taken:
@@ -87,7 +103,7 @@ def proper_name(text: str) -> str | None:
     return value if value and (value.lower() not in COMMON_WORDS or value in ("US", "Will", "May", "Hope")) else None
 
 
-def any_name(text: str) -> str | None:
+def name(text: str) -> str | None:
     """A name in a place where little else can stand, so that it may be in lower case."""
     if value := proper_name(text):
         return None if value.lower() in NOT_NAMES else value
@@ -97,9 +113,18 @@ def any_name(text: str) -> str | None:
     return " ".join(words) if named and not words[0].endswith(("ed", "ing")) else None
 
 
+def given_name(text: str) -> str | None:
+    """After "I am", where a capital may as well begin a nationality, a faith or a shout."""
+    value = proper_name(text)
+    if not value or not value.istitle() or value.count(" ") > 1 or text[len(value) :][:1] not in ("", ",", "!", "."):
+        return None
+    words = value.lower().split()
+    return None if _DESCRIBES.search(words[0]) or (COMMON_WORDS | NOT_NAMES).intersection(words) else value
+
+
 def place(text: str) -> str | None:
     text = re.sub(r"^(?:(?:an?|the) [a-z -]{1,30} (?:in|near|outside|of)|downtown|central|the(?= [A-Z])) ", "", text)
-    value = any_name(text)
+    value = name(text)
     if value is None or not (NOT_PLACES | PRODUCTS).isdisjoint(value.lower().split()):
         return None
     region = text.startswith(f"{value}, ") and proper_name(text[len(value) + 2 :])
@@ -110,12 +135,16 @@ def employer(text: str) -> str | None:
     if re.match(r"(?:an?|the) ", text):
         value = thing(text)
         return value and (None if NOT_PLACES.intersection(value.split()[1:2]) else value)
-    value = any_name(text)
+    value = name(text)
     return None if value is None or value.lower() in NOT_PLACES else value
 
 
+def role(text: str) -> str | None:
+    return thing(_AFTER_ROLE.split(text, maxsplit=1)[0])
+
+
 def occupation(text: str) -> str | None:
-    """ "A night nurse", from "a night nurse at St Mary's"."""
+    """Such as "a night nurse", from "a night nurse at Mercy"."""
     value = _TAIL.sub("", _AFTER_ROLE.split(_AFTER_THING.split(text, 1)[0], 1)[0].strip())
     words = value.lower().split()
     if not 1 <= len(words) <= 5 or {"not", "no", "terrible", "bad", "of", "to", "your"}.intersection(words):
@@ -127,12 +156,6 @@ def items(value: str) -> list[str]:
     """The members of a list of single things, so that each can be superseded alone."""
     parts = re.split(r",? (?:and|or) |, ", value)
     return parts if all(part.count(" ") <= 1 and _says_something(part) for part in parts) else [value]
-
-
-def subject_of(value: str) -> str:
-    """One spelling for a key: "Peanuts" and "peanut" compete."""
-    words = [word.removesuffix("s") for word in re.findall(r"[\w+#]+", value.lower())]
-    return " ".join(word for word in words if word not in ("a", "an", "the", "to"))[:80]
 
 
 def _says_something(value: str) -> bool:

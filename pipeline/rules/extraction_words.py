@@ -1,11 +1,8 @@
 """The vocabulary of the fact extractor."""
 
+from prebrief.pipeline.rules.prose import word_list
 
-def _words(text: str) -> frozenset[str]:
-    return frozenset(text.split())
-
-
-OCCUPATIONS = _words("""
+OCCUPATIONS = word_list("""
 accountant actor actress actuary administrator admin adviser advisor agent analyst apprentice architect artist assistant
 attendant attorney auditor author baker banker barber barista barrister bartender bookkeeper broker builder butcher
 caregiver carer carpenter cashier ceo cfo chef chemist cleaner clerk coach composer consultant contractor cook
@@ -20,26 +17,28 @@ scientist secretary soldier solicitor specialist sre student supervisor surgeon 
 trader trainer translator tutor undergraduate vet veterinarian waiter waitress welder worker writer
 """)
 
-NOT_PLACES = _words("""
+NOT_PLACES = word_list("""
 fear hope denial peace pain poverty chaos silence harmony terror dread shame luxury squalor hell constant total sin
 reality fantasy home night nights weekends moment present past bed work school college town front back scratch step
 page chapter section plan option version python java rust go remote remotely full part pace time loss least minimum
 meetings spreadsheets sweatpants pajamas pyjamas marketing sales management accounting hr it tears free fun money
 """)
 
-PRODUCTS = _words("""
+PRODUCTS = word_list("""
 android ios iphone linux mac macos windows ubuntu debian arch gmail outlook slack teams notion excel vim neovim emacs
 postgres postgresql mysql sqlite mongodb redis aws azure gcp kubernetes docker react vue typescript javascript github
 gitlab chrome firefox spotify netflix premium pro verizon vodafone jira figma code terminal
 """)
 
-NOT_NAMES = _words("""
+NOT_NAMES = word_list("""
 crazy stupid old-fashioned paranoid lazy naive tomorrow tonight asap anytime monday tuesday wednesday thursday friday
 saturday sunday wrong misspelled missing incorrect irrelevant secret unknown mud sick ill hungry curious sceptical
-skeptical impressed maybe
+skeptical impressed maybe german french dutch greek swiss thai welsh czech arab israeli iraqi pakistani filipino latino
+latina black white muslim hindu sikh mormon batman spartacus groot aries taurus gemini virgo libra scorpio pisces ready
+home busy confused lost stuck late free online offline
 """)
 
-VAGUE = _words("""
+VAGUE = word_list("""
 stuff things thing idea ideas way life everything something anything nothing hearing seeing knowing getting watching
 finding sharing chatting waiting bother admit point question questions moment lot bit option plan approach suggestion
 answer photo pic picture energy vibe vibes passion attitude enthusiasm mondays monday former latter second third both
@@ -49,9 +48,9 @@ ANIMALS = "dog|cat|puppy|puppies|kitten|pup|rabbit|parrot|hamster|horse|turtle|t
 BREEDS = "labrador|retriever|beagle|poodle|terrier|collie|bulldog|spaniel|dachshund|husky|shepherd|corgi|pug|greyhound"
 RELATIVES = "wife|husband|partner|son|daughter|kid|child|children|twin|brother|sister|sibling|boy|girl|grandchildren"
 CONDITIONS = (
-    r"(?:type (?:1|2|one|two) )?diabetes|asthma|adhd|epilepsy|arthritis|dyslexia|co?eliac(?: disease)?|hypertension"
-    r"|high (?:blood pressure|cholesterol)|migraines|ibs|crohn's(?: disease)?|eczema|insomnia|tinnitus|ptsd|ocd"
-    r"|an? (?:pacemaker|heart condition|bad (?:knee|back|hip))|(?:sleep apno?ea)|anxiety|depression"
+    "(type 1 |type 2 |)diabetes|asthma|adhd|epilepsy|arthritis|dyslexia|(celiac|coeliac) disease|hypertension|ibs|ocd"
+    "|high (blood pressure|cholesterol)|migraines|crohn's disease|eczema|insomnia|tinnitus|ptsd|anxiety|depression"
+    "|a (pacemaker|heart condition|bad knee|bad back|bad hip)|sleep (apnea|apnoea)"
 )
 LANGUAGES = (
     "english|spanish|french|german|italian|portuguese|dutch|swedish|norwegian|danish|finnish|polish|czech|russian"

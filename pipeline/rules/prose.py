@@ -28,6 +28,10 @@ def plain(text: str) -> str:
     return text if text.isascii() else text.replace("’", "'").replace("‘", "'")
 
 
+def word_list(text: str) -> frozenset[str]:
+    return frozenset(text.split())
+
+
 def spaced(text: str) -> bytes:
     """In lower case, with a space for each byte that is no ASCII letter or digit."""
     return text.encode(errors="replace").lower().translate(_SPACED)
@@ -51,6 +55,12 @@ def words(text: str) -> set[str]:
 
 def content_words(text: str) -> set[str]:
     return words(text) - COMMON_WORDS
+
+
+def subject_of(value: str) -> str:
+    """One spelling for the key of a fact, so that "Peanuts" and "peanut" compete."""
+    found = [word.removesuffix("s") for word in re.findall(r"[\w+#]+", value.lower())]
+    return " ".join(word for word in found if word not in ("a", "an", "the", "to"))[:120]
 
 
 def sentences(text: str) -> list[str]:

@@ -10,7 +10,7 @@ from prebrief.pipeline.rules.verbosity_cues import asks_for_depth, ends_standing
 from prebrief.schemas.context import Verbosity
 
 INSTRUCTIONS: dict[Verbosity, str] = {
-    "terse": "Reply in a few words, one sentence at most.",
+    "terse": "Reply as briefly as the question allows, with no preamble.",
     "concise": "Reply briefly, in two or three sentences.",
     "moderate": "Reply in a paragraph or two, with the main reasons.",
     "detailed": "Reply in full, with reasons, steps and examples.",

@@ -10,6 +10,7 @@ _REPLY = r"(?:answers?|repl(?:y|ies)|responses?|explanations?|versions?|summary|
 _KEEP = rf"(?:keep(?:ing)?|make) (?:it|this|that|them|things|everything|(?:all )?(?:your |the )?{_REPLY})"
 _BE = r"(?:(?<!will )(?<!'ll )(?<!might )(?<!may )(?<!would )(?<!to )be|(?:you|need|try|have) to be|being|stay)"
 _SHORT = r"(?:short(?:er)?|brief(?:er)?|concise|succinct|quick|to the point)"
+_MEASURED = re.compile(r"concise|succinct|sentences|lines|summary|overview|rundown|recap|less |简洁|簡潔")
 _LONG = r"(?:detailed|thorough|comprehensive|in[- ]depth|verbose|wordy|long-winded|exhaustive|elaborate)"
 _TELL = r"(?:explain|describe|answer|reply|respond|tell|say|summari[sz]e|outline|list|compare|put it|go over)"
 _OPENS = r"(?:^|(?<=[,:;(] )|(?<=\()|(?<=please )|(?<=you )|(?<=and )|(?<=but )|(?<=just ))"
@@ -30,12 +31,13 @@ _TERSE = _phrases(
     r"|en una (?:palabra|frase)|en un mot|en une phrase|in einem (?:wort|satz)|одним словом",
     "一句话|一个字|一言で|한마디로",
 )
-_CONCISE = _phrases(
+_SHORTER = _phrases(
     rf"(?:{_BE}|{_KEEP}) {_VERY}{_SHORT}|{_OPENS}(?:briefly|concisely|succinctly)|{_TELL} (?:\w+ ){{0,4}}(?:briefly"
     rf"|concisely|succinctly)|(?:briefly|concisely){_ENDS}|{_SHORT} {_REPLY}|{_OPENS}in (?:short|brief|a nutshell)"
     rf"|{_OPENS}(?:shorter|less detail|fewer words|no (?:fluff|waffle|essays?)|too (?:long|wordy|verbose)){_ENDS}"
     rf"|(?:be|being) less {_LONG}|{_REPLY} (?:(?:to be|should be) )?{_VERY}(?:short(?:er)?|brief|concise)"
     rf"|{_REPLY} (?:are|is|was|were) (?:\w+ )?too (?:long|{_LONG})|(?:get|straight) to the point|cut to the chase"
+    r"|(?:don't|do not|stop|no) rambl(?:e|ing)"
     r"|(?:skip|spare me) the (?:details?|explanations?)|(?:just|me) the (?:gist|highlights|basics|key points)"
     r"|in (?:two|three|2|3|a couple of|a few) (?:sentences|lines)|sé breve|brevemente|respuestas? (?:cortas?|breves?)"
     r"|seja breve|sois bref|soyez bref|brièvement|fass dich kurz|kurze antwort(?:en)?|kurz und knapp|кратко|коротко",
@@ -44,6 +46,7 @@ _CONCISE = _phrases(
 _DETAILED = _phrases(
     rf"in (?:(?:more|great|greater|full|much|some|as much) )?(?:detail|depth)|(?:{_BE}|{_KEEP}) {_VERY}{_LONG}"
     rf"|(?:{_LONG}|long(?:er)?|full|complete) (?:{_REPLY}|breakdown|guide|walkthrough|analysis|comparison|instructions)"
+    rf"|{_LONG} (?:review|description|account|report|look|plan for)"
     rf"|step[- ]by[- ]step|walk me through|{_OPENS}(?:elaborate|expand on|go deeper|more details?)|deep[- ]dive"
     rf"|(?:go(?:ing)? into|me|want|need|with|include|add) (?:(?:more|all the|full|much|every|lots of|a lot of) details?"
     rf"|detail)|{_TELL} (?:\w+ ){{0,4}}(?:thoroughly|fully|at length)|(?:tell me|explain) everything"
@@ -54,7 +57,7 @@ _DETAILED = _phrases(
 )
 _LEVELS: tuple[tuple[Verbosity, re.Pattern[str]], ...] = (
     ("terse", _TERSE),
-    ("concise", _CONCISE),
+    ("concise", _SHORTER),
     ("detailed", _DETAILED),
 )
 _OPPOSITE: dict[Verbosity, Verbosity] = {"terse": "moderate", "concise": "detailed", "detailed": "concise"}
@@ -86,12 +89,20 @@ _ENDING = _phrases(
     rf"(?:{_SHORT}|{_LONG})|forget (?:what i said )?about (?:being|keeping it) (?:{_SHORT}|{_LONG})",
     "恢复正常(?:回答|长度)",
 )
-_LASTING_WORDS = frozenset(
-    ["now", "here", "forward", "future", "henceforth", "default", "rule", "every", "rest", "always", "general", "answers", "replies", "responses", "explanations", "stop", "normal", "normally", "usual", "regular", "anymore", "more", "longer", "forget", "partir", "adelante", "siempre", "toujours", "jetzt", "nun", "immer"]
-)
-_LENGTH_WORDS = frozenset(
-    ["short", "shorter", "brief", "briefer", "briefly", "concise", "concisely", "succinct", "succinctly", "quick", "point", "terse", "tersely", "word", "words", "line", "lines", "sentence", "sentences", "yes", "dr", "tldr", "answer", "answers", "reply", "replies", "respond", "response", "responses", "explanation", "explanations", "detail", "details", "detailed", "depth", "thorough", "thoroughly", "comprehensive", "verbose", "wordy", "winded", "exhaustive", "elaborate", "step", "fluff", "waffle", "essays", "gist", "normal", "length", "only", "breve", "breves", "brevemente", "cortas", "detalle", "detalhes", "paso", "passo", "bref", "kurz", "kurze", "satz", "palabra", "frase", "mot", "phrase"]
-)
+_LASTING_WORDS = prose.word_list("""
+now here forward future henceforth default rule every rest always general answers replies responses explanations stop
+normal normally usual regular anymore more longer forget partir adelante siempre toujours jetzt nun immer
+""")
+# Every cue that is written in ASCII has one of these words.
+_LENGTH_WORDS = prose.word_list("""
+short shorter brief briefer briefly concise concisely succinct succinctly quick point terse tersely word words line
+lines sentence sentences yes dr tldr answer answers reply replies respond response responses explanation explanations
+detail details detailed depth thorough thoroughly comprehensive verbose wordy winded exhaustive elaborate step fluff
+waffle essay essays gist normal usual regular default length only number command code name result nutshell long longer
+chase highlights basics points full fully complete walk expand deeper deep everything ramble rambling breve breves
+brevemente corta cortas detalle detalladamente detalhe detalhes paso passo bref kurz kurze satz wort palabra frase mot
+phrase
+""")
 _DEPTH = _phrases(
     r"why(?! not\W*$)|how (?:come|to|(?:do|does|did|can|could|should|would|will|might|is|are|was|were)"
     r"(?! (?:you|u|things|it going|your \w+|everything|life)(?: doing| today| going| do)?\W*$))|how \w+ works?"
@@ -100,11 +111,14 @@ _DEPTH = _phrases(
     r"|comment (?:faire|fonctionne)|warum|wieso|wie funktioniert|почему|зачем",
     "为什么|為什麼|为何|如何|怎么(?!样)|区别|比较一下|对比|なぜ|どうして|どうやって|違い|왜|어떻게|차이",
 )
+_OTHER_LETTERS = re.compile(r"[^\W\x00-\x7f]")
 _NOT_ASKING = re.compile(r"\b(?:that'?s|that is|this is|which is|i know|i see) (?:why|how)\b")
 
 
 def requested(sentence: str) -> Verbosity | None:
     """The most exact request, and of a short and a long one, the later."""
+    if sentence.isascii() and prose.words(sentence).isdisjoint(_LENGTH_WORDS):
+        return None
     found: list[tuple[bool, int, Verbosity]] = []
     for level, pattern in _LEVELS:
         for match in pattern.finditer(sentence):
@@ -113,17 +127,16 @@ def requested(sentence: str) -> Verbosity | None:
                 continue
             denied = bool(_DENIED.search(before))
             place = len(sentence) if level == "terse" else match.start()
-            found.append((not denied, place, _OPPOSITE[level] if denied else level))
+            asked = "terse" if level == "concise" and not _MEASURED.search(match[0]) else level
+            found.append((not denied, place, _OPPOSITE[level] if denied else asked))
     return max(found)[2] if found else None
 
 
 def may_last(text: str) -> bool:
     """A quick test of a whole message, which spares most of them the patterns."""
-    if not text.isascii():
-        lowered = prose.plain(text).lower()
-        if not lowered.isascii():
-            return bool(_LASTING.search(lowered) or _ENDING.search(lowered))
-    words = prose.words(prose.plain(text))
+    if not text.isascii() and _OTHER_LETTERS.search(text):
+        return bool(_LASTING.search(prose.plain(text).lower()) or _ENDING.search(prose.plain(text).lower()))
+    words = set(prose.spaced(text).decode().split())
     return not words.isdisjoint(_LASTING_WORDS) and not words.isdisjoint(_LENGTH_WORDS)
 
 
@@ -132,7 +145,7 @@ def is_lasting(sentence: str) -> bool:
 
 
 def ends_standing(sentence: str) -> bool:
-    return bool(_ENDING.search(sentence))
+    return may_last(sentence) and bool(_ENDING.search(sentence))
 
 
 def asks_for_depth(sentence: str) -> bool:
