@@ -8,7 +8,8 @@ import re
 import tomllib
 from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
-from typing import Any, get_args
+from types import UnionType
+from typing import Any, Literal, Union, get_args, get_origin
 
 from pydantic import BaseModel, ValidationError
 
@@ -31,9 +32,9 @@ def load_settings(path: Path | str | None = None, **overrides: Any) -> Settings:
     """Settings from `path`, else the file named by PREBRIEF_CONFIG, else ./prebrief.toml if it is there."""
     file = _settings_file(path)
     text = _read_text(file) if file else ""
-    saved = _with_paths_resolved(_parse(text, file), file.absolute().parent) if file else {}
+    saved = _with_paths_resolved(_in_our_case(_parse(text, file)), file.absolute().parent) if file else {}
     environment = {name: value for name in _FROM_ENVIRONMENT if (value := os.environ.get(_variable(name), "").strip())}
-    given = _with_paths_resolved(_merged(environment, overrides), Path.cwd())
+    given = _with_paths_resolved(_merged(_in_our_case(environment), overrides), Path.cwd())
     try:
         return Settings.model_validate(_merged(saved, given))
     except ValidationError as error:
@@ -100,11 +101,31 @@ def _parse(text: str, file: Path) -> Json:
         advice = 'Use straight quotes (") around text.'
     elif re.search("[\xa0\u200b\u202f\ufeff]", line):
         advice = "The line holds a no-break or invisible space; type it again."
+    elif line.lstrip().startswith(("```", "//", ";")):
+        advice = "Remove the line, or begin it with # to make it a comment."
     elif "\\" in line:
         advice = "Put a path with backslashes in single quotes."
     else:
         advice = 'Write each setting once, as name = "text", name = 4000 or name = true.'
     raise SettingsError(f"{file}, line {number}: not valid TOML ({reason}). {advice}")
+
+
+def _in_our_case(table: Json, model: Any = Settings) -> Json:
+    """`[LLM]` and `reply = "External"` can mean only one thing. Names that the user chooses keep their case."""
+    result = {}
+    for key, value in table.items():
+        if get_origin(model) is dict:
+            name, annotation = key, get_args(model)[1]
+        else:
+            name = key.lower() if key.lower() in model.model_fields and key.lower() not in (*table, *result) else key
+            annotation = model.model_fields[name].annotation if name in model.model_fields else None
+        for kind in get_args(annotation) if get_origin(annotation) in (Union, UnionType) else (annotation,):
+            if isinstance(value, dict) and (get_origin(kind) is dict or hasattr(kind, "model_fields")):
+                value = _in_our_case(value, kind)
+            elif isinstance(value, str) and get_origin(kind) is Literal and value.strip().lower() in get_args(kind):
+                value = value.strip().lower()
+        result[name] = value
+    return result
 
 
 def _merged(base: Mapping[str, Any], changes: Mapping[str, Any]) -> Json:
@@ -179,7 +200,7 @@ def _line_of(keys: Keys, text: str) -> int | None:
             names = tuple(name.strip("\"'") for name in re.findall(_KEY, found[1] or found[2]))
             table, defined = (names, names) if found[1] else (table, table + names)
             depth = min(len(defined), len(keys))
-            if depth > best_depth and defined[:depth] == keys[:depth]:
+            if depth > best_depth and ".".join(defined[:depth]).lower() == ".".join(keys[:depth]).lower():
                 best, best_depth = number, depth
         in_text ^= (line.count('"""') + line.count("'''")) % 2 == 1
     return best

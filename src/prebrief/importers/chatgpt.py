@@ -8,8 +8,10 @@ from prebrief.importers.json_stream import objects
 from prebrief.importers.shapes import a_string, an_epoch, an_object, text_of_parts
 from prebrief.schemas.base import Json, digest
 
-# Citations are marked with private-use characters, and mean nothing outside ChatGPT's page.
-_CITATION = re.compile(" ?\ue200(?:file)?cite\ue202[^\ue200\ue201]*\ue201")
+# ChatGPT marks citations and widgets with private-use characters, which mean nothing outside its page.
+# An entity is a name in the middle of a sentence, so the name stays.
+_ENTITY = re.compile('\ue200\\w*entity\ue202\\["[^"\ue200]*", ?"([^"\ue200]*)"[^\ue200\ue201]*\ue201')
+_WIDGET = re.compile(" ?\ue200\\w+\ue202[^\ue200\ue201]*\ue201|[\ue203\ue204\ue206]| ?【[\\d:]+†[^【】\n]*】")
 
 
 def read(document: Document) -> Iterator[Json]:
@@ -62,7 +64,7 @@ def _said(document: Document, message: Json) -> Json | None:
     ):
         reason = "hidden message"
     elif (text := text_of_parts(document, content.get("parts", content.get("text")), "parts")).strip():
-        return {"role": role, "text": _CITATION.sub("", text)}
+        return {"role": role, "text": text if role == "user" else _WIDGET.sub("", _ENTITY.sub(r"\1", text))}
     else:
         reason = "media" if content.get("content_type") == "multimodal_text" else "no text"
     document.skip(reason)

@@ -46,15 +46,19 @@ def match_columns(names: Sequence[str], chosen: Mapping[str, str], guess: bool =
     exact: dict[str, str] = {}
     for name in names:
         exact.setdefault(plain(name), name)
-    found = {target: exact[plain(name)] for target, name in chosen.items() if plain(name) in exact}
-    found |= {target: name for target, name in chosen.items() if name in names}
+    found = {target: exact[plain(name)] for target, name in chosen.items() if plain(name) and plain(name) in exact}
+    found |= {target: name for target, name in chosen.items() if name and name in names}
     if not guess:
         return found
     free = {_UTC_SUFFIX.sub("", key): name for key, name in exact.items() if name not in found.values()}
     for target, ranked in _RANKED.items():
-        if target not in found and (key := next((key for key in ranked if key in free), None)):
+        if (
+            target not in found
+            and chosen.get(target) != ""
+            and (key := next((key for key in ranked if key in free), None))
+        ):
             found[target] = free[key]
-    if "date" in found and "at" not in found:
+    if "date" in found and "at" not in found and chosen.get("at") != "":
         found["at"] = found.pop("date")
     return found
 
@@ -63,4 +67,10 @@ def stands_alone(item: Any) -> bool:
     """Whether an item of a list is a whole chat or names its chat, and so needs nothing from around the list."""
     if not isinstance(item, dict):
         return False
+    if is_slack_message(item):
+        return True
     return any(key in item for key in (*CHAT_LISTS, "mapping")) or "conversation" in match_columns(list(item), {})
+
+
+def is_slack_message(record: Mapping[str, Any]) -> bool:
+    return record.get("type") == "message" and "ts" in record and not {"conversation", "role"} & record.keys()

@@ -44,6 +44,7 @@ class Understood:
             self.notes.append(text)
 
     def ignore(self, name: str) -> None:
+        name = storable(name[:60])
         if name not in self.ignored and len(self.ignored) < MAX_LISTED:
             self.ignored.append(name)
 

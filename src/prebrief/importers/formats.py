@@ -1,26 +1,38 @@
 """Recognise a file's format by its content."""
 
 import re
+from collections.abc import Iterator
 
 from prebrief.importers import chatgpt, events, openai_chat, slack, table, telegram, whatsapp
-from prebrief.importers.columns import match_columns
+from prebrief.importers.columns import is_slack_message, match_columns
 from prebrief.importers.document import Document
 from prebrief.importers.json_stream import is_json, is_json_lines, objects
 from prebrief.importers.order import Reader, oldest_first
 from prebrief.importers.sources import SLACK_DAY
+from prebrief.schemas.base import Json
+from prebrief.schemas.fact import Edit
+
+
+def _read_table(document: Document) -> Iterator[Json | Edit]:
+    """Our own export is in log order, whatever its times say."""
+    return table.read(document) if table.is_our_export(document) else oldest_first(table.read)(document)
+
 
 READERS: dict[str, Reader] = {
     "jsonl": events.read,
     "json": oldest_first(events.read),
-    "csv": oldest_first(table.read),
+    "csv": _read_table,
     "openai": openai_chat.read,
     "chatgpt": chatgpt.read,
     "whatsapp": whatsapp.read,
     "telegram": telegram.read,
     "slack": slack.read,
 }
+# In these a message keeps its id and time when it is edited, or when its speaker is renamed.
+REVISABLE = {"chatgpt", "whatsapp", "telegram", "slack"}
 
 _A_LINE_OF_JSON = re.compile(r'^\{\s*".*\}\s*$', re.M)
+_JSON_UNDER_A_TITLE = re.compile(r'(?:.*\n){1,5}\s*(?:\[\s*)?\{\s*"')
 
 
 def recognise(document: Document) -> str:
@@ -36,6 +48,9 @@ def recognise(document: Document) -> str:
         return "csv"
     if whatsapp.header_style(head):
         return "whatsapp"
+    if _JSON_UNDER_A_TITLE.match(head):
+        document.line = head.count("\n", 0, len(head) - len(head.lstrip())) + 1
+        raise document.error("not valid JSON (a title, a comment or ``` stands above the records). Remove it.")
     if _A_LINE_OF_JSON.search(head) or document.source.path.suffix in (".jsonl", ".ndjson"):
         return "jsonl"
     if header and "\0" not in head and not head.lstrip().startswith("<"):
@@ -59,6 +74,6 @@ def _kind_of_json(document: Document, head: str) -> str:
         openai_chat.is_bare_message(first) and not in_lines and not document.options.columns
     ):
         return "openai"
-    if slack.is_slack(first):
+    if is_slack_message(first) or (SLACK_DAY.search(document.source.name) and "ts" in first and not in_lines):
         return "slack"
     return "jsonl" if in_lines else "json"

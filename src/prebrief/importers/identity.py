@@ -60,12 +60,11 @@ class Contents:
     def __init__(self) -> None:
         self._seen: Scratch[int] = Scratch()
 
-    def contradicts(self, event: Event) -> bool:
+    def contradicts(self, event: Event, revisable: bool) -> bool:
         key = hash((event.conversation, event.id))
         user = event.user or event.conversation
-        content = (
-            hash((event.role, event.text or "", user, event.speaker, event.tool_calls, event.tool_call_id)) & _HALF
-        )
+        said = None if revisable else (event.text or "", user, event.speaker, event.tool_calls, event.tool_call_id)
+        content = hash((event.role, said)) & _HALF
         time = hash(event.at) & _HALF or 1 if event.at else 0
         before = self._seen.get(key)
         if before is None:

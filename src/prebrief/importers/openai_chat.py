@@ -46,7 +46,9 @@ def read(document: Document) -> Iterator[Json]:
         for chat in _chats(document):
             messages = _messages(document, chat)
             named = match_columns(list(chat), document.options.columns)
-            for key in sorted(chat.keys() - {*CHAT_LISTS, *map(named.get, ("conversation", "id", "user"))}):
+            used = {target: named[target] for target in ("conversation", "id", "user") if target in named}
+            document.understood.columns |= used
+            for key in sorted(chat.keys() - {*CHAT_LISTS, *used.values()}):
                 document.understood.ignore(key)
             opening = _opening(messages)
             count = (openings.get(hash(opening)) or 0) + 1
@@ -84,7 +86,7 @@ def _opening(messages: list[Json]) -> str:
 
 
 def _events(document: Document, messages: list[Json], records: Records, conversation: str, seed: str) -> Iterator[Json]:
-    around, open_call = document.item, None
+    around, open_calls = document.item, list[Json]()
     for number, message in enumerate(messages, 1):
         document.item = f"{around}, message {number}".lstrip(", ")
         made_id = f"call_{digest(seed, number, length=16)}"
@@ -94,11 +96,12 @@ def _events(document: Document, messages: list[Json], records: Records, conversa
                 continue
             fields.setdefault("role", None)
             if fields["role"] == "tool":
-                # The older role "function" answers the call before it, and `name` is then the function's.
-                fields |= {"tool_call_id": fields.get("tool_call_id") or open_call, "speaker": None}
-                fields["text"] = fields.get("text") or ""
+                # Older files give a result no id: it answers the next open call, and `name` is the function's.
+                answered = fields.get("tool_call_id") or next((call["id"] for call in open_calls), None)
+                open_calls = [call for call in open_calls if call["id"] != answered]
+                fields |= {"tool_call_id": answered, "speaker": None, "text": fields.get("text") or ""}
             elif fields.get("tool_calls"):
-                open_call = made_id if message.get("function_call") else None
+                open_calls = record.get("tool_calls") or []
             elif "text" not in fields:
                 raise document.error('field "content" is required. Name it with --column text=NAME.')
             elif not str(fields["text"] or "").strip():
@@ -107,12 +110,23 @@ def _events(document: Document, messages: list[Json], records: Records, conversa
             yield fields
 
 
+def _from_responses_item(item: Json) -> Json:
+    """The Responses API lists calls and their results as items with no role."""
+    if "role" not in item and item.get("type") == "function_call":
+        return {"role": "assistant", "tool_calls": [{"id": item.get("call_id"), "function": item}]}
+    if "role" not in item and item.get("type") == "function_call_output":
+        return {"role": "tool", "tool_call_id": item.get("call_id"), "content": item.get("output")}
+    return item
+
+
 def _flattened(document: Document, message: Json, made_id: str) -> Iterator[Json]:
     """A message with plain text and OpenAI's current form of calls, after any tool results that it carries."""
+    message = _from_responses_item(message)
     record = {key: value for key, value in message.items() if key not in ("function_call", "refusal", "value")}
     content = message.get("content", message.get("value"))
     calls = a_list(document, message.get("tool_calls"), "tool_calls")
-    calls = [{"id": f"{made_id}_{place}"} | an_object(document, call, "tool_calls") for place, call in enumerate(calls)]
+    calls = [an_object(document, call, "tool_calls") for call in calls]
+    calls = [call | {"id": call.get("id") or f"{made_id}_{place}"} for place, call in enumerate(calls)]
     if message.get("function_call"):
         calls.append({"id": made_id, "function": message["function_call"]})
     blocks = [block for block in content if isinstance(block, dict)] if isinstance(content, list) else []

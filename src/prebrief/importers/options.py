@@ -4,6 +4,7 @@ import codecs
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 
+from prebrief.schemas.base import MAX_NAME_LENGTH
 from prebrief.schemas.errors import InputError
 from prebrief.schemas.event import Event
 from prebrief.schemas.fact import known_zone
@@ -18,7 +19,7 @@ COLUMN_TARGETS = (*Event.model_fields, "date", "private", "public")
 @dataclass(frozen=True)
 class ReadOptions:
     columns: Mapping[str, str] = field(default_factory=dict)
-    """Event field to the file's name for it: {"text": "Comment"}."""
+    """Event field to the file's name for it: {"text": "Comment"}. An empty name leaves the field unread."""
     roles: Mapping[str, str] = field(default_factory=dict)
     """The file's word to user, assistant, tool or skip: {"customer": "user"}."""
     assistants: Sequence[str] = ()
@@ -28,6 +29,8 @@ class ReadOptions:
     date_order: str | None = None
     conversation: str | None = None
     """For records that name none."""
+    user: str | None = None
+    """For users' messages that name none. By default, each conversation is its own user."""
     encoding: str | None = None
     format: str | None = None
 
@@ -38,6 +41,9 @@ class ReadOptions:
             _check("--column", target, COLUMN_TARGETS)
         for role in self.roles.values():
             _check("--role", role, ROLE_TARGETS)
+        for flag, name in (("--conversation", self.conversation), ("--user", self.user)):
+            if name is not None and not 0 < len(name) <= MAX_NAME_LENGTH:
+                raise InputError(f"{flag}: give a name of 1 to {MAX_NAME_LENGTH} characters.")
         try:
             known_zone(self.timezone or "UTC")
         except ValueError as error:

@@ -11,8 +11,9 @@ from zoneinfo import ZoneInfo
 
 from pydantic import ValidationError
 
+from prebrief.importers.columns import plain
 from prebrief.importers.document import MAX_LISTED, Document, Understood, folded, quoted
-from prebrief.importers.formats import READERS, recognise
+from prebrief.importers.formats import READERS, REVISABLE, recognise
 from prebrief.importers.identity import Contents, Ids
 from prebrief.importers.options import ReadOptions
 from prebrief.importers.sources import READ_ERRORS, SLACK_DAY, find_sources, unreadable
@@ -42,6 +43,9 @@ class Reading:
         self.skipped: Counter[str] = Counter()
         self.speakers: Counter[str] = Counter()
         """Messages by speaker, for the first few speakers."""
+        self.roles: Counter[str] = Counter()
+        self.revisable: set[str] = set()
+        """Conversations from exports in which an edited message keeps its id. There, the stored version stands."""
         self.understood: list[Understood] = []
         self._paths = [Path(path) for path in paths]
         self._zone = ZoneInfo(options.timezone) if options.timezone else None
@@ -49,7 +53,6 @@ class Reading:
         self._assistants_met: set[str] = set()
         self._documents: list[Document] | None = None
         self._current: Document | None = None
-        self._other_files = 0
         self._is_valid = False
         self._cleanup = ExitStack()
         weakref.finalize(self, self._cleanup.close)
@@ -71,9 +74,11 @@ class Reading:
 
     def __iter__(self) -> Iterator[Event | Edit]:
         documents = self._open()
-        self.skipped, self.speakers = +Counter({"other file": self._other_files}), Counter()
+        self.skipped, self.speakers, self.roles = Counter(), Counter(), Counter()
         total, done = sum(document.source.size for document in documents), 0
         names: dict[PurePosixPath, dict[str, str]] = {}
+        if self.progress:
+            self.progress(0, total)
         with closing(Contents()) as contents:
             for document in documents:
                 self._current, document.skipped, document.names, pending = document, self.skipped, names, 0
@@ -87,18 +92,21 @@ class Reading:
                 if self.progress:
                     self.progress(done, total)
         self._check_assistants()
+        self._check_columns()
         self._is_valid = True
 
     def _open(self) -> list[Document]:
         if self._documents is None:
-            documents, self.understood, self._other_files = [], [], 0
+            documents, self.understood = [], []
             for path in self._paths:
                 sources, others = find_sources(path, self._cleanup)
-                self._other_files += others
                 # Slack writes a file for each day of each channel; they are reported as one.
                 shared = Understood(str(path)) if all(SLACK_DAY.search(each.name) for each in sources) else None
                 added = [Document(each, self.options, shared or Understood(each.name)) for each in sources]
                 self.understood += [shared] if shared else [document.understood for document in added]
+                if others and not shared:
+                    names = ", ".join(others[:3]) + (f" and {len(others) - 3:,} more" if len(others) > 3 else "")
+                    added[0].understood.note(f"Not read, of the files beside it: {names}. Name any that hold chats.")
                 documents += added
             self._documents = documents
         return self._documents
@@ -110,6 +118,9 @@ class Reading:
             if understood.encoding == "cp1252" and not self.options.encoding:
                 understood.note("The file is not UTF-8, and was read as Windows-1252; --encoding sets another.")
             understood.format = self.options.format or recognise(document)
+            if not document.head.strip() and document.source.size < 100:
+                understood.note("The file is empty.")
+                return
             with closing(Ids()) as ids:
                 for fields in READERS[understood.format](document):
                     yield fields if isinstance(fields, Edit) else self._event(document, fields, ids, contents)
@@ -126,16 +137,21 @@ class Reading:
             fields["at"] = self._in_zone(document, at)
         if self._assistants:
             self._mark_assistant(fields)
+        if self.options.user and not fields.get("user") and fields.get("role") in ("user", None, ""):
+            fields["user"] = self.options.user
         try:
             event = Event.model_validate(fields)
         except ValidationError as error:
             raise document.error(f"{explain(error)}.") from None
-        if has_id and contents and contents.contradicts(event):
+        if revisable := document.understood.format in REVISABLE:
+            self.revisable.add(event.conversation)
+        if has_id and contents and contents.contradicts(event, revisable):
             raise document.error(
                 f'field "id": {quoted(event.id)} is already the id of an earlier record with other content in '
-                f"conversation {quoted(event.conversation)}. Give each message its own id, or none."
+                f"conversation {quoted(event.conversation)}. Give each message its own id, or use none with --column id=."
             )
         ids.follow(event.conversation, event.id or "")
+        self.roles[event.role] += 1
         if event.speaker and (len(self.speakers) < MAX_LISTED or event.speaker in self.speakers):
             self.speakers[event.speaker] += 1
         return event
@@ -155,6 +171,13 @@ class Reading:
                 # An assistant's message belongs with the user whom it answers.
                 fields.pop("user", None)
                 return
+
+    def _check_columns(self) -> None:
+        """JSON has no header, so only the end shows that no record had a key that the user named."""
+        for target, name in self.options.columns.items():
+            used = (each.columns.get(target, "") for each in self.understood)
+            if name and self.roles and plain(name) not in map(plain, used):
+                raise InputError(f"--column {target}={name}: no record has such a field. Correct it, or leave it out.")
 
     def _check_assistants(self) -> None:
         for key, name in self._assistants.items():

@@ -49,6 +49,8 @@ class Records:
         fields = dict(record) if is_ours else {target: record[name] for target, name in columns.items()}
         if not is_ours and not self._take_hints(fields, columns):
             return None
+        if "tool_calls" in fields or "extra" in fields:
+            self._decode_cells(fields, columns)
         if (word := fields.get("role")) not in (None, ""):
             fields["role"] = role = self._role(word, columns.get("role", "role"))
             if role in ("skip", "system"):
@@ -76,7 +78,7 @@ class Records:
             }
         understood = self._document.understood
         for name in names:
-            if name not in columns.values():
+            if name and name not in columns.values():
                 understood.ignore(name)
         understood.columns = columns | understood.columns
         is_ours = all(columns.get(name) == name for name in names) and columns.keys() == set(names) <= _OWN_FIELDS
@@ -98,9 +100,6 @@ class Records:
             if isinstance(person := fields.get(name), dict):
                 fields.setdefault("role", person.get("role"))
                 fields[name] = person.get("name" if name == "speaker" else "id") or person.get("id")
-        for name in ("tool_calls", "extra"):
-            if isinstance(fields.get(name), str) and fields[name]:
-                fields[name] = self._json_cell(fields[name], columns[name])
         if not fields.get("role"):
             speaker = folded(str(fields.get("speaker")))
             named = self._chosen_roles.get(speaker) or (
@@ -120,11 +119,17 @@ class Records:
             raise self._document.error(f"field {quoted(column)}: {quoted(value)} is not true or false. Correct it.")
         return _FLAGS.get(word)
 
-    def _json_cell(self, cell: str, column: str) -> Any:
-        try:
-            return json.loads(cell)
-        except (ValueError, RecursionError):
-            raise self._document.error(f"field {quoted(column)} must hold JSON. Correct or empty it.") from None
+    def _decode_cells(self, fields: Json, columns: dict[str, str]) -> None:
+        """A table holds these two fields as JSON text, and cannot tell an empty text from none."""
+        for name in ("tool_calls", "extra"):
+            if isinstance(cell := fields.get(name), str) and cell:
+                try:
+                    fields[name] = json.loads(cell)
+                except (ValueError, RecursionError):
+                    complaint = f"field {quoted(columns[name])} must hold JSON. Correct it, or give --column {name}=."
+                    raise self._document.error(complaint) from None
+                if name == "tool_calls" and fields[name] and fields.get("text") == "":
+                    fields["text"] = None
 
     def _role(self, word: Any, column: str) -> str:
         if role := self._roles.get(folded(str(word)[:200])):
@@ -132,7 +137,8 @@ class Records:
         if word in ("user", "assistant", "tool"):
             return str(word)
         target = _FOREIGN_ROLES.get(folded(str(word)[:200]), "assistant" if "agent" in str(word).lower() else "user")
-        flag = f"--role {quoted(word)[1:-1]}={'skip' if target == 'system' else target}"
+        pair = f"{quoted(word)[1:-1]}={'skip' if target == 'system' else target}"
+        flag = f'--role "{pair}"' if " " in pair else f"--role {pair}"
         name = "role" if column == "role" else f"field {quoted(column)}: role"
         raise self._document.error(f"{name} {quoted(word)} is not user, assistant or tool. Map it with {flag}.")
 

@@ -11,14 +11,23 @@ from prebrief.importers.sources import SLACK_DAY, local_source
 from prebrief.schemas.base import Json
 
 _MARKUP = re.compile(r"<([^<>|]+)(?:\|([^<>]*))?>")
+_SORTED_BYTES = 32 * 1024 * 1024
 _SPOKEN = {"", "bot_message", "me_message", "thread_broadcast", "reply_broadcast", "file_share", "file_comment"}
 
 
-def is_slack(record: Json) -> bool:
-    return record.get("type") == "message" and "ts" in record and "conversation" not in record
-
-
 def read(document: Document) -> Iterator[Json]:
+    """In time order: a day's file may put a thread's replies beside their parent, and the API lists newest first."""
+    if document.source.size > _SORTED_BYTES:
+        yield from _messages(document)
+        return
+    placed = [(fields, document.line, document.item) for fields in _messages(document)]
+    if all(fields["at"] for fields, _, _ in placed):
+        placed.sort(key=lambda each: each[0]["at"])
+    for fields, document.line, document.item in placed:
+        yield fields
+
+
+def _messages(document: Document) -> Iterator[Json]:
     path, names = document.source.path, _names(document)
     conversation = f"slack:{path.parent.name if SLACK_DAY.search(path.name) else path.stem}"
     if not document.source.neighbours:

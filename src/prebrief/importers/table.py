@@ -45,6 +45,11 @@ def find_header(document: Document) -> Header | None:
     return best
 
 
+def is_our_export(document: Document) -> bool:
+    header = find_header(document)
+    return header is not None and tuple(header.names) == COLUMNS
+
+
 def read(document: Document) -> Iterator[Json]:
     header = find_header(document)
     if header is None:
@@ -84,7 +89,7 @@ def _columns(document: Document, header: Header) -> dict[str, str]:
     listed = ", ".join(quoted(name) for name in header.names[:20] if name)
     document.line = header.row + 1
     for target, name in document.options.columns.items():
-        if target not in match_columns(header.names, {target: name}, guess=False):
+        if name and target not in match_columns(header.names, {target: name}, guess=False):
             raise document.error(f"--column {target}={name}: there is no such column. The columns are {listed}.")
     if "text" not in columns:
         raise document.error(f'field "text" is required, and is not among {listed}. Name it with --column text=NAME.')

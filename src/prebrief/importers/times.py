@@ -12,10 +12,19 @@ from dateutil import parser
 from prebrief.importers.document import Document, quoted
 
 NUMERIC_DATE = r"\d{1,4}(?:[./-] ?|年|년 ?)\d{1,2}(?:[./-] ?|月|월 ?)\d{1,4}[.日일]?"
-_BEFORE_NOON = r"a\.? ?m\.?|vorm\.|fm|上午|凌晨|清晨|早上|午前|오전|ص|π\.?μ\.?|öö|sa|dop\."
-_AFTER_NOON = r"p\.? ?m\.?|nachm\.|em|中午|下午|傍晚|晚上|午後|오후|م|μ\.?μ\.?|ös|ch|odp\."
-_HALF = f"{_BEFORE_NOON}|{_AFTER_NOON}"
-CLOCK = rf"(?:(?:{_HALF})\s?)?\d{{1,2}}(?:[:.]|\s?h\s?)\d\d(?:[:.]\d\d)?(?:\s?(?:{_HALF}))?"
+# Phones with a 12-hour clock name the part of the day in their own language.
+_MORNING = (
+    r"a\.?\s?m\.?|vorm\.|fm|ap\.|上午|凌晨|清晨|早上|午前|오전|ص|π\.?μ\.?|öö|sa|dop\.|in the morning|morgens"
+    r"|da manhã|da madrugada|de la mañana|de la madrugada|du matin|midnight|meia-noite"
+)
+_AFTERNOON = (
+    r"p\.?\s?m\.?|nachm\.|em|ip\.|下午|傍晚|午後|오후|م|μ\.?μ\.?|ös|ch|odp\.|in the afternoon|in the evening|abends"
+    r"|da tarde|de la tarde|du soir"
+)
+_NOON = "中午|noon|mittags|meio-dia|del mediodía"
+_NIGHT = "晚上|半夜|at night|nachts|da noite|de la noche"
+_HALF = f"{_MORNING}|{_AFTERNOON}|{_NOON}|{_NIGHT}"
+CLOCK = rf"(?:(?:{_HALF})\s?)?\d{{1,2}}(?:[:.]|\s?h\s?)\d\d(?:[:.]\d\d)?(?:[\s?]?(?:{_HALF}))?"
 
 _ZONE = r"(?:z|utc|gmt)?(?: ?(?P<sign>[+-])(?P<hours>\d\d?):?(?P<minutes>\d\d)?)?"
 _NUMERIC = re.compile(
@@ -53,6 +62,14 @@ def _day(written: str, order: str) -> date | None:
         return date(year, int(parts["m"]), int(parts["d"])) if year >= 1900 else None
     except ValueError:
         return None
+
+
+def _is_after_noon(half: str, hour: int) -> bool:
+    if re.fullmatch(_NIGHT, half):
+        return 6 <= hour < 12
+    if re.fullmatch(_NOON, half):
+        return hour not in (10, 11)
+    return bool(re.fullmatch(_AFTERNOON, half))
 
 
 def _has_one_order(written: str) -> bool:
@@ -115,8 +132,7 @@ class Times:
         if day is None:
             raise ValueError(found[0])
         if (half := found["before"] or found["after"]) and hour <= 12:
-            late = re.fullmatch(_AFTER_NOON, half) and (half, hour) != ("中午", 11) and (half, hour) != ("晚上", 12)
-            hour = hour % 12 + (12 if late else 0)
+            hour = hour % 12 + (12 if _is_after_noon(half, hour) else 0)
         if found["zone"]:
             offset = timedelta(hours=int(found["hours"] or 0), minutes=int(found["minutes"] or 0))
             zone = timezone(-offset if found["sign"] == "-" else offset)

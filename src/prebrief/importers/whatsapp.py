@@ -2,9 +2,11 @@
 
 import re
 from collections.abc import Iterator
+from contextlib import closing
 from datetime import datetime
 
 from prebrief.importers.document import Document
+from prebrief.importers.identity import Ids
 from prebrief.importers.times import CLOCK, NUMERIC_DATE, Times
 from prebrief.schemas.base import Json, digest
 from prebrief.schemas.event import MAX_EVENT_BYTES
@@ -12,22 +14,25 @@ from prebrief.schemas.event import MAX_EVENT_BYTES
 _MARKS = "\u200e\u200f\u202a\u202b\u202c\u2066\u2067\u2068\u2069"
 _NO_MARKS = dict.fromkeys(map(ord, _MARKS))
 _DATE, _TIME = f"(?P<date>{NUMERIC_DATE})", f"[{_MARKS}]*(?P<time>{CLOCK})"
-_STAMP = rf"{_DATE}[,،]?\s*(?:(?:klo|kl\.?|às|à|um|at)\s)?{_TIME}"
+_STAMP = rf"{_DATE}(?P<gap>[,،]?\s*(?:(?:klo|kl\.?|às|à|um|at)\s)?){_TIME}"
+# Saving in Windows-1252 turns the invisible marks and the narrow space before PM into question marks.
 _HEADERS = tuple(
-    re.compile(rf"[{_MARKS} ]*{header}", re.I)
-    for header in (rf"\[{_STAMP}\]\s", rf"{_STAMP}\s[-–]\s", rf"\[{_TIME},\s{_DATE}\]\s", rf"{_STAMP}:\s")
+    re.compile(rf"[{_MARKS} ?]*{header}", re.I)
+    for header in (rf"\[{_STAMP}\]\s", rf"{_STAMP}\s[-–]\s", rf"\[{_TIME}(?P<gap>,\s){_DATE}\]\s", rf"{_STAMP}:\s")
 )
 _AUTHOR = re.compile(r"(.{1,100}?):(?:[ \xa0]|$)")
-_ACTION = re.compile(r" (changed (the|this|their) |created (the )?group)")
+_ACTION = re.compile(r" (changed (the|this|their) |created (the )?group|pinned a message)")
 _FILE_NAME = re.compile(
     r"(?:WhatsApp[ -]Chat (?:with|mit|met|-)|Chat de WhatsApp con|Chat WhatsApp con|Discussion WhatsApp avec"
-    r"|Conversa (?:do|no) WhatsApp com) (.+?)(?: ?\(\d+\))?(?:\.txt|\.zip)?"
+    r"|Conversa (?:do|no) WhatsApp com|Чат WhatsApp с|Chat WhatsApp dengan) (.+?)(?: ?\(\d+\))?(?:\.txt|\.zip)?"
 )
 _MEDIA = re.compile(
     r"<[^<>\n]{0,30}(?:omitted|ausgeschlossen|omitid[oa]s?|omis|omess[oi]|ocult[oa]|weggelaten|медиафайлов"
     r"|省略|メディアなし|pominięto|dahil edilmedi|tidak disertakan)[^<>\n]{0,30}>"
     r"|<(?:attached|Anhang|adjunto|pièce jointe|allegato|anexado) ?: [^<>\n]+>"
     r"|(?:image|video|audio|sticker|GIF|document|Contact card|video note) omitted$"
+    r"|(?:Bild|Video|Audio|Sticker|GIF|imagen?|imagem|immagine|vídeo|áudio|figurinha) "
+    r"(?:weggelassen|omitid[oa]|absente?|omess[oa]|ocultad[oa])$"
     r"|[^\n]{1,200}\.\w{2,5} \((?:file attached|Datei angehängt|archivo adjunto|fichier joint|arquivo anexado)\)",
     re.I | re.M,
 )
@@ -55,21 +60,25 @@ def read(document: Document) -> Iterator[Json]:
     stamps = (found["date"] for _, line in document.aside().lines() if (found := style.match(line)))
     times = Times(document, lambda: stamps, in_order=True)
     conversation = document.options.conversation or _named_by_file(document)
-    for header, body in _entries(document, style):
-        author = _AUTHOR.match(body.partition("\n")[0])
-        if not author or _ACTION.search(author[1]) or author[1].count('"') % 2:
-            document.skip("notice")
-        elif text := _text(document, body[author.end() :]):
-            at = times.read(f"{header['date']} {header['time']}", "time")
-            name = " ".join(author[1].translate(_NO_MARKS).replace("\u2011", "-").lstrip("~").split()) or None
-            conversation = conversation or _named_by_opening(name, at, text)
-            yield {"conversation": conversation, "text": text, "at": at, "speaker": name, "user": name}
+    with closing(Ids()) as ids:
+        for header, body in _entries(document, style):
+            author = _AUTHOR.match(body.partition("\n")[0])
+            if not author or _ACTION.search(author[1]) or author[1].count('"') % 2:
+                document.skip("notice")
+            elif text := _text(document, body[author.end() :]):
+                at = times.read(f"{header['date']} {header['time'].replace('?', ' ')}", "time")
+                name = " ".join(author[1].translate(_NO_MARKS).replace("\u2011", "-").lstrip("~").split()) or None
+                conversation = conversation or _named_by_opening(name, at, text)
+                said = {"conversation": conversation, "text": text, "at": at}
+                # The id leaves out the name, which changes whenever the phone's owner saves or renames a contact.
+                yield said | {"id": ids.make(said), "speaker": name, "user": name}
 
 
 def _entries(document: Document, style: re.Pattern[str]) -> Iterator[tuple[re.Match[str], str]]:
     header, lines, size = None, list[str](), 0
     for number, line in document.lines():
-        if found := style.match(line):
+        found, line = style.match(line), line.rstrip() + "\n"
+        if found and not (header and _is_typed(found, header, line)):
             if header:
                 yield header, "".join(lines)
             header, lines, size, document.line = found, [line[found.end() :]], len(line), number
@@ -83,10 +92,16 @@ def _entries(document: Document, style: re.Pattern[str]) -> Iterator[tuple[re.Ma
         yield header, "".join(lines)
 
 
+def _is_typed(found: re.Match[str], header: re.Match[str], line: str) -> bool:
+    """Whether a line such as "12/03/2024 14:00 - dentist" is part of a message: no author, and other punctuation."""
+    marks = [re.sub(r"[\d\s]", "", each["date"] + each["gap"]) for each in (found, header)]
+    return marks[0] != marks[1] and not _AUTHOR.match(line[found.end() :].rstrip())
+
+
 def _text(document: Document, text: str) -> str:
     """What the person wrote, which may be the caption of a file; empty if the entry is skipped."""
     text = _EDITED.sub("", text.rstrip()).rstrip()
-    bare, reason = text.lstrip(_MARKS), "no text"
+    bare, reason = text.lstrip(_MARKS).removeprefix("?"), "no text"
     caption, _, tail = text.rpartition("\u200e")
     if media := _MEDIA.match(bare):
         text, reason = bare[media.end() :].strip(), "media"
