@@ -102,7 +102,8 @@ def asserted_clauses(sentence: str) -> Iterator[Clause]:
         text = part[lead_in.end() :].rstrip(" .!…,")
         if of_self and _NO_SUBJECT.match(text):
             text = f"I {text}"
-        of_self = text[:2] in ("I ", "i ")
+        # In "I love the peace and love theme", the second "love" is no verb.
+        of_self = text[:2] in ("I ", "i ") and not text.startswith(("love the", "like the"), 2)
         if _REPORTS.search(text):
             return
         if text:

@@ -44,7 +44,7 @@ def _cue(kind: Kind, floor: float, triggers: str, english: str, foreign: str) ->
 
 
 _WE_WILL = r"(?:let'?s|let us|(?:we|i)(?:'ll| will| shall|(?:'re|'m| are| am) going to))"
-_ADOPT = r"(?:use|go with|go for|stick with|stick to|adopt|choose|pick|settle on|standardi[sz]e on)"
+_ADOPT = r"(?:use|go with|go for(?! it| a (?:walk|run|hike|drink|swim|ride))|stick with|stick to|adopt|choose|pick|settle on|standardi[sz]e on)"
 _CUES = (
     _cue(
         "change",
@@ -52,10 +52,12 @@ _CUES = (
         "mind plan plans direction scrap scratch second instead switch switching switched migrate migrating longer "
         "forget revert pivot pivoting ditch ditching abandon dropping cambio planänderung finalement",
         r"changed? (?:my|our) minds?|change (?:of|in) (?:plans?|direction)|new plan|plans? (?:has |have )?changed"
-        r"|(?:scrap|scratch) (?:that|the|this)|on second thoughts?|forget (?:that|what i said|the \w+)"
+        r"|(?:scrap|scratch) (?:that|the|this)|on second thoughts?"
+        r"|(?:^|(?<=, )|(?<=please )|(?<=let's ))forget (?:that|what i said|about \w+|the \w+)"
         rf"|(?:{_WE_WILL}|we(?:'re|'ve| are| have)?|i(?:'m|'ve| am| have)?|decided to) (?:now )?"
         r"(?:switch(?:ing|ed)?|migrat(?:e|ing)|revert|pivot(?:ing)?|ditch(?:ing)?|abandon|dropping)"
-        rf"|(?:{_WE_WILL}|use|make it|go with|we(?:'re| are)) [^.!?]{{1,80}} instead|instead,? {_WE_WILL}"
+        rf"|(?:{_WE_WILL}|(?<!can )(?<!could )use|make it|go with|we(?:'re| are)) "
+        rf"[^.!?]{{1,80}} instead|instead,? {_WE_WILL}"
         r"|^(?:actually,? |please )?switch (?:\w+ ){0,3}to|(?:we|i)(?:'re|'m| are| am| will)? no longer "
         r"(?:us|need|want|going|support|plan)\w*|cambio de plan(?:es)?|planänderung|finalement,? on",
         "改变主意|改主意|改用|改成|换成|やっぱり|方針を変|に変更|передумал",
@@ -65,7 +67,8 @@ _CUES = (
         0.8,
         "decided decision settled agreed chose chosen opted picked let lets ll will shall going plan final approved "
         "decidimos decidido decidí entschieden décidé",
-        r"(?:we|i|team|they)(?:'ve| have| has)? (?:\w+ )?(?:decided|settled on|agreed (?:on|to|that)|chose|chosen"
+        r"(?:we|i|team|they)(?:'ve| have| has)? (?:\w+ )?(?:decided|settled on|agreed (?:on|to|that)|chosen"
+        r"|chose(?! (?:to|them|it|this|that)\b)"
         r"|opted|approved)|we picked|^decided|(?:the|our|my|final) decision (?:is|was)|decision(?=:)"
         rf"|it(?:'s| is| was) (?:decided|settled|agreed)|{_WE_WILL} (?:just |definitely )?(?:{_ADOPT}|be using)"
         r"|(?:we(?:'re| are)|i(?:'m| am)) going with(?! (?:my|him|her|them|you|friends)\b)|the plan is"
@@ -88,7 +91,8 @@ _CUES = (
         0.7,
         "must mustn never always deadline budget limit requirement required require requires constraint exceed "
         "allergic needs has cannot can circumstances most than ever",
-        r"must(?:n't)?(?! (?:have|'ve|feel|say|admit|see|try|look|take)\b|'ve|-| be(?! (?:\w+ed|under|over|below|at|in"
+        r"must(?:n't)?(?! (?:have|feel|say|admit|see|try|look|take|really|love|enjoy|miss|know|mean|bring|give|add so"
+        r"|hurt|sound|seem|think|surely|get so|make (?:you|for))\b|'ve|-| be(?! (?:\w+ed|under|over|below|at|in"
         r"|on|less|kept|done|written|able|sent|ready|compatible|valid|unique)\b))(?<!\ba must)"
         r"|^(?:please |and |but )?(?:never|always|don't ever|do not ever) (?:use|send|call|store|log|share|reply|answer"
         r"|include|deploy|delete|run|write|mention|ask|contact|email|book|push|commit|suggest|recommend)"
@@ -101,7 +105,7 @@ _CUES = (
 )
 _TRIGGERS = frozenset().union(*(cue.triggers for cue in _CUES))
 _UNSETTLED = re.compile(
-    r"\b(?:if|maybe|perhaps|suppose|whether|might|once|(?:not|never|haven't|hasn't) (?:yet )?"
+    r"\b(?:if|maybe|perhaps|suppose|whether|might|once|wish|(?:not|never|haven't|hasn't) (?:yet )?"
     r"(?:decided|chosen|agreed|settled))\b|还没|如果|是否"
 )
 _PERSONAL = frozenset({"i", "my", "we", "our"})
@@ -147,7 +151,7 @@ def _read(message: Message, window: deque[set[str]]) -> Reading:
 
 
 def _find_cue(text: str, words: set[str]) -> tuple[_Cue, str] | None:
-    foreign = not text.isascii()
+    foreign = not prose.in_ascii_letters(text)
     if not foreign and words.isdisjoint(_TRIGGERS):
         return None
     said: list[tuple[str, str]] = []

@@ -7,6 +7,7 @@ from prebrief.pipeline.rules.common_words import COMMON_HAN, COMMON_WORDS
 OPENING, ENDING = 3000, 1000
 
 _SPACED = bytes(byte if chr(byte).isalnum() and byte < 128 else 32 for byte in range(256))
+_OTHER_LETTERS = re.compile("[\u00c0-\u1fff\u2c00-\ufdff\ufe70-\U0001efff\U00020000-\U0003ffff]")
 _UNSPACED = "\u0e00-\u0eff\u3040-\u30ff\u3400-\u9fff"
 _WORD = re.compile(rf"[{_UNSPACED}]+|(?:[^\W_{_UNSPACED}]|[\u0300-\u036f\u0900-\u0963\u0980-\u0dff])+")
 _UNSPACED_START = re.compile(f"[{_UNSPACED}]")
@@ -32,6 +33,11 @@ def word_list(text: str) -> frozenset[str]:
     return frozenset(text.split())
 
 
+def in_ascii_letters(text: str) -> bool:
+    """Whatever its punctuation and emoji."""
+    return text.isascii() or not _OTHER_LETTERS.search(text)
+
+
 def spaced(text: str) -> bytes:
     """In lower case, with a space for each byte that is no ASCII letter or digit."""
     return text.encode(errors="replace").lower().translate(_SPACED)
@@ -39,11 +45,10 @@ def spaced(text: str) -> bytes:
 
 def words(text: str) -> set[str]:
     """The distinct words, in lower case. Scripts without spaces give pairs of characters."""
-    lowered = text.lower()
-    if lowered.isascii():
-        return set(lowered.encode().translate(_SPACED).decode().split())
+    if in_ascii_letters(text):
+        return set(spaced(text).decode().split())
     found = set()
-    for word in _WORD.findall(lowered):
+    for word in _WORD.findall(text.lower()):
         if not _UNSPACED_START.match(word):
             found.add(word)
             continue

@@ -3,6 +3,7 @@
 import re
 
 from prebrief.pipeline.rules import prose
+from prebrief.schemas.event import Message
 
 WITHHELD = "[secret withheld]"
 
@@ -13,8 +14,10 @@ _NAMES = (
     r"|(?:card|account|routing|passport|social security) (?:number|no)|(?:seed|recovery) phrase|security answer"
     r"|contraseña|senha|passwort|kennwort|mot de passe|пароль"
 )
-_HINTS = ("pass", "pw", "pin", "cv", "ssn", "otp", "iban", "credential", "secret", "key", "token", "code", "number")
-_HINT = re.compile("|".join((*_HINTS, " no", "phrase", "security", "senha", "kennwort", "log")))
+_HINT = re.compile(
+    rb" (?:pass(?:[wcp]| )|pwd? |pin[ 0-9]|cv[vc]|ssn|otp|iban|credential|secret|key|token|code|phrase|security|senha"
+    rb"|kennwort|passe |log ?in|card n|account n|routing n|api|access[kt]|authtoken|privatekey|sshkey)"
+)
 _NAMED = re.compile(rf"(?<![a-z])(?:{_NAMES})(?![a-z])|密码|密碼|口令|パスワード|暗証番号|비밀번호")
 _GIVES_VALUE = re.compile(
     r"""^['"]?\s{0,3}[:=：是はは는]|^[^.!?]{0,50}?(?:\b(?:is|was|are|to|es|ist|est|é)\s|[:=]|\d)|^'s """
@@ -29,22 +32,29 @@ _SHAPED = re.compile(
     r"|(?<!\d)\d{4}([ .-]?)\d{4,6}\1\d{4,5}(?:\1\d{1,7})?(?!\d)(?<=[\d .-]{13})"
 )
 _LONG_RUN = re.compile(r"[A-Za-z0-9+_=-]{24,}")
-_SHAPE_HINT = re.compile(r"[\d_@-]|AKIA|AIza|eyJ")
+# Every shape has four digits in a row, or a long run with no space.
+_DIGITS = bytes(48 if chr(byte) in "0123456789" else 32 for byte in range(256))
+_RUNS = bytes(32 if byte <= 32 else 120 for byte in range(256))
 _ASKS = re.compile(r"\?|？|\b(?:enter|send|give|provide|type|confirm|tell|share|need)\b")
 
 
 def holds_secret(text: str) -> bool:
     """Reads the part of a long text that facts and summaries can be made from: its opening and its end."""
     text = prose.ends(text)
-    lowered = text.lower()
-    if _HINT.search(lowered) or not text.isascii():
+    if _may_name_one(text):
+        lowered = text.lower()
         if _STRONG.search(lowered) or _LOGIN.search(lowered):
             return True
         if any(_has_value(name, lowered[name.end() : name.end() + 80]) for name in _NAMED.finditer(lowered)):
             return True
-    if not _SHAPE_HINT.search(text):
+    raw = text.encode(errors="replace")
+    if b"0000" not in raw.translate(_DIGITS) and b"x" * 14 not in raw.translate(_RUNS) and b"-----" not in raw:
         return False
     return bool(_SHAPED.search(text)) or any(map(_looks_random, _LONG_RUN.findall(text)))
+
+
+def _may_name_one(text: str) -> bool:
+    return bool(_HINT.search(prose.spaced(f" {text} "))) or not prose.in_ascii_letters(text)
 
 
 def _has_value(name: re.Match[str], after: str) -> bool:
@@ -60,7 +70,13 @@ def _looks_random(run: str) -> bool:
 def asks_for_secret(text: str) -> bool:
     """Then the answer may be the bare secret, with nothing in it to tell."""
     lowered = text[-300:].lower()
-    return bool((_HINT.search(lowered) or not lowered.isascii()) and _NAMED.search(lowered) and _ASKS.search(lowered))
+    return bool(_may_name_one(lowered) and _NAMED.search(lowered) and _ASKS.search(lowered))
+
+
+def without_secrets_after(message: Message, last: Message | None) -> str:
+    """A short answer to the assistant's "what is your PIN?" is withheld whole."""
+    answers = last is not None and last.role == "assistant" and message.role == "user" and len(message.text) <= 80
+    return WITHHELD if last and answers and asks_for_secret(last.text) else without_secrets(message.text)
 
 
 def without_secrets(text: str) -> str:

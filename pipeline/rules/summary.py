@@ -9,21 +9,22 @@ from datetime import datetime, tzinfo
 
 from prebrief.pipeline.rules import prose
 from prebrief.pipeline.rules.counting import Counter
-from prebrief.pipeline.rules.importance import read_all
-from prebrief.pipeline.rules.secrets import WITHHELD, asks_for_secret, without_secrets
+from prebrief.pipeline.rules.importance import Reading, read_all
+from prebrief.pipeline.rules.secrets import WITHHELD, without_secrets_after
 from prebrief.pipeline.rules.summary_lines import around, line_for
 from prebrief.pipeline.rules.summary_stretches import LONGEST_NEW, condensed, joined, topics_of
 from prebrief.pipeline.rules.summary_text import SETTLING, date_row, heading, render, row
 from prebrief.schemas.event import Message
 from prebrief.schemas.summary import Line, Report, Stretch, Summary
 
-__all__ = ["fold", "render"]
+__all__ = ["fitted", "fold", "render"]
 
 HEADINGS_SHARE = 0.35
 _TIERS = {"routine": 0, "ordinary": 1, "constraint": 2, "correction": 2, "decision": 3, "change": 3}
 # Rows are counted one by one. A counter may find a few more tokens in the whole, so a large room keeps this
 # many spare, and a small one, where they would be missed, is counted again.
 _SPARE, _SMALL_ROOM = 16, 1000
+_SHORT_LINE = 14
 
 
 def fold(
@@ -39,7 +40,7 @@ def fold(
     """The summary of every message with a seq below `upto`, in at most `room` tokens."""
     upto = max(upto, previous.upto)
     leaving = sorted((each for each in leaving if previous.upto <= each.seq < upto), key=lambda each: each.seq)
-    stretches, lines = _entries(previous, leaving, before, zone)
+    stretches, lines = _entries(previous, leaving, before, zone, room)
     if stretches:
         stretches[-1] = stretches[-1]._replace(last=upto - 1, tokens=0)
     summary = fitted(stretches, [*previous.lines, *lines], room, counter)
@@ -47,32 +48,41 @@ def fold(
 
 
 def _entries(
-    previous: Summary, leaving: Sequence[Message], before: Sequence[Message], zone: tzinfo
+    previous: Summary, leaving: Sequence[Message], before: Sequence[Message], zone: tzinfo, room: int
 ) -> tuple[list[Stretch], list[Line]]:
     stretches, lines = list(previous.stretches), []
     names = prose.words(" ".join({message.speaker for message in leaving if message.speaker}))
     run: list[tuple[Message, set[str]]] = []
     run_day = ""
     last = before[-1] if before else None
-    for message, reading in zip(leaving, read_all(leaving, before), strict=True):
+    readings = read_all(leaving, before)
+    hopeless = _hopeless(leaving, readings, room)
+    for message, reading in zip(leaving, readings, strict=True):
         day = datetime.fromtimestamp(message.at, zone).date().isoformat()
         if run and (day != run_day or _opens_session(message) or len(run) == LONGEST_NEW):
             _close(stretches, run, run_day, names)
             run = []
-        text = _safe_text(message, last)
+        text = without_secrets_after(message, last)
         terms = reading.terms & prose.words(text.replace(WITHHELD, "")) if WITHHELD in text else reading.terms
         run.append((message, set() if message.role == "tool" else terms))
         run_day, last = day, message
-        if text != WITHHELD and (line := line_for(message, reading, text, day)):
+        if text != WITHHELD and message.seq not in hopeless and (line := line_for(message, reading, text, day)):
             lines.append(line)
     if run:
         _close(stretches, run, run_day, names)
     return stretches, lines
 
 
-def _safe_text(message: Message, last: Message | None) -> str:
-    answers = last is not None and last.role == "assistant" and message.role == "user" and len(message.text) <= 80
-    return WITHHELD if last and answers and asks_for_secret(last.text) else without_secrets(message.text)
+def _hopeless(leaving: Sequence[Message], readings: Sequence[Reading], room: int) -> set[int]:
+    """Ordinary messages that rank too low for this room, and are not worth the cost of shortening."""
+    if len(leaving) * _SHORT_LINE <= room:
+        return set()
+    ordinary = [
+        (reading.weight.score * 100 + _freshness(leaving[-1].seq - message.seq), message.seq)
+        for message, reading in zip(leaving, readings, strict=True)
+        if reading.weight.kind not in SETTLING
+    ]
+    return {seq for _, seq in sorted(ordinary, reverse=True)[max(0, room) // _SHORT_LINE :]}
 
 
 def _opens_session(message: Message) -> bool:
@@ -160,7 +170,11 @@ def _rank(line: Line, end: int) -> tuple[int, float, int]:
     tier = _TIERS[line.kind]
     if tier > 1:
         return tier, line.score > 70 or line.who != "assistant", line.seq
-    return tier, line.score + 1600 / (end - line.seq + 64), line.seq
+    return tier, line.score + _freshness(end - line.seq), line.seq
+
+
+def _freshness(age: int) -> float:
+    return 1600 / (age + 64)
 
 
 def _counted(line: Line, room: int, counter: Counter) -> Line:

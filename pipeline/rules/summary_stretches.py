@@ -59,7 +59,7 @@ def condensed(stretches: Sequence[Stretch], allowance: int, counter: Counter) ->
     while len(kept) > 1 and (spent := sum(stretch.tokens for stretch in kept)) > allowance:
         end = kept[-1].last
         losses = [_loss(older, newer, end) for older, newer in pairwise(kept)]
-        for _ in range(max(1, len(losses) * (spent - allowance) // spent)):
+        for _ in range(max(1, len(losses) * (spent - max(0, allowance)) // spent)):
             at = losses.index(min(losses))
             kept[at : at + 2] = [joined(kept[at], kept[at + 1])]
             del losses[at]

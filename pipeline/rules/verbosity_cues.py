@@ -111,13 +111,12 @@ _DEPTH = _phrases(
     r"|comment (?:faire|fonctionne)|warum|wieso|wie funktioniert|почему|зачем",
     "为什么|為什麼|为何|如何|怎么(?!样)|区别|比较一下|对比|なぜ|どうして|どうやって|違い|왜|어떻게|차이",
 )
-_OTHER_LETTERS = re.compile(r"[^\W\x00-\x7f]")
 _NOT_ASKING = re.compile(r"\b(?:that'?s|that is|this is|which is|i know|i see) (?:why|how)\b")
 
 
 def requested(sentence: str) -> Verbosity | None:
     """The most exact request, and of a short and a long one, the later."""
-    if sentence.isascii() and prose.words(sentence).isdisjoint(_LENGTH_WORDS):
+    if prose.in_ascii_letters(sentence) and prose.words(sentence).isdisjoint(_LENGTH_WORDS):
         return None
     found: list[tuple[bool, int, Verbosity]] = []
     for level, pattern in _LEVELS:
@@ -134,10 +133,10 @@ def requested(sentence: str) -> Verbosity | None:
 
 def may_last(text: str) -> bool:
     """A quick test of a whole message, which spares most of them the patterns."""
-    if not text.isascii() and _OTHER_LETTERS.search(text):
+    if not prose.in_ascii_letters(text):
         return bool(_LASTING.search(prose.plain(text).lower()) or _ENDING.search(prose.plain(text).lower()))
-    words = set(prose.spaced(text).decode().split())
-    return not words.isdisjoint(_LASTING_WORDS) and not words.isdisjoint(_LENGTH_WORDS)
+    words = prose.spaced(text).decode().split()
+    return not _LENGTH_WORDS.isdisjoint(words) and not _LASTING_WORDS.isdisjoint(words)
 
 
 def is_lasting(sentence: str) -> bool:
