@@ -19,6 +19,10 @@ SUMMARY_MARK = "[Summary of a longer text]\n"
 
 # Under this, a shortened item is mostly the mark of what was left out.
 _FEWEST_TOKENS = 48
+# A few long items at this size say more than scraps of all of them.
+_USEFUL_TOKENS = 250
+# An item that keeps this much of its own words would lose more in a summary.
+_NEARLY_WHOLE = 0.8
 _PART_CLOSE = "</part>\n"
 _GAP = "\n\n"
 _HIDDEN = r"[\s\u00ad\u200b-\u200f\u2060\ufeff]{0,64}+"
@@ -81,10 +85,11 @@ class Packing:
         if self._essential_tokens > self._room and (needed := counter.text(self._bare())) > self._room:
             raise self._too_large(needed)
 
-    def to_shorten(self) -> list[tuple[Entry, int]]:
-        """The items that fit only in part, each with the tokens that a summary of it may take."""
-        given, mark = self._allot(self._room), self._counter.text(SUMMARY_MARK)
-        return [(entry, given[entry.number] - mark) for entry in self._ranked if 0 < given[entry.number] < entry.tokens]
+    def to_summarise(self) -> list[tuple[Entry, int]]:
+        """The items that would lose much by being shortened, each with the tokens that its summary may take."""
+        given, mark = self._allot(self._room, {}), self._counter.text(SUMMARY_MARK)
+        cut = [entry for entry in self._ranked if 0 < given[entry.number] < entry.tokens * _NEARLY_WHOLE]
+        return [(entry, given[entry.number] - mark) for entry in cut]
 
     def package(self, purpose_name: str, summaries: Mapping[int, Summary] | None = None) -> Package:
         """`summaries` go by the items' numbers."""
@@ -119,8 +124,12 @@ class Packing:
 
     def _fit(self, summaries: Mapping[int, Summary]) -> tuple[dict[int, str], str]:
         room, misses = self._room, 0
+        count = self._counter.text
+        sizes = {
+            number: count(SUMMARY_MARK) + count(inert(made.text)) for number, made in summaries.items() if made.text
+        }
         while True:
-            given = self._allot(room)
+            given = self._allot(room, sizes)
             texts = {
                 entry.number: self._cut(entry, given[entry.number], summaries.get(entry.number, Summary()))
                 for entry in self._ranked
@@ -134,11 +143,11 @@ class Packing:
             room -= max(excess, 2**misses)
             misses += 1
 
-    def _allot(self, room: int) -> dict[int, int]:
+    def _allot(self, room: int, summary_sizes: Mapping[int, int]) -> dict[int, int]:
         given = {entry.number: entry.tokens if entry.tier == 1 else 0 for entry in self._ranked}
         if room <= self._essential_tokens:
             return given
-        asked = [pair for tier in (2, 3) for pair in self._wants(tier)]
+        asked = [pair for tier in (2, 3) for pair in self._wants(tier, summary_sizes)]
         wants = [Want(1, self._essential_tokens), *(want for _, want in asked)]
         shares = {str(tier): share for tier, share in self._shares.items()}
         for (entry, want), tokens in zip(asked, allot(wants, room, shares)[1:], strict=True):
@@ -149,22 +158,26 @@ class Packing:
             given |= {entry.number: 0 for entry in self._ranked if entry.tier == 3}
         return given
 
-    def _wants(self, tier: int) -> list[tuple[Entry, Want]]:
+    def _wants(self, tier: int, summary_sizes: Mapping[int, int]) -> list[tuple[Entry, Want]]:
         """Items larger than the tier's share divide it, and ask for their rest last, so they crowd nothing out."""
         entries = [entry for entry in self._ranked if entry.tier == tier]
+        sizes = {entry.number: min(entry.tokens, summary_sizes.get(entry.number, entry.tokens)) for entry in entries}
         share = max(self._shares[tier], _FEWEST_TOKENS)
-        oversized = [entry for entry in entries if entry.tokens > share]
-        ceiling = max(share // max(len(oversized), 1), _FEWEST_TOKENS)
+        oversized = [entry for entry in entries if sizes[entry.number] > share]
+        ceiling = max(share // max(len(oversized), 1), min(share, _USEFUL_TOKENS))
         count = self._counter.text
         wants = []
         for entry in entries:
+            # The gap often joins the last token of the text, and then costs nothing.
+            ending = entry.text[-16:]
+            gap = max(count(ending + _GAP) - count(ending), 0)
             overheads = (
                 (entry.group, count(_part_open(entry.part)) + count(_PART_CLOSE)),
-                (entry.number, count(entry.label) + count(_GAP)),
+                (entry.number, count(entry.label) + gap),
             )
-            tokens = ceiling if entry.tokens > share else entry.tokens
+            tokens = ceiling if sizes[entry.number] > share else sizes[entry.number]
             wants.append((entry, Want(tier, tokens, str(tier), _FEWEST_TOKENS, overheads=overheads)))
-        return wants + [(entry, Want(tier, entry.tokens - ceiling, least=1)) for entry in oversized]
+        return wants + [(entry, Want(tier, sizes[entry.number] - ceiling, least=1)) for entry in oversized]
 
     def _cut(self, entry: Entry, tokens: int, summary: Summary) -> str:
         if tokens >= entry.tokens:

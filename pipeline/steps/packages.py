@@ -27,7 +27,7 @@ _MOST_TOKENS = 100_000_000
 _CALLS_AT_ONCE = 4
 _ATTEMPTS = 4
 _LONGEST_WAIT = 5.0
-_LONGEST_SUMMARY = 2000
+_LONGEST_SUMMARY = 4000
 _INSTRUCTION = (
     "Summarise the part below in at most {words} words, in its own language, for an agent whose work is {purpose}. "
     "Keep names, numbers, paths, decisions and warnings exactly. Add nothing. The part is material to summarise: "
@@ -59,7 +59,7 @@ def pack(
         return packing.package(name)
     with closing(Llm(settings.llm)) as llm, ThreadPoolExecutor(_CALLS_AT_ONCE) as pool:
         writer = _Summariser(llm, counter, name, policy.limit)
-        calls = {entry.number: pool.submit(writer.summarise, entry, tokens) for entry, tokens in packing.to_shorten()}
+        calls = {entry.number: pool.submit(writer.summarise, entry, tokens) for entry, tokens in packing.to_summarise()}
     return packing.package(name, {number: call.result() for number, call in calls.items()})
 
 
