@@ -54,9 +54,14 @@ class Services:
 
         return Llm(self.settings.llm)
 
+    @property
+    def has_bus(self) -> bool:
+        """False where using it would only start an in-process Redis that nobody listens to."""
+        return self._bus is not None or bool(self.settings.redis_url)
+
     def wake(self) -> None:
-        """Tell dispatchers that there is work, without starting an in-process Redis that nobody listens to."""
-        if self._bus is not None or self.settings.redis_url:
+        """Tell dispatchers that there is work."""
+        if self.has_bus:
             self.bus.wake()
 
     def counter(self, policy: Policy, name: str | None = None) -> Counter:

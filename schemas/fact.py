@@ -3,9 +3,10 @@
 from typing import Any, Literal, NamedTuple, Self
 from zoneinfo import ZoneInfo
 
-from pydantic import Field, field_validator, model_validator
+from pydantic import Field, ValidationError, field_validator, model_validator
 
-from prebrief.schemas.base import Model, Moment, Name, StorableJson, Text
+from prebrief.schemas.base import Json, Model, Moment, Name, StorableJson, Text, explain
+from prebrief.schemas.errors import InputError
 
 Origin = Literal["application", "extractor", "model"]
 
@@ -84,3 +85,10 @@ class Edit(Model):
 
 
 _BODIES: dict[str, Any] = {"fact": Fact, "fact_change": FactChange, "profile": Profile}
+
+
+def as_edit(value: Edit | Json) -> Edit:
+    try:
+        return Edit.model_validate(value)
+    except ValidationError as error:
+        raise InputError(explain(error)) from None

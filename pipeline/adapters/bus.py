@@ -5,13 +5,14 @@ import threading
 import time
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
-from typing import Any, NamedTuple
+from typing import Any
 
 import orjson
 import redis
 from redis.backoff import NoBackoff
 from redis.retry import Retry
 
+from prebrief.pipeline.adapters.posted import Posted
 from prebrief.schemas.context import Context
 from prebrief.schemas.errors import SettingsError, UnavailableError
 
@@ -25,13 +26,6 @@ _STREAMS = "prebrief:streams"
 _OPEN = b"+open"
 _PARTS_SECONDS = 120
 _WATCHED_ENTRIES = 2000
-
-
-class Posted(NamedTuple):
-    """Where a context stands in its stream."""
-
-    tenant: str
-    entry: str
 
 
 def stream_name(tenant: str, mode: str = "live") -> str:

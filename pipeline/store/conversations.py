@@ -37,6 +37,15 @@ def by_pk(tx: Tx, pk: int) -> Row | None:
     return tx.first(f"SELECT {COLUMNS} FROM conversations WHERE pk = :pk", pk=pk)
 
 
+def pks_by_name(tx: Tx, tenant: str, names: Collection[str]) -> dict[str, int]:
+    sql = "SELECT name, pk FROM conversations WHERE tenant = :tenant AND name IN :names"
+    return {row.name: row.pk for row in tx.all(sql, tenant=tenant, names=names)}
+
+
+def end_hold(tx: Tx, pk: int) -> None:
+    tx.run("UPDATE conversations SET held_until = NULL WHERE pk = :pk", pk=pk)
+
+
 def head(tx: Tx, pk: int) -> int:
     return int(tx.value("SELECT head FROM conversations WHERE pk = :pk", pk=pk) or 0)
 

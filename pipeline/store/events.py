@@ -187,5 +187,9 @@ def scan(database: Database, tenant: str, conversation: int | None, page: int = 
         after = rows[-1].place
 
 
-def tombstoned(tx: Tx, hashes: Collection[str]) -> set[str]:
-    return {row[0] for row in tx.all("SELECT hash FROM tombstones WHERE hash IN :hashes", hashes=hashes)}
+def tombstoned_and_now(tx: Tx, hashes: Collection[str]) -> tuple[set[str], float]:
+    """The hashes that were erased, and the database's clock, in one round trip."""
+    rows = tx.all(
+        "SELECT hash, {now} FROM tombstones WHERE hash IN :hashes UNION ALL SELECT NULL, {now}", hashes=hashes
+    )
+    return {row[0] for row in rows if row[0]}, float(rows[0][1])

@@ -7,10 +7,9 @@ import orjson
 
 from prebrief.pipeline.store.database import Tx, to_json
 from prebrief.schemas.base import Json
-from prebrief.schemas.plan import Claim
+from prebrief.schemas.plan import Claim, Scope
 
-CLAIMABLE = """j.due_at <= {now} AND NOT EXISTS
-    (SELECT 1 FROM jobs e WHERE e.lane = j.lane AND e.pk < j.pk AND e.state != 'dead')"""
+FIRST_IN_LANE = "NOT EXISTS (SELECT 1 FROM jobs e WHERE e.lane = j.lane AND e.pk < j.pk AND e.state != 'dead')"
 
 
 class NewJob(NamedTuple):
@@ -54,12 +53,18 @@ def add_dead(tx: Tx, job: NewJob, error: str) -> None:
     )
 
 
-def claim(tx: Tx, node: str, limit: int, lease: float) -> list[Claim]:
+def in_scope(scope: Scope) -> str:
+    return "1 = 0" if scope.owner else "1 = 1" if scope.conversation is None else "j.conversation = :conversation"
+
+
+def claim(tx: Tx, scope: Scope, node: str, limit: int, lease: float) -> list[Claim]:
     rows = tx.all(
         f"""UPDATE jobs SET state = 'running', node = :node, fence = fence + 1, attempts = attempts + 1,
             due_at = {{now}} + :lease
-        WHERE pk IN (SELECT pk FROM jobs j WHERE {CLAIMABLE} ORDER BY due_at LIMIT :limit {{claim}})
+        WHERE pk IN (SELECT pk FROM jobs j WHERE due_at <= {{now}} AND {FIRST_IN_LANE} AND {in_scope(scope)}
+            ORDER BY due_at LIMIT :limit {{claim}})
         RETURNING pk, fence""",
+        conversation=scope.conversation,
         node=node,
         limit=limit,
         lease=lease,

@@ -1,0 +1,257 @@
+"""Append events to the log inside the caller's transaction, with all that must be committed beside them."""
+
+import uuid
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+import orjson
+
+from prebrief.pipeline.adapters.posted import Posted
+from prebrief.pipeline.rules.placing import Tail, as_message, first_difference
+from prebrief.pipeline.rules.shaping import as_chat_message
+from prebrief.pipeline.services import Services
+from prebrief.pipeline.steps import outbox
+from prebrief.pipeline.steps.reading_facts import NOTHING, Noticed, edits_from, extractor_named, notice
+from prebrief.pipeline.store import conversations, edits, events, inbox, jobs, turns
+from prebrief.pipeline.store.database import Row, Tx, to_json
+from prebrief.pipeline.store.erasure import tombstone
+from prebrief.schemas.base import Json
+from prebrief.schemas.errors import ConflictError, InputError
+from prebrief.schemas.event import Accepted, Entry, Event
+from prebrief.schemas.plan import UserVersion
+
+
+class Prepared(NamedTuple):
+    """An event, with the work that needs no lock already done."""
+
+    event: Event
+    id: str
+    tokens: int
+    noticed: Noticed
+    place: str = ""
+    """Its file and line, for errors."""
+
+
+class Arrival(NamedTuple):
+    """How events reach the log."""
+
+    is_live: bool = True
+    quiet_seconds: float | None = None
+    route: Json | None = None
+    """Where the conversation's replies go."""
+    revisable: Collection[str] = ()
+    """Conversations from exports in which a message can be edited later. The stored text stays."""
+
+
+@dataclass
+class Log:
+    """A locked conversation, as it stands after the events so far."""
+
+    row: Row
+    head: int
+    tail: Tail
+    held_until: float | None
+    ready_at: float | None
+    speakers: dict[str, int] = field(default_factory=dict)
+
+
+class Appended(NamedTuple):
+    accepted: list[Accepted]
+    entries: list[Entry | None]
+    logs: dict[str, Log]
+    users: dict[str, UserVersion]
+    answered: list[Posted]
+    """Stream entries of the turns that these events closed."""
+
+
+def prepare(services: Services, event: Event, place: str = "") -> Prepared:
+    counter = services.counter(services.settings.policy)
+    tokens = counter.message(as_chat_message(as_message(event)))
+    is_read = event.role == "user" and event.text
+    noticed = notice(extractor_named(services.settings.extractor), event.text or "") if is_read else NOTHING
+    return Prepared(event, event.id or uuid.uuid4().hex, tokens, noticed, place)
+
+
+def check_repeat(event: Event, stored: Entry, place: str, revisable: Collection[str]) -> None:
+    differs = first_difference(event, stored)
+    if differs and event.conversation in revisable and event.role == stored.message.role:
+        differs = "at" if event.at and abs(event.at.timestamp() - stored.message.at) > 0.001 else None
+    if differs:
+        raise ConflictError(
+            f'{place + ": " if place else ""}id "{event.id}" is taken in conversation "{event.conversation}" by an '
+            f'event whose field "{differs}" differs. Give each event an id of its own.'
+        )
+
+
+def append(tx: Tx, services: Services, tenant: str, items: Sequence[Prepared], arrival: Arrival) -> Appended:
+    return _Append(tx, services, tenant, arrival).of(items)
+
+
+class _Append:
+    def __init__(self, tx: Tx, services: Services, tenant: str, arrival: Arrival) -> None:
+        self._tx, self._settings, self._tenant, self._arrival = tx, services.settings, tenant, arrival
+        self._logs: dict[str, Log] = {}
+        self._known: dict[tuple[int, str], Entry] = {}
+        self._replies: dict[tuple[int, int], Entry] = {}
+        self._new: list[tuple[Log, Entry, Noticed]] = []
+        self._waiting: list[inbox.Waiting] = []
+        self._now = 0.0
+
+    def of(self, items: Sequence[Prepared]) -> Appended:
+        erased = self._load(items)
+        outcomes = [None if (item.event.conversation, item.id) in erased else self._take(item) for item in items]
+        users = self._write_users()
+        answered = self._write_events()
+        accepted, entries = [], []
+        for item, outcome in zip(items, outcomes, strict=True):
+            name = item.event.conversation
+            entry = outcome and self._known[self._logs[name].row.pk, outcome[1].message.id]
+            message = entry and entry.message
+            accepted.append(
+                Accepted(
+                    conversation=name,
+                    id=message.id if message else item.id,
+                    status="erased" if outcome is None else "stored" if outcome[0] else "repeat",
+                    seq=message.seq if message else None,
+                )
+            )
+            entries.append(entry)
+        return Appended(accepted, entries, self._logs, users, answered)
+
+    def _load(self, items: Sequence[Prepared]) -> set[tuple[str, str]]:
+        """Lock the conversations and read what the events refer to. Returns those that were erased."""
+        tx, tenant = self._tx, self._tenant
+        names = {item.event.conversation for item in items}
+        rows = conversations.lock_named(tx, tenant, names, create=False)
+        # Read under the locks, so that an erasure is either seen here or waits for us.
+        named = {(item.event.conversation, name) for item in items for name in (item.id, item.event.reply_to) if name}
+        hashes = {tombstone(tenant, *key): key for key in named}
+        buried, self._now = events.tombstoned_and_now(tx, hashes)
+        erased = {hashes[one] for one in buried}
+        erased |= {
+            (item.event.conversation, item.id)
+            for item in items
+            if (item.event.conversation, item.event.reply_to) in erased
+        }
+        wanted = {item.event.conversation for item in items if (item.event.conversation, item.id) not in erased}
+        if missing := wanted - rows.keys():
+            rows |= conversations.lock_named(tx, tenant, missing)
+        for name, row in rows.items():
+            self._logs[name] = Log(row, row.head, Tail.parse(row.tail), row.held_until, row.ready_at)
+        stored = {name: row.pk for name, row in rows.items() if row.head}
+        self._known = events.entries_by_id(tx, {(stored[name], id_) for name, id_ in named if name in stored})
+        targets = {(stored.get(item.event.conversation), item.event.reply_to) for item in items}
+        self._replies = events.replies_to(
+            tx, {(key[0], entry.message.seq) for key, entry in self._known.items() if key in targets}
+        )
+        return erased
+
+    def _take(self, item: Prepared) -> tuple[bool, Entry]:
+        """Whether the event is new, and the entry that stands for it."""
+        event, log = item.event, self._logs[item.event.conversation]
+        pk = log.row.pk
+        if (stored := self._known.get((pk, item.id))) is not None:
+            # A model that is asked twice words its reply anew.
+            if event.reply_to is None or event.reply_to != stored.message.reply_to:
+                check_repeat(event, stored, item.place, self._arrival.revisable)
+            return False, stored
+        answered = self._answered_by(item, pk)
+        first = answered and self._replies.get((pk, answered.message.seq))
+        if first and self._arrival.is_live:
+            return False, first
+
+        log.head += 1
+        idle = self._settings.session_hours * 3600
+        entry, prompts = log.tail.place(
+            event, item.id, log.head, self._now, item.tokens, answered and answered.message, idle
+        )
+        entry = entry._replace(unread=item.noticed.failed, answers=None if first else entry.answers)
+        self._known[pk, item.id] = entry
+        if entry.answers is not None:
+            self._replies[pk, entry.answers] = entry
+        self._new.append((log, entry, item.noticed))
+        spoke = entry.message.seq if event.role == "user" else conversations.SILENT
+        log.speakers[entry.message.user] = min(spoke, log.speakers.get(entry.message.user, spoke))
+        if self._arrival.is_live:
+            self._enqueue(log, entry, prompts)
+        return True, entry
+
+    def _answered_by(self, item: Prepared, pk: int) -> Entry | None:
+        event = item.event
+        if event.role != "assistant" or event.reply_to is None:
+            return None
+        answered = self._known.get((pk, event.reply_to))
+        if answered is None and self._arrival.is_live:
+            raise InputError(
+                f'{item.place + ": " if item.place else ""}field "reply_to": conversation "{event.conversation}" has '
+                f'no event "{event.reply_to}". Use the last of the context\'s event_ids.'
+            )
+        return answered
+
+    def _enqueue(self, log: Log, entry: Entry, prompts: Sequence[int]) -> None:
+        message, now = entry.message, self._now
+        if message.tool_calls:
+            log.held_until = now + self._settings.worker.tool_timeout_seconds
+        elif message.role == "tool" and not log.tail.calls:
+            log.held_until = None
+        if not prompts:
+            return
+        bursts, quiet, burst = self._settings.bursts, 0.0, message.seq
+        if message.role == "user":
+            asked = self._arrival.quiet_seconds
+            quiet, burst = min(bursts.quiet_seconds if asked is None else asked, bursts.longest_seconds), log.tail.burst
+        self._waiting += [inbox.Waiting(log.row.pk, seq, message.anchor, burst, 0, now, now + quiet) for seq in prompts]
+        log.ready_at = min(now + quiet, log.ready_at or now + quiet)
+
+    def _write_users(self) -> dict[str, UserVersion]:
+        """Log what the messages say about their users, and note in each the version that this brought its user to."""
+        tx = self._tx
+        users = edits.ensure_users(tx, self._tenant, {entry.message.user for _, entry, _ in self._new}, lock=True)
+        found = [edits_from(noticed, log.row.name, log.row.pk, entry.message) for log, entry, noticed in self._new]
+        versions = iter(edits.append(tx, users, [edit for own in found for edit in own]))
+        heads = {name: user.version for name, user in users.items()}
+        for (log, entry, _), own in zip(self._new, found, strict=True):
+            user = entry.message.user
+            heads[user] = max([heads[user], *(next(versions) or 0 for _ in own)])
+            self._known[log.row.pk, entry.message.id] = entry._replace(author_version=heads[user])
+        conversations.add_members(
+            tx,
+            [
+                {"conversation": log.row.pk, "member": users[name].pk, "first_seq": seq}
+                for log in self._logs.values()
+                for name, seq in log.speakers.items()
+                if name != Tail.parse(log.row.tail).user
+            ],
+        )
+        return users
+
+    def _write_events(self) -> list[Posted]:
+        tx, route = self._tx, self._arrival.route
+        events.append(tx, [(log.row.pk, self._known[log.row.pk, entry.message.id]) for log, entry, _ in self._new])
+        inbox.add(tx, self._waiting)
+        conversations.advance(
+            tx,
+            [
+                {
+                    "pk": log.row.pk,
+                    "head": log.head,
+                    "tail": log.tail.dump(),
+                    "held_until": log.held_until,
+                    "ready_at": log.ready_at,
+                    "route": log.row.route if route is None else to_json(route),
+                }
+                for log in self._logs.values()
+                if log.head != log.row.head
+            ],
+        )
+        answered: list[Posted] = []
+        work: list[jobs.NewJob] = []
+        for log, entry, _ in self._new:
+            if entry.answers is not None and self._arrival.is_live:
+                closed = turns.answer(tx, log.row.pk, entry.answers, entry.message.seq)
+                answered += [Posted(turn.tenant, turn.entry) for turn in closed if turn.entry]
+            own_route = route or (orjson.loads(log.row.route) if log.row.route else None)
+            work += outbox.jobs_after(self._settings, log.row, own_route, entry, is_live=self._arrival.is_live)
+        jobs.add(tx, work)
+        return answered

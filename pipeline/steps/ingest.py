@@ -1,0 +1,143 @@
+"""The ways into the log: live events, history, and recorded traffic. Each is safe to run twice."""
+
+from collections import Counter
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from itertools import groupby
+from typing import TypeVar
+
+from prebrief.pipeline.services import Services
+from prebrief.pipeline.steps import editing, planning
+from prebrief.pipeline.steps.append import Appended, Arrival, Prepared, append, check_repeat, prepare
+from prebrief.pipeline.store import conversations, dead, events, policies, turns
+from prebrief.pipeline.store.database import Tx
+from prebrief.schemas.base import Json
+from prebrief.schemas.errors import InputError, UnavailableError
+from prebrief.schemas.event import Accepted, Event, as_event
+from prebrief.schemas.fact import Edit, as_edit
+from prebrief.schemas.policy import Policy
+
+T = TypeVar("T")
+Record = Event | Edit | Json
+Placed = tuple[Event | Edit, str]
+
+_CHUNK_EVENTS = 1000
+_CHUNK_CHARACTERS = 2_000_000
+
+
+def send(
+    services: Services, tenant: str, records: Iterable[Record], *, quiet: float | None = None, route: Json | None = None
+) -> list[Accepted]:
+    """Commit live events, all or none."""
+    items = _prepared(services, _placed(records))
+    if not items:
+        return []
+    results = _committed(services, lambda tx: _store(tx, services, tenant, items, Arrival(True, quiet, route)))
+    services.wake()
+    if (answered := [posted for result in results for posted in result.answered]) and services.has_bus:
+        services.bus.withdraw(answered)
+    return [accepted for result in results for accepted in result.accepted]
+
+
+def check(services: Services, tenant: str, records: Iterable[Record]) -> int:
+    """Read everything, and raise if a record is bad or its id is taken. Returns how many there are."""
+    count = 0
+    for chunk in _chunks(_placed(records)):
+        count += len(chunk)
+        named = [(event, event.id, place) for event, place in chunk if isinstance(event, Event) and event.id]
+        with services.database.read() as tx:
+            pks = conversations.pks_by_name(tx, tenant, {event.conversation for event, _, _ in named})
+            keys = {(pks[event.conversation], id_) for event, id_, _ in named if event.conversation in pks}
+            stored = events.entries_by_id(tx, keys)
+        for event, id_, place in named:
+            if (entry := stored.get((pks.get(event.conversation, 0), id_))) is not None:
+                check_repeat(event, entry, place, getattr(records, "revisable", ()))
+    return count
+
+
+def store_history(
+    services: Services, tenant: str, records: Iterable[Record]
+) -> Iterator[tuple[Counter[str], set[int]]]:
+    """Commit a chunk at a time, making no turns. Yields each chunk's counts by status, and its conversations."""
+    for chunk in _chunks(_placed(records)):
+        items, counts = _prepared(services, chunk), Counter[str]()
+        with services.database.write() as tx:
+            results = _store(tx, services, tenant, items, _history(records), counts)
+        counts.update(accepted.status for result in results for accepted in result.accepted)
+        yield counts, {log.row.pk for result in results for log in result.logs.values()}
+
+
+def record(
+    services: Services, tenant: str, records: Iterable[Record], policy: Policy, owner: str | None
+) -> Iterator[list[str]]:
+    """Commit recorded traffic with a queued turn for each prompt. Yields the turns' ids, a chunk at a time."""
+    for chunk in _chunks(_placed(records), _CHUNK_EVENTS // 4):
+        items = _prepared(services, chunk)
+        with services.database.write() as tx:
+            policies.save(tx, policy)
+            results = _store(tx, services, tenant, items, _history(records))
+            new = [turn for result in results for turn in planning.recorded(tx, services, policy, result, owner)]
+            ids = [turn.plan.turn for turn in new]
+            dead.requeue_recorded(tx, ids)
+            turns.add(tx, list({turn.plan.turn: turn for turn in new}.values()))
+        yield ids
+
+
+def _history(records: Iterable[Record]) -> Arrival:
+    return Arrival(is_live=False, revisable=getattr(records, "revisable", ()))
+
+
+def _committed(services: Services, work: Callable[[Tx], T]) -> T:
+    """A second try gets past a connection that a restart left dead, and past a deadlock."""
+    try:
+        with services.database.write() as tx:
+            return work(tx)
+    except UnavailableError:
+        with services.database.write() as tx:
+            return work(tx)
+
+
+def _store(
+    tx: Tx,
+    services: Services,
+    tenant: str,
+    items: Sequence[Prepared | Edit],
+    arrival: Arrival,
+    edit_counts: Counter[str] | None = None,
+) -> list[Appended]:
+    results = []
+    for is_edit, run in groupby(items, key=lambda item: isinstance(item, Edit)):
+        if not is_edit:
+            results.append(append(tx, services, tenant, [item for item in run if isinstance(item, Prepared)], arrival))
+            continue
+        statuses = editing.apply(tx, tenant, [item for item in run if isinstance(item, Edit)])
+        if edit_counts is not None:
+            edit_counts.update(statuses)
+    return results
+
+
+def _placed(records: Iterable[Record]) -> Iterator[Placed]:
+    for number, given in enumerate(records, 1):
+        place = getattr(records, "place", "")
+        try:
+            is_edit = isinstance(given, Edit) or (isinstance(given, dict) and "kind" in given)
+            yield as_edit(given) if is_edit else as_event(given), place  # type: ignore[arg-type]
+        except InputError as error:
+            is_alone = isinstance(records, Sequence) and len(records) == 1
+            raise error if is_alone else InputError(f"{place or f'event {number}'}: {error}") from None
+
+
+def _prepared(services: Services, placed: Iterable[Placed]) -> list[Prepared | Edit]:
+    return [item if isinstance(item, Edit) else prepare(services, item, place) for item, place in placed]
+
+
+def _chunks(placed: Iterable[Placed], most: int = _CHUNK_EVENTS) -> Iterator[list[Placed]]:
+    chunk: list[Placed] = []
+    characters = 0
+    for item in placed:
+        chunk.append(item)
+        characters += len(item[0].text or "") if isinstance(item[0], Event) else 0
+        if len(chunk) >= most or characters >= _CHUNK_CHARACTERS:
+            yield chunk
+            chunk, characters = [], 0
+    if chunk:
+        yield chunk

@@ -1,0 +1,44 @@
+"""Dead letters: the turns and jobs that kept failing."""
+
+from collections.abc import Sequence
+
+from prebrief.pipeline.store.database import Row, Tx
+
+
+def listed(tx: Tx, tenant: str, limit: int) -> Sequence[Row]:
+    return tx.all(
+        """SELECT t.id, 'turn' AS kind, c.name, t.error, t.attempts + t.calls AS attempts, t.closed_at AS at
+            FROM turns t JOIN conversations c ON c.pk = t.conversation WHERE t.state = 'dead' AND t.tenant = :tenant
+        UNION ALL SELECT 'job-' || j.pk, j.kind, c.name, j.error, j.attempts, j.created_at
+            FROM jobs j LEFT JOIN conversations c ON c.pk = j.conversation
+            WHERE j.state = 'dead' AND j.tenant = :tenant
+        ORDER BY at LIMIT :limit""",
+        tenant=tenant,
+        limit=limit,
+    )
+
+
+def revive_job(tx: Tx, tenant: str, pk: int) -> bool:
+    sql = "UPDATE jobs SET state = 'waiting', due_at = {now}, attempts = 0"
+    return bool(tx.run(f"{sql} WHERE pk = :pk AND tenant = :tenant AND state = 'dead'", pk=pk, tenant=tenant))
+
+
+def drop_job(tx: Tx, tenant: str, pk: int) -> bool:
+    return bool(tx.run("DELETE FROM jobs WHERE pk = :pk AND tenant = :tenant AND state = 'dead'", pk=pk, tenant=tenant))
+
+
+def reopen_turn(tx: Tx, turn: Row) -> None:
+    tx.run("UPDATE turns SET calls = 0 WHERE pk = :pk", pk=turn.pk)
+    if turn.mode == "live":
+        tx.run("UPDATE conversations SET open_turn = :turn WHERE pk = :pk", turn=turn.pk, pk=turn.conversation)
+    else:
+        tx.run("UPDATE turns SET owner = NULL WHERE pk = :pk", pk=turn.pk)
+
+
+def requeue_recorded(tx: Tx, ids: Sequence[str]) -> None:
+    """Running a file again is how its failed turns are retried."""
+    tx.run(
+        """UPDATE turns SET state = 'queued', due_at = {now}, attempts = 0, fence = fence + 1
+        WHERE id IN :ids AND state IN ('dead', 'dropped')""",
+        ids=ids,
+    )

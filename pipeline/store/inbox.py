@@ -1,0 +1,77 @@
+"""The backlog: live events that wait for a turn, and the conversations that are ready for one."""
+
+from collections.abc import Collection, Sequence
+from typing import NamedTuple
+
+from prebrief.pipeline.store import conversations
+from prebrief.pipeline.store.database import Row, Tx
+from prebrief.schemas.plan import Scope
+
+READY = "c.ready_at IS NOT NULL AND c.open_turn IS NULL"
+
+
+class Waiting(NamedTuple):
+    conversation: int
+    seq: int
+    anchor: int
+    burst: int
+    """Events with one number may make one turn."""
+    is_retry: int
+    received_at: float
+    quiet_until: float
+
+
+def add(tx: Tx, rows: Sequence[Waiting]) -> None:
+    tx.many(
+        """INSERT INTO inbox (conversation, seq, anchor, burst, is_retry, received_at, quiet_until)
+        VALUES (:conversation, :seq, :anchor, :burst, :is_retry, :received_at, :quiet_until) ON CONFLICT DO NOTHING""",
+        [row._asdict() for row in rows],
+    )
+
+
+def look_now(tx: Tx, conversation: int) -> None:
+    tx.run("UPDATE conversations SET ready_at = {now} WHERE pk = :pk", pk=conversation)
+
+
+def in_scope(scope: Scope) -> str:
+    return "1 = 0" if scope.owner else "1 = 1" if scope.conversation is None else "c.pk = :conversation"
+
+
+def lock_ready(tx: Tx, scope: Scope, limit: int) -> Sequence[Row]:
+    """Tenants take turns, and within each the conversation that has waited longest goes first."""
+    ready = f"{READY} AND c.ready_at <= {{now}} AND {in_scope(scope)}"
+    return tx.all(
+        f"""SELECT {conversations.COLUMNS}, {{now}} AS now FROM conversations c JOIN (
+            SELECT pk AS ranked, row_number() OVER (PARTITION BY tenant ORDER BY ready_at) AS place
+            FROM conversations c WHERE {ready}) r ON r.ranked = c.pk
+        WHERE {ready} ORDER BY r.place, c.ready_at LIMIT :limit
+        {"FOR UPDATE OF c SKIP LOCKED" if tx.is_postgres else ""}""",
+        conversation=scope.conversation,
+        limit=limit,
+    )
+
+
+def first_of(tx: Tx, pks: Collection[int], most: int) -> dict[int, list[Waiting]]:
+    """The first events that wait in each conversation, in reading order."""
+    waiting: dict[int, list[Waiting]] = {pk: [] for pk in pks}
+    for row in tx.all(
+        f"""SELECT {", ".join(Waiting._fields)} FROM (
+            SELECT *, row_number() OVER (PARTITION BY conversation ORDER BY anchor, is_retry, seq) AS place
+            FROM inbox WHERE conversation IN :pks) w WHERE place <= :most ORDER BY conversation, place""",
+        pks=pks,
+        most=most,
+    ):
+        waiting[row[0]].append(Waiting._make(row))
+    return waiting
+
+
+def remove(tx: Tx, rows: Sequence[Waiting]) -> None:
+    tx.many(
+        "DELETE FROM inbox WHERE conversation = :conversation AND seq = :seq",
+        [{"conversation": row.conversation, "seq": row.seq} for row in rows],
+    )
+
+
+def settle(tx: Tx, rows: Sequence[dict[str, object]]) -> None:
+    """Set each conversation's open turn, if it got one, and when to look at it next."""
+    tx.many("UPDATE conversations SET open_turn = :open_turn, ready_at = :ready_at WHERE pk = :pk", rows)

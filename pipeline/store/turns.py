@@ -1,0 +1,267 @@
+"""Turns and their leases. `due_at` is when an open turn next needs a dispatcher; every claim raises its fence.
+
+queued → gathering → waiting ⇄ responding → closed, and from any of them to dead.
+"""
+
+from collections.abc import Collection, Sequence
+from typing import NamedTuple
+
+from prebrief.pipeline.store.database import Row, Tx
+from prebrief.schemas.plan import Claim, Plan, Scope
+
+COLUMNS = """pk, id, tenant, conversation, mode, state, reply_mode, last_seq, plan, fence, attempts, calls, error,
+    received_at, claimed_at, built_at, closed_at, tokens, reply_seq, usage, timeline, entry"""
+ANSWERABLE = "state IN ('waiting', 'responding') AND due_at IS NOT NULL"
+
+
+class NewTurn(NamedTuple):
+    plan: Plan
+    at: float
+    received_at: float
+    reply_mode: str = "none"
+    owner: str | None = None
+
+
+def in_scope(scope: Scope) -> str:
+    if scope.conversation is not None:
+        return "conversation = :conversation AND mode = 'live'"
+    return "owner IS NULL" if scope.owner is None else "owner = :owner"
+
+
+def add(tx: Tx, turns: Sequence[NewTurn], node: str | None = None, lease: float = 0) -> None:
+    """With a node they are claimed at once. A recorded turn that is already there only changes hands."""
+    tx.many(
+        """INSERT INTO turns (id, tenant, conversation, mode, state, reply_mode, last_seq, plan, at, owner, node, fence,
+            due_at, received_at, claimed_at)
+        VALUES (:id, :tenant, :conversation, :mode, :state, :reply_mode, :last_seq, :plan, :at, :owner, :node, 1,
+            {now} + :lease, :received_at, {now})
+        ON CONFLICT (id) DO UPDATE SET owner = excluded.owner WHERE turns.due_at IS NOT NULL""",
+        [
+            {
+                "id": turn.plan.turn,
+                "tenant": turn.plan.conversation.tenant,
+                "conversation": turn.plan.conversation.pk,
+                "mode": turn.plan.mode,
+                "state": "gathering" if node else "queued",
+                "reply_mode": turn.reply_mode,
+                "last_seq": turn.plan.seqs[-1],
+                "plan": turn.plan.model_dump_json(),
+                "at": turn.at,
+                "owner": turn.owner,
+                "node": node,
+                "lease": lease,
+                "received_at": turn.received_at,
+            }
+            for turn in turns
+        ],
+    )
+
+
+def claims_by_id(tx: Tx, ids: Collection[str]) -> dict[str, Claim]:
+    return {
+        row.id: Claim(row.pk, row.fence) for row in tx.all("SELECT id, pk, fence FROM turns WHERE id IN :ids", ids=ids)
+    }
+
+
+def find(tx: Tx, tenant: str, turn_id: str) -> Row | None:
+    return tx.first(f"SELECT {COLUMNS} FROM turns WHERE id = :id AND tenant = :tenant", id=turn_id, tenant=tenant)
+
+
+def by_pk(tx: Tx, pk: int) -> Row | None:
+    return tx.first(f"SELECT {COLUMNS} FROM turns WHERE pk = :pk", pk=pk)
+
+
+def holding(tx: Tx, conversation: int, seq: int) -> Row | None:
+    """The newest live turn that has an event among its own."""
+    rows = tx.all(
+        f"""SELECT {COLUMNS} FROM turns WHERE conversation = :conversation AND last_seq >= :seq AND mode = 'live'
+        AND state != 'retried' ORDER BY last_seq, pk DESC LIMIT 100""",
+        conversation=conversation,
+        seq=seq,
+    )
+    return next((row for row in rows if seq in Plan.model_validate_json(row.plan).seqs), None)
+
+
+def held(tx: Tx, claims: Sequence[Claim], state: str, *, lock: bool = False) -> list[Row]:
+    """The turns that are still the claimant's. A worker that froze past its lease must not overwrite its successor."""
+    fences = dict(claims)
+    rows = tx.all(f"SELECT {COLUMNS} FROM turns WHERE pk IN :pks ORDER BY pk {'{lock}' if lock else ''}", pks=fences)
+    return [row for row in rows if row.state == state and row.fence == fences[row.pk]]
+
+
+def renew(tx: Tx, claims: Sequence[Claim], lease: float) -> None:
+    tx.many(
+        """UPDATE turns SET due_at = {now} + :lease
+        WHERE pk = :pk AND fence = :fence AND state IN ('gathering', 'responding')""",
+        [claim._asdict() | {"lease": lease} for claim in claims],
+    )
+
+
+def claim_queued(tx: Tx, scope: Scope, node: str, limit: int, lease: float) -> Sequence[Row]:
+    return tx.all(
+        f"""UPDATE turns SET state = 'gathering', node = :node, fence = fence + 1, attempts = attempts + is_solo,
+            due_at = {{now}} + :lease, claimed_at = {{now}}
+        WHERE pk IN (SELECT pk FROM turns WHERE state = 'queued' AND due_at IS NOT NULL AND due_at <= {{now}}
+            AND {in_scope(scope)} ORDER BY due_at LIMIT :limit {{claim}})
+        RETURNING pk, fence, is_solo, plan""",
+        node=node,
+        limit=limit,
+        lease=lease,
+        **scope._asdict(),
+    )
+
+
+def expired(tx: Tx, scope: Scope, limit: int) -> Sequence[Row]:
+    return tx.all(
+        f"""SELECT pk, fence, conversation FROM turns WHERE state = 'gathering' AND due_at IS NOT NULL
+        AND due_at <= {{now}} AND {in_scope(scope)} ORDER BY due_at LIMIT :limit""",
+        limit=limit,
+        **scope._asdict(),
+    )
+
+
+def claim_answerable(tx: Tx, where: str, node: str, limit: int, lease: float, /, **parameters: object) -> Sequence[Row]:
+    """Lease built turns to whoever will answer them. Tenants take turns."""
+    ready = f"{ANSWERABLE} AND {where}"
+    return tx.all(
+        f"""UPDATE turns SET state = 'responding', node = :node, fence = fence + 1, calls = calls + 1,
+            due_at = {{now}} + :lease
+        WHERE pk IN (SELECT t.pk FROM turns t JOIN (
+                SELECT pk AS ranked, row_number() OVER (PARTITION BY tenant ORDER BY pk) AS place
+                FROM turns WHERE {ready}) r ON r.ranked = t.pk
+            WHERE {ready} ORDER BY r.place, t.pk LIMIT :limit {"FOR UPDATE OF t SKIP LOCKED" if tx.is_postgres else ""})
+        RETURNING pk, fence, tenant, entry""",
+        node=node,
+        limit=limit,
+        lease=lease,
+        **parameters,
+    )
+
+
+def claim_for_model(tx: Tx, scope: Scope, node: str, limit: int, lease: float) -> list[Claim]:
+    where = f"reply_mode = 'llm' AND due_at <= {{now}} AND {in_scope(scope)}"
+    return [Claim(row.pk, row.fence) for row in claim_answerable(tx, where, node, limit, lease, **scope._asdict())]
+
+
+def claim_for_outside(tx: Tx, tenant: str, limit: int, lease: float) -> Sequence[Row]:
+    where = "reply_mode = 'external' AND tenant = :tenant AND (state = 'waiting' OR due_at <= {now})"
+    return claim_answerable(tx, where, "outside", limit, lease, tenant=tenant)
+
+
+def claim_for_publishing(tx: Tx, scope: Scope, limit: int, again_in: float) -> Sequence[Row]:
+    return tx.all(
+        f"""UPDATE turns SET state = 'waiting', fence = fence + 1, due_at = {{now}} + :again_in
+        WHERE pk IN (SELECT pk FROM turns WHERE {ANSWERABLE} AND reply_mode = 'external' AND due_at <= {{now}}
+            AND {in_scope(scope)} ORDER BY due_at LIMIT :limit {{claim}})
+        RETURNING pk, fence, tenant, entry""",
+        limit=limit,
+        again_in=again_in,
+        **scope._asdict(),
+    )
+
+
+def note_published(tx: Tx, entries: Sequence[tuple[Claim, str]], again_in: float) -> None:
+    tx.many(
+        """UPDATE turns SET entry = :entry, due_at = {now} + :again_in
+        WHERE pk = :pk AND fence = :fence AND state = 'waiting'""",
+        [claim._asdict() | {"entry": entry, "again_in": again_in} for claim, entry in sorted(entries)],
+    )
+
+
+def extend(tx: Tx, tenant: str, turn_id: str, seconds: float) -> bool:
+    return bool(
+        tx.run(
+            f"""UPDATE turns SET state = 'responding', due_at = {{now}} + :seconds
+            WHERE id = :id AND tenant = :tenant AND reply_mode = 'external' AND {ANSWERABLE}""",
+            id=turn_id,
+            tenant=tenant,
+            seconds=seconds,
+        )
+    )
+
+
+def mark_built(tx: Tx, rows: Sequence[dict[str, object]]) -> None:
+    """A turn with no `due_in` closes here."""
+    tx.many(
+        """UPDATE turns SET state = :state, built_at = {now}, tokens = :tokens, timeline = :timeline, stats = :stats,
+            reply_seq = :reply_seq, error = NULL, due_at = {now} + CAST(:due_in AS double precision),
+            closed_at = CASE WHEN :state = 'closed' THEN {now} END WHERE pk = :pk""",
+        rows,
+    )
+
+
+def requeue(tx: Tx, pk: int, delay: float, error: str | None, plan: Plan | None = None) -> None:
+    """Build it again, alone. A new plan starts its count of attempts afresh."""
+    tx.run(
+        f"""UPDATE turns SET state = 'queued', is_solo = 1, fence = fence + 1, due_at = {{now}} + :delay,
+            closed_at = NULL, error = :error {", plan = :plan, attempts = 0" if plan else ""} WHERE pk = :pk""",
+        pk=pk,
+        delay=delay,
+        error=error,
+        plan=plan and plan.model_dump_json(),
+    )
+
+
+def replan(tx: Tx, plans: Sequence[tuple[Claim, Plan]]) -> None:
+    tx.many(
+        "UPDATE turns SET plan = :plan WHERE pk = :pk AND fence = :fence AND state = 'gathering'",
+        [claim._asdict() | {"plan": plan.model_dump_json()} for claim, plan in sorted(plans, key=lambda pair: pair[0])],
+    )
+
+
+def postpone(tx: Tx, claim: Claim, delay: float, error: str | None) -> None:
+    tx.run(
+        """UPDATE turns SET state = 'waiting', due_at = {now} + :delay, error = :error
+        WHERE pk = :pk AND fence = :fence AND state = 'responding'""",
+        delay=delay,
+        error=error,
+        **claim._asdict(),
+    )
+
+
+def note_call(tx: Tx, pk: int, usage: str, timeline: str) -> None:
+    tx.run(
+        "UPDATE turns SET usage = :usage, timeline = :timeline WHERE pk = :pk", pk=pk, usage=usage, timeline=timeline
+    )
+
+
+def end(tx: Tx, turn: Row, state: str, error: str | None = None) -> None:
+    """Close a turn, or make it a dead letter. Its conversation must be locked."""
+    tx.run(
+        """UPDATE turns SET state = :state, error = :error, due_at = NULL, closed_at = {now}, fence = fence + 1
+        WHERE pk = :pk""",
+        pk=turn.pk,
+        state=state,
+        error=error,
+    )
+    release(tx, [turn])
+
+
+def release(tx: Tx, turns: Sequence[Row]) -> None:
+    """Let the conversations of these turns go on to their next."""
+    if live := [turn for turn in turns if turn.mode == "live"]:
+        tx.run(
+            "UPDATE conversations SET open_turn = NULL WHERE pk IN :conversations AND open_turn IN :turns",
+            conversations=[turn.conversation for turn in live],
+            turns=[turn.pk for turn in live],
+        )
+
+
+def answer(tx: Tx, conversation: int, last_seq: int, reply_seq: int) -> Sequence[Row]:
+    """Close the turn that a reply answers. One that is still being built finds its reply at the join."""
+    rows = tx.all(
+        """UPDATE turns SET state = 'closed', reply_seq = :reply_seq, due_at = NULL, fence = fence + 1, error = NULL,
+            closed_at = coalesce(closed_at, {now})
+        WHERE conversation = :conversation AND last_seq = :last_seq AND mode = 'live'
+            AND state IN ('waiting', 'responding', 'closed', 'dead')
+        RETURNING pk, conversation, mode, tenant, entry""",
+        conversation=conversation,
+        last_seq=last_seq,
+        reply_seq=reply_seq,
+    )
+    release(tx, rows)
+    return rows
+
+
+def take_over(tx: Tx, ids: Collection[str], owner: str) -> None:
+    tx.run("UPDATE turns SET owner = :owner WHERE id IN :ids AND due_at IS NOT NULL", ids=ids, owner=owner)
