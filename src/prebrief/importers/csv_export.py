@@ -17,18 +17,18 @@ COLUMNS = (
 # A formula starts a cell. Where the local separator is a semicolon or a tab, a spreadsheet ignores our quotes
 # and starts a cell after each of those and after each line break. Apostrophes already there get one more,
 # so that removing one always restores the text.
-_CELL_START = r"(^|[;\t\r\n])"
+_CELL_START = r"(?:^|(?<=[;\t\r\n]))"
 _RISK = r"""(?=['" \xa0\u3000\ufeff]*[=+\-@＝＋－＠])"""
 _UNGUARDED = re.compile(rf"{_CELL_START}{_RISK}|^(?='*[\t\r\n])")
 _GUARDED = re.compile(rf"{_CELL_START}'{_RISK}|^'(?='*[\t\r\n])")
 
 
 def guarded(cell: str) -> str:
-    return _UNGUARDED.sub(r"\1'", cell)
+    return _UNGUARDED.sub("'", cell)
 
 
 def unguarded(cell: str) -> str:
-    return _GUARDED.sub(r"\1", cell) if "'" in cell else cell
+    return _GUARDED.sub("", cell) if "'" in cell else cell
 
 
 def write_csv(events: Iterable[Event | Edit | Json], out: IO[str]) -> int:

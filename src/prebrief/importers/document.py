@@ -12,8 +12,7 @@ from typing import IO, Any
 
 from prebrief.encoding import UnclearEncodingError, detect_encoding, first_undecodable_line
 from prebrief.importers.options import ReadOptions
-from prebrief.importers.sources import Source
-from prebrief.schemas.base import storable
+from prebrief.importers.sources import Source, printable
 from prebrief.schemas.errors import InputError
 from prebrief.schemas.event import MAX_EVENT_BYTES
 
@@ -44,14 +43,14 @@ class Understood:
             self.notes.append(text)
 
     def ignore(self, name: str) -> None:
-        name = storable(name[:60])
+        name = printable(name[:60])
         if name not in self.ignored and len(self.ignored) < MAX_LISTED:
             self.ignored.append(name)
 
 
 def quoted(value: Any) -> str:
     """A value from a file, short and safe enough for a terminal."""
-    text = "".join(letter if letter.isprintable() else " " for letter in str(value)[:61])
+    text = printable(str(value)[:61])
     return f'"{text[:60]}…"' if len(text) > 60 else f'"{text}"'
 
 
@@ -83,7 +82,7 @@ class Document:
         return self._stream.tell() if self._stream and not self._stream.closed else 0
 
     def error(self, complaint: str) -> InputError:
-        return InputError(storable(f"{self.place}: {complaint}"))
+        return InputError(printable(f"{self.place}: {complaint}"))
 
     def skip(self, reason: str) -> None:
         self.skipped[reason] += 1
@@ -122,7 +121,7 @@ class Document:
                 self.line, self.item = first_undecodable_line(stream, encoding) or 0, ""
             raise self.error(f"not valid {self.encoding}. Mend it, or name the encoding with --encoding.") from None
 
-    def lines(self, newline: str | None = None) -> Iterator[tuple[int, str]]:
+    def lines(self, newline: str | None = None, verbatim: bool = False) -> Iterator[tuple[int, str]]:
         with self.text(newline) as text:
             number = 0
             while line := text.readline(MAX_RECORD_CHARACTERS):
@@ -131,7 +130,7 @@ class Document:
                     self.line, self.item = number, ""
                     raise self.too_long()
                 # Joined files have a byte order mark at each seam, and DOS tools end a file with Ctrl-Z.
-                yield number, line.lstrip("\ufeff\x1a")
+                yield number, line if verbatim else line.lstrip("\ufeff\x1a")
 
     def too_long(self) -> InputError:
         return self.error(f"the record is too long: the limit is {MAX_EVENT_BYTES:,} bytes a message. Split it.")

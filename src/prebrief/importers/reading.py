@@ -16,6 +16,7 @@ from prebrief.importers.document import MAX_LISTED, Document, Understood, folded
 from prebrief.importers.formats import READERS, REVISABLE, recognise
 from prebrief.importers.identity import Contents, Ids
 from prebrief.importers.options import ReadOptions
+from prebrief.importers.recording import MAX_RECORDED_BYTES, Batch, Recording
 from prebrief.importers.sources import READ_ERRORS, SLACK_DAY, find_sources, unreadable
 from prebrief.schemas.base import Json, explain
 from prebrief.schemas.errors import InputError
@@ -23,13 +24,20 @@ from prebrief.schemas.event import Event
 from prebrief.schemas.fact import Edit
 
 _NO_OPTIONS = ReadOptions()
+_BATCH_BYTES = 200_000
+
+
+def _rough_size(record: Event | Edit) -> int:
+    if isinstance(record, Edit) or record.tool_calls or record.extra:
+        return len(record.model_dump_json())
+    return 200 + len(record.text or "")
 
 
 class Reading:
     """The events and edits in some files, each with an id. "-" is standard input.
 
     Iterate once to validate and again to store, so that a bad line stores nothing.
-    `progress` gets the bytes read and the total. The counts describe the latest pass.
+    `progress` gets the bytes read and the total. The counts are whole once a pass has ended.
     """
 
     def __init__(
@@ -53,7 +61,8 @@ class Reading:
         self._assistants_met: set[str] = set()
         self._documents: list[Document] | None = None
         self._current: Document | None = None
-        self._is_valid = False
+        self._recording: Recording | None = None
+        """Of the first pass that ran to its end."""
         self._cleanup = ExitStack()
         weakref.finalize(self, self._cleanup.close)
 
@@ -74,26 +83,49 @@ class Reading:
 
     def __iter__(self) -> Iterator[Event | Edit]:
         documents = self._open()
-        self.skipped, self.speakers, self.roles = Counter(), Counter(), Counter()
-        total, done = sum(document.source.size for document in documents), 0
-        names: dict[PurePosixPath, dict[str, str]] = {}
+        total = sum(document.source.size for document in documents)
         if self.progress:
             self.progress(0, total)
+        if self._recording and self._recording.is_whole:
+            return self._recorded(self._recording, documents, total)
+        return self._parsed(documents, total)
+
+    def _parsed(self, documents: list[Document], total: int) -> Iterator[Event | Edit]:
+        self.skipped, self.speakers, self.roles = Counter(), Counter(), Counter()
+        is_first, done, names = self._recording is None, 0, dict[PurePosixPath, dict[str, str]]()
+        recording = self._cleanup.enter_context(closing(Recording()))
+        if not is_first or total > MAX_RECORDED_BYTES:
+            recording.close()
+
+        def reached(batch: Batch) -> None:
+            recording.add(batch)
+            if self.progress:
+                self.progress(batch.bytes_done, total)
+
         with closing(Contents()) as contents:
-            for document in documents:
-                self._current, document.skipped, document.names, pending = document, self.skipped, names, 0
-                for record in self._read(document, None if self._is_valid else contents):
-                    pending += 200 + len(getattr(record, "text", None) or "")
-                    if pending > 200_000 and self.progress:
-                        pending = 0
-                        self.progress(done + document.bytes_read, total)
+            for number, document in enumerate(documents):
+                self._current, document.skipped, document.names = document, self.skipped, names
+                records, size = list[tuple[Event | Edit, int, str]](), 0
+                for record in self._read(document, contents if is_first else None):
+                    records.append((record, document.line, document.item))
+                    size += _rough_size(record)
+                    if size > _BATCH_BYTES:
+                        reached(Batch(number, done + document.bytes_read, records))
+                        records, size = [], 0
                     yield record
                 done += document.source.size
-                if self.progress:
-                    self.progress(done, total)
+                reached(Batch(number, done, records))
         self._check_assistants()
         self._check_columns()
-        self._is_valid = True
+        self._recording = recording
+
+    def _recorded(self, recording: Recording, documents: list[Document], total: int) -> Iterator[Event | Edit]:
+        for batch in recording:
+            self._current = document = documents[batch.document]
+            for record, document.line, document.item in batch.records:
+                yield record
+            if self.progress:
+                self.progress(batch.bytes_done, total)
 
     def _open(self) -> list[Document]:
         if self._documents is None:
@@ -130,7 +162,7 @@ class Reading:
             raise unreadable(document.source.name, error) from None
 
     def _event(self, document: Document, fields: Json, ids: Ids, contents: Contents | None) -> Event:
-        has_id = fields.get("id") not in (None, "")
+        has_id = fields.get("id") not in (None, "", [], {})
         if not has_id:
             fields["id"] = ids.make(fields)
         if (at := fields.get("at")) and at.tzinfo is None:
@@ -148,7 +180,7 @@ class Reading:
         if has_id and contents and contents.contradicts(event, revisable):
             raise document.error(
                 f'field "id": {quoted(event.id)} is already the id of an earlier record with other content in '
-                f"conversation {quoted(event.conversation)}. Give each message its own id, or use none with --column id=."
+                f"conversation {quoted(event.conversation)}. Give each its own id, or use none with --column id=."
             )
         ids.follow(event.conversation, event.id or "")
         self.roles[event.role] += 1

@@ -75,6 +75,11 @@ def find_sources(path: Path, cleanup: ExitStack) -> tuple[list[Source], list[str
         raise unreadable(name, error) from None
 
 
+def printable(text: str) -> str:
+    """Without the control codes that a file could send to a terminal."""
+    return text if text.isprintable() else "".join(letter if letter.isprintable() else " " for letter in text)
+
+
 def local_source(file: Path) -> Source:
     return Source(str(file), PurePosixPath(file.absolute().as_posix()), file.stat().st_size, partial(_open, file))
 
@@ -131,9 +136,8 @@ def _unzipped(archive: zipfile.ZipFile, name: str, shown: PurePosixPath) -> tupl
     for member in archive.infolist():
         inner = _name_of(member).replace("\\", "/").lstrip("/")
         if inner and not inner.endswith("/"):
-            members[inner] = Source(
-                f"{name}/{inner}", shown / inner, member.file_size, partial(_member, archive, member)
-            )
+            label = printable(f"{name}/{inner}")
+            members[inner] = Source(label, shown / inner, member.file_size, partial(_member, archive, member))
     chats, others = _chats_among(members, name)
     # zipfile never yields more than a member's declared size, so the declared sizes can be trusted.
     if sum(source.size for inner, source in members.items() if _TEXT.search(inner)) > MAX_UNPACKED_BYTES:

@@ -114,7 +114,7 @@ def _dialect(document: Document, header: Header) -> Json:
 
 
 def _rows(document: Document, header: Header, dialect: Json) -> Iterator[dict[str, str]]:
-    lines = (line for _, line in document.lines(""))
+    lines = (line for _, line in document.lines("", verbatim=tuple(header.names) == COLUMNS))
     names, width = header.names, len(header.names)
     # A title need not be well-formed CSV, so the rows down to the header are read as `find_header` read them.
     above = csv.reader(lines, delimiter=header.separator, skipinitialspace=header.separator != "\t")
@@ -129,7 +129,7 @@ def _rows(document: Document, header: Header, dialect: Json) -> Iterator[dict[st
                     f"the row has {len(row)} cells, and the header has {width}. "
                     f"Put text that holds {header.separator!r} in double quotes."
                 )
-            if row[:1] and row[0].strip() == names[0] and [cell.strip() for cell in row] == names:
+            if row[:1] and names[0] in row[0] and [cell.strip(' "\ufeff') for cell in row] == names:
                 document.skip("repeated header")
             elif any(map(str.strip, row)):
                 yield dict(zip(names, row, strict=False))

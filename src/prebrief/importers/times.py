@@ -11,7 +11,7 @@ from dateutil import parser
 
 from prebrief.importers.document import Document, quoted
 
-NUMERIC_DATE = r"\d{1,4}(?:[./-] ?|年|년 ?)\d{1,2}(?:[./-] ?|月|월 ?)\d{1,4}[.日일]?"
+NUMERIC_DATE = r"\d{1,4}(?:\u200f?[./-] ?|年|년 ?)\d{1,2}(?:\u200f?[./-] ?|月|월 ?)\d{1,4}[.日일]?"
 # Phones with a 12-hour clock name the part of the day in their own language.
 _MORNING = (
     r"a\.?\s?m\.?|vorm\.|fm|ap\.|上午|凌晨|清晨|早上|午前|오전|ص|π\.?μ\.?|öö|sa|dop\.|in the morning|morgens"

@@ -68,7 +68,7 @@ def read(document: Document) -> Iterator[Json]:
             elif text := _text(document, body[author.end() :]):
                 at = times.read(f"{header['date']} {header['time'].replace('?', ' ')}", "time")
                 name = " ".join(author[1].translate(_NO_MARKS).replace("\u2011", "-").lstrip("~").split()) or None
-                conversation = conversation or _named_by_opening(name, at, text)
+                conversation = conversation or _named_by_opening(at, text)
                 said = {"conversation": conversation, "text": text, "at": at}
                 # The id leaves out the name, which changes whenever the phone's owner saves or renames a contact.
                 yield said | {"id": ids.make(said), "speaker": name, "user": name}
@@ -123,6 +123,6 @@ def _named_by_file(document: Document) -> str | None:
     return f"whatsapp:{found[1].translate(_NO_MARKS)}" if found else None
 
 
-def _named_by_opening(name: str | None, at: datetime, text: str) -> str:
+def _named_by_opening(at: datetime, text: str) -> str:
     """A name such as chat.txt says nothing, but a later export begins with the same message."""
-    return f"whatsapp:{name}-{digest(at.isoformat(timespec='minutes'), text, length=8)}"
+    return f"whatsapp:{at:%Y-%m-%d}-{digest(at.isoformat(timespec='minutes'), text, length=8)}"

@@ -1,0 +1,129 @@
+"""Files as editors, Windows and spreadsheets save them give the same events as clean ones."""
+
+import csv
+import gzip
+import io
+from collections.abc import Callable
+
+import pytest
+
+from tests.importers.files import Files, as_bytes, sample, zipped
+
+OURS = ["events.jsonl", "events.json", "events.csv"]
+SAVINGS: dict[str, Callable[[str], object]] = {
+    "BOM": lambda text: text.encode("utf-8-sig"),
+    "two BOMs": lambda text: "\ufeff\ufeff" + text,
+    "UTF-16": lambda text: text.encode("utf-16"),
+    "UTF-16 big-endian with no mark": lambda text: text.encode("utf-16-be"),
+    "UTF-32": lambda text: text.encode("utf-32"),
+    "Windows-1252": lambda text: text.encode("cp1252"),
+    "CRLF": lambda text: text.replace("\n", "\r\n"),
+    "CR": lambda text: text.replace("\n", "\r"),
+    "no last line end": str.rstrip,
+    "blank lines around": lambda text: f"\n\n{text}\n \n",
+    "Ctrl-Z": lambda text: text + "\x1a",
+    "gzip": lambda text: gzip.compress(text.encode()),
+    "a zip from macOS": lambda text: zipped({"export/chats.txt": text, "__MACOSX/export/._chats.txt": b"\0\5"}),
+}
+
+
+@pytest.mark.parametrize("saving", SAVINGS)
+@pytest.mark.parametrize("name", [*OURS, "whatsapp.txt", "telegram.json", "chatgpt.json", "openai.jsonl"])
+def test_a_resaved_file_gives_the_same_events(files: Files, name: str, saving: str) -> None:
+    assert files.read(SAVINGS[saving](sample(name))) == files.read(sample(name)) != []
+
+
+@pytest.mark.parametrize("name", OURS)
+def test_the_three_plain_forms_agree(files: Files, name: str) -> None:
+    events = files.read(sample(name).replace("user", "User").replace("assistant", " ASSISTANT "))
+    assert events == files.read(sample("events.jsonl"))
+    assert events[1].text == 'Not yet; the "Señor" model costs €1,250.\nShall I reserve it?'
+
+
+@pytest.mark.parametrize("name", ["events.jsonl", "events.json", "whatsapp.txt"])
+def test_spaces_at_the_ends_of_lines_change_nothing(files: Files, name: str) -> None:
+    assert files.read(sample(name).replace("\n", " \n")) == files.read(sample(name))
+
+
+@pytest.mark.parametrize("name", ["events.jsonl", "events.json"])
+@pytest.mark.parametrize("above", ["```json\n", "// saved on Monday\n"])
+def test_text_above_json_is_named_as_the_cause(files: Files, name: str, above: str) -> None:
+    assert files.refusal(above + sample(name)).startswith("chats, line 1: not valid JSON (a title, a comment")
+
+
+def table(separator: str = ",", quoting: int = csv.QUOTE_MINIMAL) -> str:
+    out = io.StringIO()
+    rows = csv.reader(io.StringIO(sample("events.csv")))
+    csv.writer(out, delimiter=separator, quoting=quoting).writerows(rows)  # type: ignore[arg-type]
+    return out.getvalue()
+
+
+HEADER = "conversation_id,message_id,role,sender,message,timestamp"
+TABLES = {
+    "semicolons": table(";"),
+    "tabs": table("\t"),
+    "bars": table("|"),
+    "all quoted": table(quoting=csv.QUOTE_ALL),
+    "Excel's sep line": "sep=;\n" + table(";"),
+    "a title": "Chat report, March\n,,,,,\n" + table(),
+    "a title that is a column's name": "Messages;;;;;\nmessage;;;;;\n" + table(";"),
+    "other case and spaces": table().replace(HEADER, "Conversation ID, Message-ID ,ROLE,Sender,Body,Created At (UTC)"),
+    "empty rows": table().replace("\r\n", "\r\n,,,,,\r\n\r\n"),
+    "empty columns": table().replace("\r\n", ",,\r\n"),
+    "a repeated header": table().replace("4471", f"{HEADER}\r\n4471"),
+    "NULL for nothing": table().replace("assistant,,", "assistant,NULL,"),
+}
+
+
+@pytest.mark.parametrize("kind", TABLES)
+def test_a_table_saved_another_way_gives_the_same_events(files: Files, kind: str) -> None:
+    assert files.read(TABLES[kind]) == files.read(sample("events.jsonl"))
+
+
+@pytest.mark.parametrize(
+    "written",
+    [
+        "2024-03-21T14:02:00Z",
+        "2024-03-21 15:02:00+01",
+        "2024-03-21 14:02:00 UTC",
+        "2024-03-21 09:02:00 -0500",
+        "2024/3/21 14:02",
+        "21/03/2024 14:02",
+        "3/21/24 2:02 PM",
+        "21.03.2024 14.02",
+        "03/21/2024 10:02 EDT",
+        "21-Mar-24 14:02",
+        "March 21, 2024 at 2:02pm",
+        "Thu, 21 Mar 2024 14:02:00 GMT",
+        "Thu Mar 21 2024 16:02:00 GMT+0200 (Eastern European Standard Time)",
+        "20240321140200",
+        "1711029720",
+        "1711029720.25",
+        "1711029720000",
+        "1711029720000000",
+        "45372.584722",
+    ],
+)
+def test_a_time_spelled_another_way_is_the_same_time(files: Files, written: str) -> None:
+    assert files.times(f'chat,text,time\na,hi,"{written}"\n') == ["2024-03-21 14:02"]
+
+
+@pytest.mark.parametrize(
+    "written", ["14:02", "March 21", "yesterday", "31/31/2024", "2024-03-21 14:02 IST", "7", "1.7E+12"]
+)
+def test_a_time_that_is_not_whole_is_never_completed_by_guessing(files: Files, written: str) -> None:
+    assert files.refusal(f"chat,text,time\na,hi,{written}\n").startswith(f'chats, line 2: field "time": "{written}"')
+
+
+def test_mixed_orders_of_day_and_month_are_refused(files: Files) -> None:
+    assert "line 3" in files.refusal("chat,text,time\na,hi,21/03/2024\na,ho,03/22/2024\n")
+
+
+def test_another_code_page_is_asked_for_and_not_misread(files: Files) -> None:
+    saved = "chat,text\na,Здравствуйте! Мой велосипед готов?\n".encode("cp1251")
+    assert "--encoding" in files.refusal(saved)
+    assert files.texts(saved, encoding="cp1251") == ["Здравствуйте! Мой велосипед готов?"]
+
+
+def test_one_line_in_another_encoding_is_found(files: Files) -> None:
+    assert "line 3" in files.refusal(as_bytes("chat,text\na,café\n") + "a,Zoë\n".encode("cp1252"))
