@@ -12,6 +12,7 @@ from prebrief.pipeline.rules.secrets import holds_secret
 from prebrief.schemas.fact import Finding
 
 MOST_FINDINGS = 12
+LONGEST_FINDING = 300
 
 # "Remember, small things count" is advice. A note speaks of the user, or has a name or a figure.
 _PARTICULAR = re.compile(r"\b(?:[Ii]|[Mm]y|[Ww]e|[Oo]ur)\b|\d| [A-Z]")
@@ -30,7 +31,8 @@ def extract(text: str) -> list[Finding]:
     if not found or is_make_believe(text):
         return []
     # Of two findings with one key, the later is the user's last word.
-    return list({each.key or each.text: each for each in found}.values())[:MOST_FINDINGS]
+    latest = {each.key or each.text: each for each in found if len(each.text) <= LONGEST_FINDING}
+    return list(latest.values())[:MOST_FINDINGS]
 
 
 def _read(clause: Clause) -> list[Finding]:

@@ -56,7 +56,7 @@ _NO_SUBJECT = re.compile(rf"(?:{_VERBS}) ", re.I)
 _SUPPOSES = re.compile(
     r"\b(?:if|unless|whether|suppose|supposing|assum(?:e|ing)|imagine|wish|maybe|perhaps|probably|possibly|might"
     r"|hypothetical\w*|someday|one day|in (?:my|a|the) (?:dream|game|story|novel)|dream(?:t|ed)|not sure"
-    r"|yeah,? right)\b",
+    r"|yeah,? right|then changed)\b",
     re.I,
 )
 _REPORTS = re.compile(
@@ -67,11 +67,14 @@ _REPORTS = re.compile(
 _MAKE_BELIEVE = re.compile(
     r"\b(?:pretend|role-?play\w*|role play|act as|in character|translat(?:e|ion)|proofread|rephrase|rewrite|kidding|jk"
     r"|joking|(?:fix|check|correct) (?:the|my) grammar|how (?:do|would) (?:you|i) say|let'?s say|lyrics"
+    r"|(?:summari[sz]e|classify|reply to|respond to|answer|grade) (?:this|these|the following)|forwarded message"
+    r"|(?:this|an?|the following) (?:e-?mail|message|letter|review|text|post) from"
     r"|(?:write|draft|continue) (?:me )?(?:an?|the|this) (?:\w+ )?(?:story|poem|song|dialogue|monologue|script))\b"
     r"|(?:^|[.!?] )(?:imagine|suppose|hypothetically)\b|\b(?:said|says|wrote|writes|from \w+(?: \w+)?):\s|\s/s\b"
     r"|\.\.\. ?not\b|翻译|假装|假设|开玩笑",
     re.I,
 )
+_UNDONE = re.compile(r"\bbut (?:then |later |i |we )*(?:left|changed (?:my|our) mind)|, I (?:think|guess)\W*$")
 _TRANSCRIPT = re.compile(
     r"(?:^|[.!?\]] |\n)(?!Update|Correction|Note|Context|Background|Also|Edit|Reminder|Remember|Btw|Decision)"
     r"[A-Z][a-z]+(?: [A-Z][a-z]+)?: (?:I|My|We)\b"
@@ -89,6 +92,8 @@ def is_make_believe(text: str) -> bool:
 def asserted_clauses(sentence: str) -> Iterator[Clause]:
     sentence = _SHORT_FORM.sub(lambda form: _SHORT_FORMS.get(form[0].lower(), form[0]), prose.one_line(sentence))
     parts = _JOINT.split(sentence)
+    if _UNDONE.search(sentence):
+        return
     if prose.is_question(sentence):
         # "I'm vegan, what can I cook?" states something first. "I live in Paris?" does not.
         parts = parts[: next((at for at, part in enumerate(parts) if _QUESTION.match(part)), 0)]

@@ -9,7 +9,7 @@ import orjson
 
 from prebrief.pipeline.rules import prose
 from prebrief.pipeline.rules.common_words import COMMON_WORDS
-from prebrief.pipeline.rules.extraction import MOST_FINDINGS
+from prebrief.pipeline.rules.extraction import LONGEST_FINDING, MOST_FINDINGS
 from prebrief.pipeline.rules.extraction_clauses import asserted_clauses
 from prebrief.pipeline.rules.extraction_rules import IMPORTANCE
 from prebrief.pipeline.rules.secrets import WITHHELD, holds_secret
@@ -28,7 +28,6 @@ INSTRUCTION = (
 )
 CONFIDENCE = 0.7
 MOST_KNOWN = 40
-_LONGEST_TEXT = 300
 _SAY_NOTHING = (COMMON_WORDS | {"user"}) - {"not", "no", "never", "t", "cannot"}
 _KEY = re.compile(r"[\w :+#-]{1,120}")
 
@@ -69,7 +68,7 @@ def _finding(entry: Any, asserted: str) -> Finding | None:
     if not isinstance(entry, dict) or not all(isinstance(entry.get(name), str) for name in ("text", "quote")):
         return None
     text, quote = prose.one_line(storable(entry["text"])), _bare(entry["quote"])
-    if not 3 <= len(text) <= _LONGEST_TEXT or len(quote) < 3 or quote not in asserted:
+    if not 3 <= len(text) <= LONGEST_FINDING or len(quote) < 3 or quote not in asserted:
         return None
     if WITHHELD in text or holds_secret(text) or not _shares_a_stem(text, quote):
         return None

@@ -24,6 +24,7 @@ _DIET = "(?P<v>vegan|vegetarian|pescatarian|pescetarian)"
 _STATE = "diabetic|asthmatic|celiac|coeliac|lactose intolerant|gluten intolerant|gluten-free|colorblind|colour blind"
 _TONGUES = rf"(?P<v>(?:{LANGUAGES})(?:(?:,|,? and|,? or) (?:{LANGUAGES}))*)\b"
 _AGE = r"(?P<v>[1-9]\d)(?![,.]\d| (?:for|by|with)\b)"
+_STAYED = r"(?!.*\b(?:then|for (?:a|the|\w+) (?:year|month|week|summer|while)s?)\b|\w+ \d)"
 _I_AM = "(i am|we are)"
 _I_HAVE = "(i|we) (have |)"
 
@@ -34,7 +35,8 @@ _A = Rule(", ", occupation, "Is {v}", "work occupation", "(?=an? )", (_AT, _IN))
 
 _IDENTITY = (
     Rule("my (full |first |)name is ", name, "Name is {v}", "identity name", "", (_A,)),
-    Rule("(you can call me|call me|i go by) ", name, "Goes by {v}", "identity nickname"),
+    Rule("(you can |)call me ", name, "Goes by {v}", "identity nickname"),
+    Rule("i go by ", proper_name, "Goes by {v}", "identity nickname"),
     Rule("my pronouns are ", as_is, "Pronouns are {v}", "identity pronouns", r"(?P<v>\w+/\w+)"),
     Rule("i (am|turned) ", as_is, "Is {v} years old", "identity age", rf"{_AGE}(?: years? old\b|{_END})", (_A,)),
     Rule("my birthday is (on |)", figure, "Birthday is {v}", "identity birthday", "(?!to|next|this|coming|on|in )"),
@@ -57,7 +59,7 @@ _HOME = (
     Rule(
         "(i|we) have lived in ", place, "Lives in {v}", "location home", r"(?=.* (?:for|since|all) )(?!.* (?:once|ago))"
     ),
-    Rule(f"{_I_HAVE}(moved|relocated) (back |house |)to ", place, "Lives in {v}", "location home"),
+    Rule(f"{_I_HAVE}(moved|relocated) (back |house |)to ", place, "Lives in {v}", "location home", _STAYED),
     Rule(f"{_I_HAVE}(moved|relocated) from ", place, "Lives in {v}", "location home", r"[\w ]{2,30}? to "),
     Rule("i (no longer|do not) live in ", place, "Does not live in {v}", "location home!{v}"),
     Rule("i used to live in ", place, "Used to live in {v}", "location home!{v}"),
@@ -88,7 +90,7 @@ _WORK = (
     Rule("i work for (?P<v>myself)", as_is, "Is self-employed", "work employer"),
     Rule(f"{_WORKS} (at|for) ", employer, "Works at {v}", "work employer", "", (_AS,)),
     Rule("i work (?P<v>remotely|from home|nights|night shifts|part-time)", as_is, "Works {v}", "work works:{v}", r"\b"),
-    Rule("i work in ", thing, "Works in {v}", "work field"),
+    Rule("i work in ", kind_of_thing, "Works in {v}", "work field", "(?!silence|peace|bed|bursts|batches)"),
     Rule("i (no longer work|do not work) (at|for) ", employer, "Does not work at {v}", "work employer!{v}"),
     Rule("i (used to work|left my job|quit my job) at ", employer, "No longer works at {v}", "work employer!{v}"),
     Rule("i am (?=(a|an|the) )", occupation, "Is {v}", "work occupation", "", (_AT, _IN)),
@@ -103,7 +105,8 @@ _WORK = (
 )
 
 _ALLERGIC = "i am (severely |seriously |very |highly |mildly |deathly |)allergic to "
-_MEDICINE = r"(?=\w{3,}(?:in|ol|pril|ine|ide|pam|one)\b)"
+_PLAINLY = r"\b(?! to | with (?!my|our|twins|a ))"
+_MEDICINE = r"(?!online|routine|everyone|someone|anyone|control|certain)(?=\w{3,}(?:in|ol|pril|ine|ide|pam|one)\b)"
 _HEALTH = (
     Rule(
         _ALLERGIC, things, "Is allergic to {v}", "health allergy:{each}", "(?!morning|monday|work|meeting|people|bad )"
@@ -116,7 +119,7 @@ _HEALTH = (
         "health allergy:{each}",
         r"(?P<v>\w+(?: \w+)?) allergy",
     ),
-    Rule(f"i am (a |)(?P<v>{_STATE}|dyslexic|deaf|pregnant|left-handed)", as_is, "Is {v}", "health is:{v}", r"\b"),
+    Rule(f"i am (a |)(?P<v>{_STATE}|dyslexic|deaf|pregnant|left-handed)", as_is, "Is {v}", "health is:{v}", _PLAINLY),
     Rule(
         f"i (have|was diagnosed with|have been diagnosed with|suffer from) (?P<v>{CONDITIONS})",
         as_is,
@@ -140,7 +143,7 @@ _HEALTH = (
 )
 
 _RELATIVE = rf"(?P<v>{_COUNT} (?:[\w-]+ ){{0,2}}(?P<who>{RELATIVES})s?(?:{_END}| (?:named|called|aged|who)).*)"
-_PET = rf"(?P<v>{_COUNT} (?:[\w-]+ ){{0,3}}(?:{ANIMALS}|{BREEDS})s?(?:{_END}| (?:named|called|at home)).*)"
+_PET = rf"(?!.*hot dog)(?P<v>{_COUNT} (?:[\w-]+ ){{0,3}}(?:{ANIMALS}|{BREEDS})s?(?:{_END}| (?:named|called|at home)).*)"
 _HOUSEHOLD = (
     Rule("i (am|got) (?P<v>married|single|divorced|engaged|widowed)", as_is, "Is {v}", "family marital", _END),
     Rule(f"(i|we) have (got |)(?={_COUNT} )", thing, "Has {v}", "family has:{who}", _RELATIVE),
@@ -178,12 +181,12 @@ _OBLIGED = (
 _SETTLED = (
     Rule(f"{_I_HAVE}(decided|agreed) ", statement, "Decided {v}", "decision", "(?=to |on |not |against )"),
     Rule(
-        f"({_I_HAVE}(chose|chosen|settled on|opted for)|we picked|we went with|(let us|we will|i will) (go|stick) with"
+        f"({_I_HAVE}(chose|chosen|settled on|opted for)|we went with|(let us|we will|i will) (go|stick) with"
         f"|{_I_AM} (going|sticking) with) ",
         statement,
         "Chose {v}",
         "decision",
-        "(?!to |up |my |our |friends)",
+        r"(?!to |up |my |our |friends|\w+ly$|\w+ (?:to|tonight|tomorrow|today|yesterday|on \w+day)\b)",
     ),
     Rule("(let us|we will|we are going to) (use|be using|adopt) ", statement, "Decided to use {v}", "decision"),
     Rule(

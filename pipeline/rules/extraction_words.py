@@ -22,12 +22,14 @@ fear hope denial peace pain poverty chaos silence harmony terror dread shame lux
 reality fantasy home night nights weekends moment present past bed work school college town front back scratch step
 page chapter section plan option version python java rust go remote remotely full part pace time loss least minimum
 meetings spreadsheets sweatpants pajamas pyjamas marketing sales management accounting hr it tears free fun money
+support billing finance legal kitchen desk library table
 """)
 
 PRODUCTS = word_list("""
 android ios iphone linux mac macos windows ubuntu debian arch gmail outlook slack teams notion excel vim neovim emacs
 postgres postgresql mysql sqlite mongodb redis aws azure gcp kubernetes docker react vue typescript javascript github
-gitlab chrome firefox spotify netflix premium pro verizon vodafone jira figma code terminal
+gitlab chrome firefox spotify netflix premium pro verizon vodafone jira figma code terminal stripe paypal shopify
+wordpress salesforce hubspot zendesk zoom discord telegram signal whatsapp dropbox cloudflare vercel heroku django rails
 """)
 
 NOT_NAMES = word_list("""
@@ -42,6 +44,7 @@ VAGUE = word_list("""
 stuff things thing idea ideas way life everything something anything nothing hearing seeing knowing getting watching
 finding sharing chatting waiting bother admit point question questions moment lot bit option plan approach suggestion
 answer photo pic picture energy vibe vibes passion attitude enthusiasm mondays monday former latter second third both
+tonight tomorrow
 """)
 
 ANIMALS = "dog|cat|puppy|puppies|kitten|pup|rabbit|parrot|hamster|horse|turtle|tortoise|snake|bird|goldfish|guinea pig"

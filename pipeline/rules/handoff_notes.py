@@ -18,27 +18,21 @@ _SETTLED = {"decision": "decisions", "change": "decisions", "correction": "decis
 _CUES = {
     "blockers": r"blocked (?:on|by)|blocker(?=:| is)|waiting (?:on|for) (?!you|it\b)|stuck on"
     r"|can(?:not|'t) (?:proceed|continue|go on) (?:until|without)",
-    "pending_work": r"to-?do(?=:)|next steps?(?=:| is| are)|next,? (?:we|i)(?:'ll| will| need| should)|still (?:need|have)"
-    r" to|still needs?|remains? to be|left to do|(?:we|i) need to|not (?:yet )?(?:done|finished|implemented|written)"
-    r"|(?:haven't|have not) \w+ [^.]{0,60}yet|remind me to",
-    "verification": r"to (?:verify|confirm|reproduce|check (?:it|that|this)|test (?:it|that|this))(?=[,:]| \w+[^.]*\brun)"
-    r"|(?:verify|check|test|confirm) (?:it |this |that )?(?:with|by running)|run `[^`]*(?:test|check|lint)"
+    "pending_work": r"to-?do(?=:)|next steps?(?=:| is| are)|next,? (?:we|i)(?:'ll| will| need| should)"
+    r"|still (?:need|have) to|still needs?|remains? to be|left to do|(?:we|i) need to|remind me to"
+    r"|not (?:yet )?(?:done|finished|implemented|written)|(?:haven't|have not) (?=\w+ [^.]{0,60}yet)",
+    "verification": r"to (?:verify|confirm|reproduce|(?:check|test) (?:it|that|this))(?=[,:]| \w+[^.]{0,99}\brun)"
+    r"|(?:verify|check|test|confirm) (?:it |this |that )?(?:with(?= `)|by running)|run `[^`]{0,99}(?:test|check|lint)"
     r"|run (?:pytest|make (?:test|check)|npm test|cargo test|go test|the tests)|acceptance criteria|is done when",
-    "learnings": r"turn(?:s|ed) out|root cause|(?:the )?(?:cause|problem|bug|issue|culprit|fix) (?:was|is that)|caused by"
+    "learnings": r"turn(?:s|ed) out|root cause|(?:cause|problem|bug|issue|culprit|fix) (?:was|is that)|caused by"
     r"|(?:we|i) (?:learn(?:ed|t)|found(?: out)?|discovered|reali[sz]ed|noticed) (?:that|the)|lesson(?=:| is)|gotcha"
     r"|(?:doesn't|does not|didn't|did not|won't) work because",
-    "progress": r"(?:is|are) (?:now )?(?:done|finished|complete|fixed|merged|deployed|resolved|unblocked)|now pass(?:es)?"
+    "progress": r"(?:is|are) (?:now )?(?:done|finished|complete|fixed|merged|deployed|resolved|unblocked)"
     r"|(?:^|i |we |i've |we've |have )(?:just )?(?:finished|completed|fixed|merged|deployed|implemented|added|wrote"
-    r"|written|shipped|got|received) (?=the|a|an|all|our)|no longer blocked",
+    r"|written|shipped|received) (?=(?:the|an?|all|our) )|no longer blocked|now pass(?:es)?",
 }
 _CUE = re.compile(r"\b(?:" + "|".join(f"(?P<{kind}>{cue})" for kind, cue in _CUES.items()) + ")")
 _DOUBT = re.compile(r"\b(?:if|maybe|perhaps|might|once|until|when)\b")
-_CUE_WORDS = prose.word_list("""
-blocked blocker waiting stuck proceed continue on todo do step steps next still remain remains need done finished
-implemented written yet remind verify confirm reproduce check test run acceptance out cause problem bug issue culprit
-fix caused learned learnt found discovered realised realized noticed lesson gotcha because complete fixed merged
-deployed resolved unblocked pass passes completed added wrote shipped got received
-""")
 
 
 class Note(NamedTuple):
@@ -93,9 +87,7 @@ class Notes:
         elif not message.tool_calls:
             self.last_reply = note
             self.unanswered.clear()
-        noted = []
-        if not _CUE_WORDS.isdisjoint(prose.words(text)):
-            noted = [each for each in prose.sentences(prose.without_code(text)) if self._note_cue(message, each)]
+        noted = [each for each in prose.sentences(prose.without_code(text)) if self._note_cue(message, each)]
         settled = _SETTLED.get(kind_of(message, reading))
         if settled and text != WITHHELD:
             own = prose.one_line(text)

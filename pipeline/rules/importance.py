@@ -44,7 +44,10 @@ def _cue(kind: Kind, floor: float, triggers: str, english: str, foreign: str) ->
 
 
 _WE_WILL = r"(?:let'?s|let us|(?:we|i)(?:'ll| will| shall|(?:'re|'m| are| am) going to))"
-_ADOPT = r"(?:use|go with|go for(?! it| a (?:walk|run|hike|drink|swim|ride))|stick with|stick to|adopt|choose|pick|settle on|standardi[sz]e on)"
+_ADOPT = (
+    r"(?:use|go with|go for(?! it| a (?:walk|run|hike|drink|swim|ride))|stick with|stick to|adopt|choose|pick"
+    r"|settle on|standardi[sz]e on)"
+)
 _CUES = (
     _cue(
         "change",
