@@ -112,7 +112,7 @@ def _parse(text: str, file: Path) -> Json:
 
 def _in_our_case(table: Json, model: Any = Settings) -> Json:
     """`[LLM]` and `reply = "External"` can mean only one thing. Names that the user chooses keep their case."""
-    result = {}
+    result: Json = {}
     for key, value in table.items():
         if get_origin(model) is dict:
             name, annotation = key, get_args(model)[1]

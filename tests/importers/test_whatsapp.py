@@ -76,6 +76,7 @@ def test_names_can_be_numbers_emoji_or_unsaved(files: Files, written: str, name:
     ("entry", "text", "reason"),
     [
         ('Zoë changed the subject from "Ride: Monday" to "Ride"', None, "notice"),
+        ("Zoë hat die Gruppe „Tour: Montag“ erstellt.", None, "notice"),
         ("Zoë: \u200eMissed voice call", None, "notice"),
         ("Zoë: This message was deleted", None, "deleted message"),
         ("Zoë: <Medien ausgeschlossen>", None, "media"),

@@ -46,7 +46,9 @@ def read(document: Document) -> Iterator[Json]:
         for chat in _chats(document):
             messages = _messages(document, chat)
             named = match_columns(list(chat), document.options.columns)
-            used = {target: named[target] for target in ("conversation", "id", "user") if target in named}
+            used: dict[str, str] = {
+                target: named[target] for target in ("conversation", "id", "user") if target in named
+            }
             document.understood.columns |= used
             for key in sorted(chat.keys() - {*CHAT_LISTS, *used.values()}):
                 document.understood.ignore(key)

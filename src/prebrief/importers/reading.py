@@ -42,7 +42,7 @@ class Reading:
 
     def __init__(
         self,
-        paths: Sequence[Path],
+        paths: Sequence[Path | str],
         options: ReadOptions = _NO_OPTIONS,
         progress: Callable[[int, int], None] | None = None,
     ) -> None:

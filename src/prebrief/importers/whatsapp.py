@@ -63,7 +63,7 @@ def read(document: Document) -> Iterator[Json]:
     with closing(Ids()) as ids:
         for header, body in _entries(document, style):
             author = _AUTHOR.match(body.partition("\n")[0])
-            if not author or _ACTION.search(author[1]) or author[1].count('"') % 2:
+            if not author or _ACTION.search(author[1]) or _is_inside_quotes(author[1]):
                 document.skip("notice")
             elif text := _text(document, body[author.end() :]):
                 at = times.read(f"{header['date']} {header['time'].replace('?', ' ')}", "time")
@@ -90,6 +90,11 @@ def _entries(document: Document, style: re.Pattern[str]) -> Iterator[tuple[re.Ma
             document.skip("line before the first message")
     if header:
         yield header, "".join(lines)
+
+
+def _is_inside_quotes(before: str) -> bool:
+    """A notice in any language may quote a group's name that holds a colon."""
+    return sum(map(before.count, '"“”„«»「」')) % 2 == 1
 
 
 def _is_typed(found: re.Match[str], header: re.Match[str], line: str) -> bool:
