@@ -36,7 +36,6 @@ _SHORT_FORMS = {
     "name's": "name is",
     "birthday's": "birthday is",
 }
-_SHORT_FORM = re.compile(rf"\b(?:{'|'.join(_SHORT_FORMS)})\b", re.I)
 _FILLER = re.compile(rf"^((?:i|we)(?: am| are| have| will)?)(?: (?:{FILLERS}))+(?= )", re.I)
 _LEAD_IN = re.compile(
     r"(?:\W+|(?:and|but|so|oh|ok|okay|well|yes|yeah|yep|no|nope|hi|hey|hello|also|actually|btw|fyi|by the way|anyway"
@@ -90,7 +89,7 @@ def is_make_believe(text: str) -> bool:
 
 
 def asserted_clauses(sentence: str) -> Iterator[Clause]:
-    sentence = _SHORT_FORM.sub(lambda form: _SHORT_FORMS.get(form[0].lower(), form[0]), prose.one_line(sentence))
+    sentence = " ".join([_SHORT_FORMS.get(word.lower(), word) for word in sentence.split()])
     parts = _JOINT.split(sentence)
     if _UNDONE.search(sentence):
         return

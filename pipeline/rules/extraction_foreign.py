@@ -8,7 +8,7 @@ from prebrief.pipeline.rules.extraction_rules import finding
 from prebrief.pipeline.rules.secrets import holds_secret
 from prebrief.schemas.fact import Finding
 
-_HINTS = re.compile(rb" (?:llamo|vivo|mud|nome|nombre|chamo|moro|appelle|habite|ich|mein|chiamo|abito|soy|sou|suis) ")
+_HINTS = frozenset(b"llamo vivo mud nome nombre chamo moro appelle habite ich mein chiamo abito soy sou suis".split())
 _FIRST_PERSON = re.compile("我|私|住んで|зовут|живу")
 _OPENS = r"(?:^|^\w{2,8}[,!，] ?| (?:y|e|et|und) (?=vivo|moro|j'habite|ich)|，(?=我))"
 _CJK = r"(?P<cjk>[^\W\d_的了吗呢什哪你他她]{1,8}?)"
@@ -35,7 +35,7 @@ _SHAPES = (
 
 
 def foreign_findings(text: str) -> list[Finding]:
-    if not _HINTS.search(prose.spaced(f" {text} ")) and (text.isascii() or not _FIRST_PERSON.search(text)):
+    if _HINTS.isdisjoint(prose.spaced(text).split()) and (text.isascii() or not _FIRST_PERSON.search(text)):
         return []
     found = []
     for sentence in prose.sentences(prose.own_words(text)):

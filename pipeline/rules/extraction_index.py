@@ -9,7 +9,8 @@ from prebrief.pipeline.rules.extraction_clauses import FILLERS
 from prebrief.pipeline.rules.extraction_rules import Rule, phrases
 from prebrief.pipeline.rules.extraction_table import RULES, UNOPENED
 
-_GATE_WORDS = 3
+_GATE_WORDS = 4
+_NO_PRONOUN = r"\b(?! ?(?:it|that|this|you|your|how|them|what)\b)"
 _SPELLINGS = {
     "am": "a?m",
     "are": "a?re",
@@ -45,7 +46,7 @@ def _by_opening() -> dict[str, list[Rule]]:
 
 @cache
 def _gate() -> re.Pattern[bytes]:
-    listed = {*UNOPENED}.union(*(phrases(rule.opening) for rule in RULES)) - {"", "i am "}
+    listed = phrases(UNOPENED).union(*(phrases(rule.opening) for rule in RULES)) - {"", "i am "}
     return re.compile(f" {_tree(re.findall(r'[a-z0-9]+', phrase)[:_GATE_WORDS] for phrase in listed)}".encode())
 
 
@@ -54,7 +55,7 @@ def _tree(sequences: Iterable[list[str]]) -> str:
     branches: dict[str, list[list[str]]] = {}
     for words in sequences:
         if not words:
-            return r"\b"
+            return _NO_PRONOUN
         branches.setdefault(words[0], []).append(words[1:])
     options = []
     for word, rests in sorted(branches.items()):

@@ -173,10 +173,11 @@ _TASTES = (
 
 _ORDERS = "use|send|call|reply|answer|respond|include|write|mention|contact|email|book|suggest|recommend|show|schedule"
 _LIMIT = r"(?: for (?:\w+ ){0,2}\w+)?) is (?:now )?"
+_DUTIES = "run|work|support|stay|use|fit|load|handle|respond|comply"
 _OBLIGED = (
-    r"(?=(?:the|our|all|every|everything)\b(?: [\w-]+){0,3} (?:must (?:not|never)|(?:must|has to|needs to) (?:run|work"
-    r"|support|stay|use|fit|load|handle|respond|comply|be (?:(?!tired|bored|excited|thrilled)\w+ed|under|in|at|less"
-    r"|below|kept|done|written|ready|compatible)))\b)"
+    r"(?=(?:the|our|all|every|everything)\b(?: [\w-]+){0,3} (?:must (?:not|never)|(?:must|has to|needs to) "
+    rf"(?:{_DUTIES}|be (?:(?!tired|bored|excited|thrilled)\w+ed|under|in|at|less|below|kept|done|written|ready"
+    r"|compatible)))\b)"
 )
 _SETTLED = (
     Rule(f"{_I_HAVE}(decided|agreed) ", statement, "Decided {v}", "decision", "(?=to |on |not |against )"),
@@ -207,5 +208,7 @@ _SETTLED = (
 )
 
 RULES = (*_IDENTITY, *_HOME, *_WORK, *_HEALTH, *_HOUSEHOLD, *_TASTES, *_SETTLED)
-UNOPENED = ("must", "has to", "needs to", "remember", "mind that", "forget that", "from now on")
+UNOPENED = (
+    f"((must|has to|needs to) (not|never|be|{_DUTIES})|remember (that|i|my|we|our)|(mind|forget) that|from now on)"
+)
 """Phrases that may mark a fact without opening its clause."""

@@ -128,4 +128,4 @@ def _note(message: Message, text: str) -> Note:
 
 
 def _stems(text: str) -> set[str]:
-    return {word[:4] for word in prose.content_words(text)}
+    return {word[:4] for word in prose.content_words(text.replace("wrote", "written"))}

@@ -9,7 +9,7 @@ from prebrief.schemas.policy import Policy
 from prebrief.schemas.summary import Summary
 
 START = 1_700_000_000.0
-_SUBJECTS = ["garden", "bicycle", "violin", "harbour", "lantern", "recipe", "museum", "glacier", "orchard", "pottery", "falcon", "canyon", "library"]
+_SUBJECTS = "garden bicycle violin harbour lantern recipe museum glacier orchard pottery falcon canyon library"
 
 
 def counter(name="o200k_base"):
@@ -17,7 +17,8 @@ def counter(name="o200k_base"):
 
 
 def small_talk(number):
-    first, second = _SUBJECTS[number % 13], _SUBJECTS[number * 5 % 11]
+    subjects = _SUBJECTS.split()
+    first, second = subjects[number % 13], subjects[number * 5 % 11]
     return f"Yesterday the {first} near the {second} was busy, and visitor {number} stayed for hours."
 
 

@@ -45,7 +45,8 @@ def stored(services, entries, state=None, name="work"):
         row = conversations.lock_named(tx, "default", [name])[name]
         events.append(tx, [(row.pk, events.Entry(message, 0)) for message in messages])
         conversations.advance(
-            tx, [{"pk": row.pk, "head": len(messages), "tail": None, "held_until": None, "route": None}]
+            tx,
+            [{"pk": row.pk, "head": len(messages), "tail": None, "held_until": None, "route": None, "ready_at": None}],
         )
         if state:
             edits.append_state(tx, row, "state", 0.0, state)
