@@ -47,7 +47,8 @@ def _by_opening() -> dict[str, list[Rule]]:
 @cache
 def _gate() -> re.Pattern[bytes]:
     listed = phrases(UNOPENED).union(*(phrases(rule.opening) for rule in RULES)) - {"", "i am "}
-    return re.compile(f" {_tree(re.findall(r'[a-z0-9]+', phrase)[:_GATE_WORDS] for phrase in listed)}".encode())
+    tree = _tree(prose.spaced(phrase).decode().split()[:_GATE_WORDS] for phrase in listed)
+    return re.compile(f" {tree}{_NO_PRONOUN}".encode())
 
 
 def _tree(sequences: Iterable[list[str]]) -> str:
@@ -55,10 +56,11 @@ def _tree(sequences: Iterable[list[str]]) -> str:
     branches: dict[str, list[list[str]]] = {}
     for words in sequences:
         if not words:
-            return _NO_PRONOUN
+            return ""
         branches.setdefault(words[0], []).append(words[1:])
     options = []
     for word, rests in sorted(branches.items()):
-        fillers = f"(?:(?:{FILLERS}) )*" if word in ("i", "we", "am", "are", "have", "will") else ""
-        options.append(f"{_SPELLINGS.get(word, word)} ?{fillers}{_tree(rests)}")
+        rest = _tree(rests)
+        fillers = f"(?:(?:{FILLERS}) )*" if word in ("i", "we", "am", "are", "have", "will") and rest else ""
+        options.append(f"{_SPELLINGS.get(word, word)} ?{fillers}{rest}")
     return f"(?:{'|'.join(options)})"

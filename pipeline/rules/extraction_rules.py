@@ -13,10 +13,10 @@ IMPORTANCE = {
     "health": 0.95,
     "identity": 0.9,
     "requirement": 0.85,
-    "decision": 0.8,
     "diet": 0.8,
     "note": 0.8,
     "location": 0.75,
+    "decision": 0.7,
     "work": 0.7,
     "family": 0.65,
     "contact": 0.6,
@@ -66,13 +66,14 @@ def finding(text: str, category: str, key: str | None) -> Finding:
     return Finding(text, category, key, IMPORTANCE[category], _LESS_SURE.get(category, 0.9))
 
 
-def phrases(opening: str) -> set[str]:
+@cache
+def phrases(opening: str) -> frozenset[str]:
     """Every text that an opening matches."""
     choice = _CHOICE.search(opening)
     if not choice:
-        return {opening}
+        return frozenset([opening])
     before, after = opening[: choice.start()], opening[choice.end() :]
-    return set().union(*(phrases(before + option + after) for option in choice[1].split("|")))
+    return frozenset().union(*(phrases(before + option + after) for option in choice[1].split("|")))
 
 
 @cache
