@@ -36,8 +36,8 @@ class EndpointSettings(Model):
 class RecallSettings(Model):
     enabled: bool = True
     cap: int = Field(2000, ge=0, description="The most tokens that facts and recalled messages take together.")
-    floor: float = Field(0.1, ge=0, le=1, description="The least relevance for a question. Statements need more.")
-    count: int = Field(80, ge=0, le=1000, description="The most messages recalled in one turn.")
+    floor: float = Field(0.04, ge=0, le=1, description="The least relevance for a question. Statements need more.")
+    count: int = Field(120, ge=0, le=1000, description="The most messages recalled in one turn.")
     snippet: int = Field(200, ge=20, description="A message longer than about this many tokens is cut to passages.")
     whole: int = Field(900, ge=0, description="A best match is still quoted whole up to about this many tokens.")
     embedder: str = Field("static", description='"static", "none", "openai" or "module:object".')

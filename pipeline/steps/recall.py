@@ -29,6 +29,8 @@ from prebrief.schemas.recalled import Recalled
 log = logging.getLogger(__name__)
 
 MOST_RESULTS = 500
+SEARCH_FLOOR = 0.15
+"""Someone reads every result, so chance matches cost more than in a context."""
 
 
 class Source(NamedTuple):
@@ -99,7 +101,8 @@ def search(
         return []
     stored = source.index.messages
     ranking = source.rank(source.index, asked, (stored.at >= first) & (stored.at < last))
-    places = [place for place in ranking.best_first() if ranking.relevance[place] >= settings.floor][:limit]
+    floor = max(settings.floor, SEARCH_FLOOR)
+    places = [place for place in ranking.best_first() if ranking.relevance[place] >= floor][:limit]
     seqs: Sequence[int] = stored.seq[ranking.rows[places]].tolist()
     with services.database.read() as tx:
         messages = {message.seq: message for message in events.at_seqs(tx, conversation.pk, seqs)}

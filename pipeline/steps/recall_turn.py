@@ -132,4 +132,4 @@ def _verdict(selection: Selection, seq: int, relevance: float, floor: float) -> 
         return "the context has the same words already"
     if relevance < floor:
         return f"its relevance, {relevance:.2f}, is under the floor of {floor:.2f}"
-    return "better matches took the room"
+    return "it matches too weakly beside the messages that were offered" if offered else "nothing matches well enough"

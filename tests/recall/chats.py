@@ -51,8 +51,7 @@ class Chat:
         self.head += len(messages)
         with self.services.database.write() as tx:
             events.append(tx, [(self.conversation.pk, events.Entry(message, 0)) for message in messages])
-            row = {"pk": self.conversation.pk, "head": self.head, "tail": None, "held_until": None, "route": None}
-            conversations.advance(tx, [dict(row)])
+            tx.run("UPDATE conversations SET head = :head WHERE pk = :pk", head=self.head, pk=self.conversation.pk)
         return self.head
 
     def turn(self, text: str, *, at: int | None = None, facts: Iterable[Fact] = (), **recall: Any) -> Turn:

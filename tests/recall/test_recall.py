@@ -66,7 +66,7 @@ def test_other_scripts_and_accents_are_matched(chat: Chat, said: str, asked: str
 def test_a_follow_up_is_read_with_the_messages_before_it(chat: Chat) -> None:
     hotels = "The hotels on our list for Lisbon are the Avenida and the Miradouro."
     chat.say([*chatter(30), hotels, *chatter(99, seed=1)])
-    assert f"User: {hotels}" not in chat.recalled("and the second one?")
+    assert f"User: {hotels}" not in chat.recalled("and the second one?")[:10]
     chat.say(["What was the first hotel in Lisbon?", "The Avenida."])
     assert chat.recalled("and the second one?")[0] == f"User: {hotels}"
 

@@ -46,9 +46,9 @@ def candidates(index: Index, query: Query, match: Match, allowed: Array | None, 
 
 
 def _word_scores(index: Index, match: Match) -> Array:
-    value = (match.weights[:, None] * match.nearness**2).max(axis=0, initial=0)
+    value = match.worth
     # The words that say the most for the postings they cost come first.
-    order = np.argsort(-np.round(value * index.word_rarity[match.words], 6), kind="stable")
+    order = np.argsort(-np.round(value * index.rarity(index.frequency[match.words]), 6), kind="stable")
     costs = index.frequency[match.words[order]]
     read = order[np.cumsum(costs) - costs < POSTINGS_READ]
     found = [part.find(match.words[read], value[read]) for part in index.postings]

@@ -28,12 +28,12 @@ SMALL_TALK = listed("""
 QUESTION_FRAME = listed("""
     kind kinds type types sort many mention mentioned mentions say said says tell told remind remember recall ago
     earlier previous previously conversation chat discussed discuss talked wondering please according likely
-    describe described regarding something anything thing things
+    describe described regarding something anything thing things total currently current different times
+    suggest suggestion suggestions recommend recommendations advice tips ideas think know
 """)
 """Words with which one asks, and which the answer need not hold."""
 
 FIRST_PERSON = listed("i i'm i've i'd i'll im ive me my mine myself we we're we've we'd we'll our ours us")
-SECOND_PERSON = listed("you you're you've you'd you'll your yours yourself u ur")
 POINTERS = listed("it it's that that's this those these they them one ones he she him there former latter other")
 
 MONTHS = tuple("january february march april may june july august september october november december".split())  # noqa: SIM905

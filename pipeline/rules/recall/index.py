@@ -1,10 +1,13 @@
 """A conversation's messages before some point, with the statistics that every query of them shares."""
 
+from collections.abc import Sequence
+
 import numpy as np
 
 from prebrief.pipeline.rules.recall.postings import Postings, spans
 from prebrief.pipeline.rules.recall.query import name_terms
 from prebrief.pipeline.rules.recall.segment import Segment
+from prebrief.pipeline.rules.recall.terms import Term
 from prebrief.pipeline.rules.recall.vectors import Array
 
 EPISODE_MESSAGES = 48
@@ -28,7 +31,9 @@ class Index:
         self.frequency = np.bincount(segment.word[: 0 if self.postings else None], minlength=len(segment.key))
         for part in self.postings:
             self.frequency[: len(part.frequency)] += part.frequency
-        self.word_rarity = (self.rarity(self.frequency) / np.log(len(segment) + 2)).astype(np.float32)
+        self.inverse_word_length = 1 / np.maximum(segment.word_length, np.float32(1e-6))
+        self._by_stem = np.argsort(segment.stem)
+        self._stems = segment.stem[self._by_stem]
 
         rows = np.arange(len(segment), dtype=np.int32)
         opens = np.diff(segment.session, prepend=-1) != 0
@@ -58,6 +63,12 @@ class Index:
         """Without the segment, which it shares."""
         arrays = [value for value in vars(self).values() if isinstance(value, np.ndarray)]
         return 6000 + 200 * len(self.named) + sum(part.nbytes for part in (*arrays, *self.postings))
+
+    def forms_of(self, terms: Sequence[Term]) -> Array:
+        """The words that share a stem with any of the terms."""
+        stems = np.array([term.stem for term in terms], np.int64)
+        starts, ends = self._stems.searchsorted(stems), self._stems.searchsorted(stems, "right")
+        return self._by_stem[slice(starts[0], ends[0]) if len(terms) == 1 else spans(starts, ends - starts)]
 
     def rarity(self, frequency: Array) -> Array:
         """BM25's inverse document frequency."""

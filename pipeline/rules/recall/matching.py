@@ -1,72 +1,106 @@
 """How near each word of a conversation is to each word of a query."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
 
 from prebrief.pipeline.rules.recall.index import Index
+from prebrief.pipeline.rules.recall.kinds import examples_of
 from prebrief.pipeline.rules.recall.query import Query
+from prebrief.pipeline.rules.recall.terms import Term
 from prebrief.pipeline.rules.recall.vectors import Array, WordVectors, as_bytes, lengths
 
-MAX_TERMS = 16
-UNRELATED = 0.2
+MAX_TERMS = 14
+UNRELATED = 0.25
 """The cosine below which two words have nothing to do with each other."""
 SYNONYM = 0.8
+EXAMPLE = 0.7
+"""How near a thing is to the word for its kind."""
+NAME_STRESS = 0.15
+"""A speaker's name says whose messages to look at. In the text it is mostly someone else's greeting."""
 TYPICAL_LENGTH = 12.0
-_PIECES_AT_ONCE = 512
+_PRODUCTS_AT_ONCE = 1000
 
 
 @dataclass(frozen=True)
 class Match:
     weights: Array
     """Of each term; they add up to 1."""
-    mass: float
-    """What they added up to before: how much the query has to go on."""
     words: Array
     """The conversation's words that are near any term."""
     nearness: Array
     """A row for each term and a column for each of `words`: 1 for the same stem, less for a related word."""
     pull: Array
-    """Each word's vector times the query's direction."""
+    """For every word, its vector times the query's direction."""
     authors: Array
     """For each author, from 0 to 1: how surely the query is about what they said."""
 
+    @property
+    def worth(self) -> Array:
+        """Of each of `words`."""
+        return np.asarray((self.weights[:, None] * self.nearness**2).max(axis=0, initial=0))
+
 
 def match_words(index: Index, query: Query, vectors: WordVectors | None) -> Match:
-    # A speaker's name says whose messages to look at. In the text it is mostly someone else's greeting.
-    places = [place for place, term in enumerate(query.terms) if term.stem not in index.named]
-    places = places or list(range(len(query.terms)))
-    stems = np.array([query.terms[place].stem for place in places], np.int64)
-    exact = index.messages.stem == stems[:, None]
-    terms, words = np.nonzero(exact)
-    frequency = np.bincount(terms, index.frequency[words], len(places))
-    stress = np.array([query.weights[place] for place in places])
+    forms = [index.forms_of([term]) for term in query.terms]
+    frequency = np.array([index.frequency[found].sum() for found in forms])
+    stress = np.array(query.weights) * [NAME_STRESS if term.stem in index.named else 1 for term in query.terms]
     weights = stress * index.rarity(np.maximum(frequency, 1))
-
     # Of a long message, a word that the conversation never used is the first to go.
     kept = np.sort(np.argsort(-np.round(weights * np.where(frequency, 1, 0.5), 6), kind="stable")[:MAX_TERMS])
-    exact, weights, stress = exact[kept], weights[kept], stress[kept]
-    nearness, pull = exact.astype(np.float32), np.zeros(exact.shape[1], np.float32)
-    if vectors is not None and len(kept) and exact.size:
-        own = vectors.of(vectors.pieces([query.terms[places[place]].word for place in kept]))
-        sizes = lengths(own)
-        weights = weights * np.where(sizes, np.minimum(sizes / TYPICAL_LENGTH, 1.5), 1) ** 0.5
-        products = _products(index, vectors, own)
-        cosines = products / np.maximum(index.messages.word_length, np.float32(1e-6))
-        related = np.clip((cosines - UNRELATED) * (1 / (SYNONYM - UNRELATED)), 0, 0.9)
-        nearness = np.maximum(nearness, related)
-        shares = stress * sizes / max(float(lengths((own * stress[:, None]).sum(axis=0))), 1e-6)
-        pull = (products * shares.astype(np.float32)[:, None]).sum(axis=0)
-    mass = float(weights.sum())
-    words = np.flatnonzero(nearness.any(axis=0))
-    return Match(weights / max(mass, 1e-9), mass, words, nearness[:, words], pull, _authors(index, query))
+    terms, weights = [query.terms[place] for place in kept], weights[kept]
+
+    nearness = np.zeros((len(terms), len(index.frequency)), np.float32)
+    pull = np.zeros(len(index.frequency), np.float32)
+    if vectors is not None and nearness.size:
+        nearness, pull, weights = _by_vectors(index, vectors, terms, weights)
+    for row, term, place in zip(nearness, terms, kept, strict=True):
+        if examples := examples_of(term):
+            found = index.forms_of(examples)
+            row[found] = np.maximum(row[found], EXAMPLE)
+        row[forms[place]] = 1
+    words = np.flatnonzero(nearness.max(axis=0, initial=0))
+    return Match(weights / max(weights.sum(), 1e-9), words, nearness[:, words], pull, _authors(index, query))
 
 
 def worth_of_stems(index: Index, match: Match) -> dict[int, float]:
     """What each stem near the query is worth to a passage."""
-    worth = (match.weights[:, None] * match.nearness**2).max(axis=0, initial=0)
+    worth = np.round(match.worth, 4)
     order = np.argsort(worth, kind="stable")
-    return dict(zip(index.messages.stem[match.words[order]].tolist(), np.round(worth[order], 4).tolist(), strict=True))
+    return dict(zip(index.messages.stem[match.words[order]].tolist(), worth[order].tolist(), strict=True))
+
+
+def _by_vectors(
+    index: Index, vectors: WordVectors, terms: Sequence[Term], weights: Array
+) -> tuple[Array, Array, Array]:
+    """Nearness, pull, and the weights again, now that it is known how much each term says."""
+    own = np.array([vectors.of_word(term.word) for term in terms])
+    sizes = lengths(own)
+    kinds = [place for place, term in enumerate(terms) if examples_of(term)]
+    centres = [vectors.centre(tuple(each.word for each in examples_of(terms[place]))) for place in kinds]
+    products = _products(index, vectors, np.array([*own, *centres, (own * weights[:, None]).sum(axis=0)]))
+    cosines = products[:-1] * index.inverse_word_length
+    nearness = np.clip((cosines[: len(terms)] - UNRELATED) * (1 / (SYNONYM - UNRELATED)), 0, 0.9)
+    like_examples = np.clip((cosines[len(terms) :] - UNRELATED) * 2.5, 0, EXAMPLE)
+    nearness[kinds] = np.maximum(nearness[kinds], like_examples)
+    return nearness, products[-1], weights * np.where(sizes, np.minimum(sizes / TYPICAL_LENGTH, 1.5), 1) ** 0.75
+
+
+def _products(index: Index, vectors: WordVectors, rows: Array) -> Array:
+    """The direction of each row times the vector of each of the conversation's words."""
+    directions = as_bytes(rows).astype(np.float32)
+    by_piece = np.empty((len(index.pieces), len(rows)), np.float32)
+    columns, step = np.ascontiguousarray(directions.T), _PRODUCTS_AT_ONCE // len(rows)
+    table = vectors.table.take(index.pieces, axis=0)
+    # Small blocks stay in the processor's cache, and keep BLAS from starting threads.
+    for start in range(0, len(table), step):
+        np.matmul(table[start : start + step].astype(np.float32), columns, out=by_piece[start : start + step])
+    by_piece *= vectors.scales[index.pieces, None]
+    by_word = by_piece.take(index.word_pieces[0], axis=0)
+    for column in index.word_pieces[1:]:
+        by_word += by_piece.take(column, axis=0)
+    return np.ascontiguousarray(by_word.T) / np.maximum(lengths(directions), 1).astype(np.float32)[:, None]
 
 
 def _authors(index: Index, query: Query) -> Array:
@@ -87,18 +121,3 @@ def _authors(index: Index, query: Query) -> Array:
             asker = [author == query.asker for author in authors]
             wanted[asker if any(asker) else wanted > 0] = 0.9
     return wanted
-
-
-def _products(index: Index, vectors: WordVectors, own: Array) -> Array:
-    """The direction of each of the query's words times the vector of each of the conversation's."""
-    directions = as_bytes(own).astype(np.float32)
-    by_piece = np.empty((len(index.pieces), len(own)), np.float32)
-    # Small blocks stay in the processor's cache, and keep BLAS from starting threads.
-    for start in range(0, len(index.pieces), _PIECES_AT_ONCE):
-        block = slice(start, start + _PIECES_AT_ONCE)
-        np.matmul(vectors.table[index.pieces[block]].astype(np.float32), directions.T, out=by_piece[block])
-    by_piece *= vectors.scales[index.pieces, None]
-    by_word = by_piece.take(index.word_pieces[0], axis=0)
-    for column in index.word_pieces[1:]:
-        by_word += by_piece.take(column, axis=0)
-    return np.ascontiguousarray(by_word.T) / np.maximum(lengths(directions), 1).astype(np.float32)[:, None]

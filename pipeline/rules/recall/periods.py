@@ -91,12 +91,15 @@ _FORMS: list[tuple[re.Pattern[str], Callable[[Parts, datetime], Span]]] = [
         (r"(?:yesterday|last night)", _yesterday),
     ]
 ]
+_ANY_TIME = re.compile(rf"\d|day|week|month|year|night|{'|'.join(MONTHS)}")
 
 
 def named_periods(folded: str, now: datetime) -> tuple[list[Period], str]:
     """The periods in folded text, read in the zone of `now`, and the text without the calendar dates."""
+    if not _ANY_TIME.search(folded):
+        return [], folded
     today = now.replace(hour=0, minute=0, second=0, microsecond=0)
-    periods, rest = [], folded
+    periods, rest, undated = [], folded, folded
     for pattern, read in _FORMS:
         for match in pattern.finditer(rest):
             try:
@@ -105,4 +108,6 @@ def named_periods(folded: str, now: datetime) -> tuple[list[Period], str]:
             except (ValueError, OverflowError):
                 continue  # "31 February" names no time.
             rest = rest.replace(match[0], " ")
-    return periods, rest
+            # "Last Friday" may be the very words of the message that is looked for.
+            undated = undated.replace(match[0], " ") if read is _calendar else undated
+    return periods, undated

@@ -18,7 +18,7 @@ BACKGROUND_WEIGHT = 0.7
 FOLLOW_UP_WEIGHTS = (0.5, 0.5, 0.25, 0.25)
 """Of the messages before a follow-up, nearest first."""
 
-SENTENCE_END = re.compile(r"(?<=[.!?؟])\s+|(?<=[。！？])|\n+")
+SENTENCE_END = re.compile(r"(?<=[.!?؟])(?<!\b\w\.)(?<!\b(?:dr|mr|ms|st|vs)\.)\s+|(?<=[。！？])|\n+")
 _OPENS_ASKING = re.compile(
     r"\W*(?:(?:and|so|but|ok|okay|hey|hi|please|also)\W+)*"
     r"(?:(?:what|when|where|which|who|whose|why|how)(?:'?s)?\b(?! an? )"
@@ -32,17 +32,18 @@ _LOOKS_BACK = re.compile(
     r"|(?:previous|earlier|last) (?:conversation|chat|discussion)|as (?:discussed|agreed)|did (?:i|we))\b"
     r"|记得|之前|上次|覚えて"
 )
+_OWN_AFFAIRS = re.compile(r"\b(?:i|my|our|advice|tips|suggest\w*|recommend\w*|(?:any|some) ideas|do you think)\b")
+_COUNTED_IN = re.compile(r"(?<=\bhow many )(?:day|week|month|year)s\b")
 _CONTINUES = re.compile(r"\W*(?:and|but|so|also|then|what about|how about|what else)\b")
 _YOUR_WORDS = re.compile(
     r"\byou(?:'ve| have| had)? (?:\w+ly )?(?:said|told|gave|wrote|made|\w{3,}ed)\b|\bdid you\b|\byour \w+"
-    r"|\b(?:previous|earlier|last) (?:conversation|chat|discussion)\b"
+    r"|\b(?:previous|earlier|last) (?:\w+ )?(?:conversation|chat|discussion)\b|\bwe (?:discussed|talked)\b"
 )
 _WANTS_TIME = re.compile(
     r"\bwhen (?:did|was|is|will|were|does|do|are)\b|\bhow long\b|\b(?:wh\w+|many) (?:year|month|da[yt]|week)"
 )
 _WANTS_NUMBER = re.compile(r"\bhow (?:many|much|long|old|often|big|far)\b")
 _WANTS_NAME = re.compile(r"\b(?:where|who|which|names?|called|titled?)\b")
-_WANTS_SEVERAL = re.compile(r"\b(?:has|have|all|both|many|total)\b|\b(?:what|which) (?:are|were|\w{3,}s)\b")
 
 
 @dataclass(frozen=True)
@@ -61,7 +62,6 @@ class Query:
     wants_time: bool
     wants_number: bool
     wants_name: bool
-    wants_several: bool
 
     @property
     def is_empty(self) -> bool:
@@ -81,9 +81,9 @@ def read_query(
     folded = fold(text)
     periods, undated = named_periods(folded, now)
     spoken = words(folded)
-    weights, asked_share = _weigh_sentences(undated)
+    weights, need = _weigh_sentences(_COUNTED_IN.sub("", undated))
     is_small_talk = not is_search and all(found.word in english.SMALL_TALK for found in weights)
-    need = 1.0 if is_search or _LOOKS_BACK.search(folded) else asked_share
+    need = 1.0 if is_search or _LOOKS_BACK.search(folded) else need
 
     if is_small_talk:
         weights = {}
@@ -111,7 +111,6 @@ def read_query(
         wants_time=bool(_WANTS_TIME.search(folded)),
         wants_number=bool(_WANTS_NUMBER.search(folded)),
         wants_name=bool(_WANTS_NAME.search(folded)),
-        wants_several=bool(_WANTS_SEVERAL.search(folded)),
     )
 
 
@@ -122,18 +121,21 @@ def _bounded(text: str) -> str:
 
 
 def _weigh_sentences(folded: str) -> tuple[dict[Term, float], float]:
-    """Each term's weight, and the share of the message that asks something."""
+    """Each term's weight, and the need: roughly the share of the message that asks something."""
     sentences = [(sentence, terms(sentence)) for sentence in SENTENCE_END.split(folded) if sentence.strip()]
     weights: dict[Term, float] = {}
     asked = total = 0.0
+    asks_for_help = False
     for sentence, found in sentences:
         asks = any(mark in sentence for mark in QUESTION_MARKS) or bool(_OPENS_ASKING.match(sentence))
+        # However much background comes first, a question about one's own affairs is a question.
+        asks_for_help |= asks and bool(_OWN_AFFAIRS.search(sentence))
         size = 0.1 + sum(each.word not in english.SMALL_TALK for each in found)
         asked, total = asked + asks * size, total + size
         for each in found:
             weight = FRAME_WEIGHT if each.word in english.QUESTION_FRAME else 1.0 if asks else BACKGROUND_WEIGHT
             weights[each] = max(weight, weights.get(each, 0.0))
-    return weights, asked / total if total else 0.0
+    return weights, 1.0 if asks_for_help else min(1.0, 1.25 * asked / max(total, 0.1))
 
 
 def _is_follow_up(folded: str, spoken: list[str], own_terms: int) -> bool:

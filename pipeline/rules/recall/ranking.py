@@ -14,6 +14,8 @@ from prebrief.pipeline.rules.recall.weights import WEIGHTS
 
 OUTSIDE_WEIGHT = 0.7
 """Of an outside embedder, for each standard deviation."""
+LENGTH_WEIGHT = 1.5
+CHANCE_COSINE = 0.1
 _ROWS_AT_ONCE = 1024
 
 
@@ -67,14 +69,22 @@ def gather_evidence(
     if not len(rows):
         return Evidence(rows, {}, np.zeros(0), np.zeros(0), match)
     found = signals(index, query, match, rows)
-    relevance = np.maximum.reduce(
-        [found["related.cover"], found["meaning.cos"], 0.5 * found["neighbours.win2"], 0.5 * found["date.inside"]]
-    )
+    relevance = _relevance(found)
     lean = np.zeros(len(rows))
+    if not query.about_assistant:
+        # A long answer touches on everything near its subject, and seldom holds what only this conversation knows.
+        lean += LENGTH_WEIGHT * np.log(index.brevity[rows]) * (1 - found["speaker.named"])
     if outside is not None:
         lean += OUTSIDE_WEIGHT * np.minimum(outside[rows] / (outside.std() + 1e-6), 8)
         relevance = np.maximum(relevance, outside[rows])
     return Evidence(rows, found, relevance, lean, match)
+
+
+def _relevance(found: Signals) -> Array:
+    """How much of the query a message covers, or failing that, the messages around it."""
+    around = np.maximum(0.7 * found["neighbours.near"], 0.5 * np.maximum(found["neighbours.far"], found["date.inside"]))
+    alike = (found["meaning.cosine"] - CHANCE_COSINE) / (1 - CHANCE_COSINE)
+    return np.asarray(np.minimum(np.maximum(np.maximum(found["related.cover"], alike), around), 1))
 
 
 def _outside_nearness(index: Index, embedding: Array) -> Array:

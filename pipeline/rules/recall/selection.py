@@ -14,9 +14,14 @@ LINE_TOKENS = 5
 """A name, a line break and a part of a date."""
 STATEMENT_SHARE = 0.12
 """Of the cap. A statement seldom needs the past, and what is recalled for it no prompt cache pays for."""
-STATEMENT_FLOOR = 2.0
+STATEMENT_FLOOR = 3.0
 """Times the floor of a question."""
-WHOLE_BELIEF = 0.05
+CHANCE, CERTAINTY = 0.1, 0.3
+"""Best relevances: one that any query reaches by chance, and one that shows that its subject came up before."""
+LEAST_BELIEF = 2e-4
+"""Of the best message's. Beside a clear answer, the rest would only fill room."""
+WHOLE_BELIEF = 1e-4
+"""For each token: what makes a long message worth quoting whole."""
 SPARE = 1.15
 """Costs here are estimates, and the join has the last word."""
 
@@ -51,10 +56,18 @@ def select(
 ) -> Selection:
     """`said` holds the checksums of the texts that the context has anyway."""
     messages = index.messages
-    above = np.flatnonzero((ranking.relevance >= floor_for(query, settings)) & (messages.cost[ranking.rows] > 1))
+    floor = floor_for(query, settings)
+    is_relevant = (ranking.relevance >= floor) & (messages.cost[ranking.rows] > 1)
+    left = room * SPARE
+    if floor:
+        is_relevant &= ranking.belief >= LEAST_BELIEF * ranking.belief.max(initial=0)
+        left *= np.clip((ranking.relevance.max(initial=0) - CHANCE) / (CERTAINTY - CHANCE), 0, 1)
+    above = np.flatnonzero(is_relevant & (left > 0))
     rows, belief = ranking.rows[above], ranking.belief[above]
     cost = messages.cost[rows]
-    is_whole = (cost <= settings.snippet) | ((belief >= WHOLE_BELIEF) & (cost <= min(settings.whole, 0.7 * room)))
+    is_whole = (cost <= settings.snippet) | (
+        (belief >= WHOLE_BELIEF * cost) & (cost <= min(settings.whole, 0.7 * room))
+    )
     cost = np.where(is_whole, cost, settings.snippet) + LINE_TOKENS
     # Of equals, the newest.
     order = np.lexsort((-rows, -belief / cost))
@@ -62,7 +75,6 @@ def select(
     picks: list[Pick] = []
     repeats: list[int] = []
     seen: set[tuple[int, int]] = set()
-    left = room * SPARE
     for place in order.tolist():
         if left <= 0 or len(picks) >= settings.count:
             break
@@ -72,7 +84,8 @@ def select(
             repeats.append(seq)
             continue
         seen.add(key)
-        left -= cost[place]
+        # Passages seldom take all that they may.
+        left -= cost[place] if is_whole[place] else cost[place] // 2
         tokens = None if is_whole[place] else settings.snippet
         picks.append(Pick(seq, float(belief[place]), float(ranking.relevance[above[place]]), tokens))
     return Selection(picks, repeats, len(index) - len(above), len(above) - len(picks) - len(repeats))

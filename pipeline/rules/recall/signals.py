@@ -1,8 +1,14 @@
-"""The evidence that a message is the one wanted, as one named number after another."""
+"""The evidence that a message is the one wanted, as one named number after another.
+
+Each is a share or a ratio to the best, and none a count over the candidates, so that weights fitted on conversations
+of one length hold for another. A name is "group.signal"; the benchmark reports the gain of each group.
+"""
+
+from typing import NamedTuple
 
 import numpy as np
 
-from prebrief.pipeline.rules.recall.index import Index
+from prebrief.pipeline.rules.recall.index import ORDINARY_SIZE, Index
 from prebrief.pipeline.rules.recall.matching import Match
 from prebrief.pipeline.rules.recall.periods import DAY
 from prebrief.pipeline.rules.recall.query import Query
@@ -11,147 +17,176 @@ from prebrief.pipeline.rules.recall.vectors import Array
 
 Signals = dict[str, Array]
 
+K1, B = 1.2, 0.6
+"""BM25's saturation, and how much it holds length against a message."""
 
-def standard(v):
-    v = v - v.mean()
-    return v / (np.sqrt((v * v).mean()) + 1e-6)
+
+class Hits(NamedTuple):
+    """A row for each term and a column for each candidate."""
+
+    nearest: Array
+    """The nearness of the message's nearest word."""
+    exact: Array
+    """How often it has the term's stem."""
+    related: Array
+    """The same, with related words as fractions."""
+    phrase: Array
+    """One row only: the weight of terms that stand side by side."""
+    pull: Array
+    """One row only: the message's vector times the query's direction."""
 
 
 def signals(index: Index, query: Query, match: Match, rows: Array) -> Signals:
-    m = index.messages
-    n = len(rows)
-    w = match.weights
-    word = m.word[index.uses(rows)].astype(np.intp)
-    count = m.count[index.uses(rows)]
-    size = m.size[rows]
-    owner = np.repeat(np.arange(n), size)
-    column = np.full(len(m.key), -1, np.int32)
-    column[match.words] = np.arange(len(match.words))
-    hits = np.flatnonzero(column[word] >= 0)
-    near = match.nearness[:, column[word[hits]]]
-    t, u = np.nonzero(near)
-    val = near[t, u].astype(float)
-    u = hits[u]
-    cell = t * n + owner[u]
-    q = len(w)
-    soft = np.zeros(q * n)
-    np.maximum.at(soft, cell, val)
-    soft = soft.reshape(q, n)
-    ex = val == 1
-    tf = np.bincount(cell[ex], count[u[ex]], q * n).reshape(q, n)
-    stf = np.bincount(cell, val**2 * count[u], q * n).reshape(q, n)
-    norm = 1.2 * (0.4 + 0.6 * np.minimum(size / index.mean_size, 6))
-    bm = w @ (tf * 2.2 / (tf + norm))
-    sbm = w @ (stf * 2.2 / (stf + norm))
-    cov = w @ soft
-    S = {}
-    dots = np.bincount(owner, match.pull[word], n)
-    cos = dots / np.maximum(m.length[rows], 1e-6)
+    messages, weights = index.messages, match.weights
+    hits = _hits(index, match, rows)
+    traits = Traits(*messages.traits[rows].T)
+    damping = K1 * (1 - B + B * np.minimum(messages.size[rows] / index.mean_size, 6))
+    found = {
+        "words.bm25": _of_best(weights @ (hits.exact * (K1 + 1) / (hits.exact + damping))),
+        "words.phrase": np.minimum(hits.phrase, 0.5),
+        "related.bm25": _of_best(weights @ (hits.related * (K1 + 1) / (hits.related + damping))),
+        "related.cover": weights @ hits.nearest,
+        "related.any": weights @ np.sqrt(hits.nearest),
+        "meaning.cosine": np.maximum(hits.pull, 0) / np.maximum(messages.length[rows], 1e-6),
+        # A message of two words has a high cosine too easily.
+        "meaning.damped": _of_best(np.maximum(hits.pull, 0) / (messages.length[rows] + 40)),
+    }
+    own = (found["related.bm25"] + _of_best(found["meaning.cosine" if hits.pull.any() else "related.bm25"])) / 2
+    wanted = match.authors[messages.author[rows]]
+    found |= {
+        "speaker.named": wanted,
+        "speaker.of_themselves": wanted * (traits.first_person > 0),
+        "speaker.matches": wanted * own,
+        "answer.time": (traits.times > 0) * float(query.wants_time),
+        "answer.number": (traits.quantities > 0) * float(query.wants_number),
+        "answer.name": (traits.names > 0) * float(query.wants_name),
+    }
+    found |= _neighbours(index, rows, weights, hits.nearest, own, traits)
+    found |= _sessions(index, rows, weights, hits, own)
+    # The answer to a broad question is spread over the conversation, and the words around it say less.
+    found["session.broad"] = (found["session.best"] + found["neighbours.far"]) / max(len(weights), 1)
+    return found | _dates(index, query, rows, traits) | _priors(index, rows, traits)
 
-    def rel(v):
-        return v / (v.max() + 0.05)
 
-    S["words.bm25"] = rel(bm)
-    S["words.bm25z"] = standard(bm)
-    S["words.exact"] = w @ (tf > 0)
-    S["related.bm25"] = rel(sbm)
-    S["related.z"] = standard(sbm)
-    S["related.cover"] = cov
-    S["related.sqrt"] = w @ np.sqrt(soft)
-    # each term's share of all its matches
-    share = soft**2 / ((soft**2).sum(1, keepdims=True) + 1)
-    S["related.share"] = np.sqrt(w @ share)
-    S["related.best"] = w @ (soft / (soft.max(1, keepdims=True) + 0.1)) ** 2
-    S["related.top"] = (soft * w[:, None]).max(0, initial=0) / w.max(initial=1e-9)
-    S["meaning.cos"] = cos
-    S["meaning.z"] = standard(cos)
-    S["meaning.damped"] = standard(dots / (m.length[rows] + 40))
-    hit = np.zeros(len(word))
-    hit[u[ex]] = w[t[ex]]
-    pair = np.minimum(hit[1:], hit[:-1]) * (owner[1:] == owner[:-1])
-    S["words.phrase"] = np.minimum(np.bincount(owner[1:], pair, n), 0.5)
-    ep = index.episode[rows]
-    ses = m.session[rows]
+def _hits(index: Index, match: Match, rows: Array) -> Hits:
+    messages, uses = index.messages, index.uses(rows)
+    shape = (len(match.weights), len(rows))
+    word, owner = messages.word[uses].astype(np.intp), np.repeat(np.arange(len(rows)), messages.size[rows])
+    columns = np.full(len(messages.key), -1, np.intp)
+    columns[match.words] = np.arange(len(match.words))
+    column = columns[word]
+    near_any = np.flatnonzero(column >= 0)
+    near = match.nearness.take(column[near_any], axis=1).ravel()
+    cells = np.flatnonzero(near > 0)
+    term, place = np.divmod(cells, max(len(near_any), 1))
+    value, use = near[cells].astype(np.float64), near_any[place]
+    cell, count, is_exact = term * len(rows) + owner[use], messages.count[uses][use], value == 1
 
-    def shift(v, k):
-        out = np.zeros_like(v)
-        if abs(k) >= n:
-            return out
-        a = abs(k)
-        ok = (rows[a:] - rows[:-a] == a) & (ses[a:] == ses[:-a])
-        if k > 0:
-            out[..., a:] = v[..., :-a] * ok
-        else:
-            out[..., :-a] = v[..., a:] * ok
-        return out
+    brevity = index.brevity[rows][owner[use]]
+    nearest = np.zeros(shape[0] * shape[1])
+    np.maximum.at(nearest, cell, np.where(is_exact, np.sqrt(brevity), value * brevity))
+    weight = np.zeros(len(word))
+    weight[use[is_exact]] = match.weights[term[is_exact]]
+    first = use[is_exact & (use + 1 < len(word))]
+    side_by_side = np.minimum(weight[first], weight[first + 1]) * (owner[first] == owner[first + 1])
+    return Hits(
+        nearest=nearest.reshape(shape),
+        exact=np.bincount(cell[is_exact], count[is_exact], nearest.size).reshape(shape),
+        related=np.bincount(cell, value**2 * count, nearest.size).reshape(shape),
+        phrase=np.bincount(owner[first], side_by_side, len(rows)),
+        pull=np.bincount(owner, match.pull[word], len(rows)),
+    )
 
-    tr = dict(zip(Traits._fields, m.traits[rows].T.astype(float)))
-    asks = np.minimum(tr["questions"], 1)
-    base = (rel(sbm) + rel(np.maximum(cos, 0))) / 2
-    for k in (1, -1, 2, -2):
-        S[f"neighbours.s{k}"] = shift(base, k)
-        S[f"neighbours.add{k}"] = w @ np.maximum(shift(soft, k) - soft, 0)
-    S["neighbours.asked"] = shift(base * asks, 1)
-    S["neighbours.askedadd"] = S["neighbours.add1"] * shift(asks, 1)
-    S["neighbours.asks"] = base * asks
-    S["neighbours.afterq"] = shift(asks, 1)
-    S["neighbours.beforeq"] = shift(asks, -1)
-    win = soft
-    for k in (1, -1, 2, -2):
-        win = np.maximum(win, shift(soft, k))
-    S["neighbours.win2"] = w @ win
-    for k in (3, -3, 4, -4):
-        win = np.maximum(win, shift(soft, k))
-    S["neighbours.win4"] = w @ win
-    S["neighbours.back"] = sum(shift(base, k) for k in (3, 4, 5, 6)) / 4
-    S["neighbours.fore"] = sum(shift(base, -k) for k in (3, 4, 5, 6)) / 4
-    opens = np.diff(ep, prepend=-1) != 0
-    st = np.flatnonzero(opens)
-    e = np.cumsum(opens) - 1
-    emax = np.maximum.reduceat(soft, st, axis=1)
-    etf = np.add.reduceat(stf, st, axis=1)
-    S["session.cover"] = (w @ emax)[e]
-    eidf = np.log1p((len(st) + 0.5 - (emax**2).sum(1)) / ((emax**2).sum(1) + 0.5))
-    S["session.bm25"] = rel((w * eidf) @ (etf / (etf + 1.5)))[e]
-    S["session.best"] = np.maximum.reduceat(base, st)[e]
-    S["session.cos"] = standard(np.add.reduceat(dots, st) / (np.add.reduceat(m.length[rows], st) + 40))[e]
-    S["session.gap"] = base / (S["session.best"] + 0.05)
-    lifted = soft + 2 * e
-    seen = np.maximum.accumulate(lifted, axis=1) - 2 * e
-    S["first.session"] = w @ np.maximum(soft - shift(seen, 1), 0)
-    S["first.seen"] = w @ seen
-    ever = np.maximum.accumulate(soft, axis=1)
-    S["first.ever"] = w @ np.diff(ever, axis=1, prepend=0)
-    au = m.author[rows]
-    who = match.authors
-    S["speaker.named"] = who[au]
-    S["speaker.me"] = who[au] * np.minimum(tr["first_person"], 1)
-    S["speaker.match"] = who[au] * base
-    at = m.at[rows]
-    inside = np.zeros(n)
-    after = np.zeros(n)
-    close = np.zeros(n)
-    for p in query.periods:
-        inside = np.maximum(inside, (at >= p.start) & (at < p.end))
-        after = np.maximum(after, (at >= p.end) * np.exp(-np.abs(at - p.end) / (7 * DAY)))
-        close = np.maximum(close, np.exp(-np.maximum(np.maximum(p.start - at, at - p.end), 0) / (20 * DAY)))
-    timed = np.minimum(tr["times"], 1)
-    S["date.inside"] = inside
-    S["date.after"] = after
-    S["date.close"] = close
-    S["date.aftertime"] = after * timed
-    S["date.time"] = timed * bool(query.periods)
-    S["answer.time"] = timed * query.wants_time
-    S["answer.number"] = np.minimum(tr["quantities"], 1) * query.wants_number
-    S["answer.name"] = np.minimum(tr["names"], 1) * query.wants_name
-    S["answer.several"] = S["session.cover"] * query.wants_several
-    S["answer.severalcos"] = cos * query.wants_several
-    for k, v in tr.items():
-        S[f"prior.{k}"] = np.log1p(np.minimum(v, 4))
-    S["prior.size"] = np.log1p(np.minimum(size, 40))
-    S["prior.fresh"] = np.log1p(np.minimum(m.fresh[rows], 6))
-    S["prior.rare"] = np.bincount(owner, index.rarity(index.frequency)[word], n) / (size + 2) / np.log(len(index) + 1)
-    S["prior.vlen"] = np.log1p(np.minimum(m.length[rows], 120) / 10)
-    S["prior.place"] = 1 / (1 + index.place_in_session[rows] / 4)
-    S["prior.importance"] = m.importance[rows] / 100
-    return S
+
+def _neighbours(
+    index: Index, rows: Array, weights: Array, nearest: Array, own: Array, traits: Traits[Array]
+) -> Signals:
+    """People send one thought as several messages, so a run of one author's messages counts as one neighbour."""
+    messages = index.messages
+    session, author = messages.session[rows], messages.author[rows]
+    joins = {gap: (rows[gap:] - rows[:-gap] == gap) & (session[gap:] == session[:-gap]) for gap in (1, 2, 3, 4)}
+
+    def earlier(values: Array, gap: int) -> Array:
+        moved = np.zeros_like(values)
+        moved[..., gap:] = values[..., :-gap] * joins[gap]
+        return moved
+
+    def later(values: Array, gap: int) -> Array:
+        moved = np.zeros_like(values)
+        moved[..., :-gap] = values[..., gap:] * joins[gap]
+        return moved
+
+    def widened(values: Array, gap: int) -> Array:
+        return np.asarray(np.maximum(values, np.maximum(earlier(values, gap), later(values, gap))))
+
+    continues = np.concatenate([[False], joins[1] & (author[1:] == author[:-1])])
+    starts, run = np.flatnonzero(~continues), np.cumsum(~continues) - 1
+    has_prompt = np.concatenate([[False], joins[1]])[starts][run] / (1 + (np.arange(len(rows)) - starts[run]) / 4)
+
+    def of_prompt(values: Array) -> Array:
+        best = values if len(starts) == len(rows) else np.maximum.reduceat(values, starts, axis=-1)
+        return np.asarray(best.take(run - 1, axis=-1) * has_prompt)
+
+    # "Write me a plan" has no question mark, but a long answer shows that it asked.
+    asks = ((traits.questions > 0) | (later(messages.size[rows], 1) > 2 * ORDINARY_SIZE)).astype(float)
+    adds = weights @ np.maximum(of_prompt(nearest) - nearest, 0)
+    near = widened(widened(nearest, 1), 1)
+    return {
+        "neighbours.prompt": of_prompt(own),
+        "neighbours.prompt_adds": adds,
+        "neighbours.question": of_prompt(own * asks),
+        "neighbours.question_adds": adds * of_prompt(asks),
+        "neighbours.next": later(own, 1),
+        "neighbours.own_before": np.maximum(earlier(own, 2), earlier(own, 1) * continues),
+        "neighbours.own_after": np.maximum(later(own, 2), later(own * continues, 1)),
+        "neighbours.near": weights @ near,
+        "neighbours.far": weights @ widened(near, 2),
+        "neighbours.leading": (earlier(own, 3) + earlier(own, 4) - later(own, 3) - later(own, 4)) / 2,
+    }
+
+
+def _sessions(index: Index, rows: Array, weights: Array, hits: Hits, own: Array) -> Signals:
+    opens = np.diff(index.episode[rows], prepend=-1) != 0
+    starts, episode = np.flatnonzero(opens), np.cumsum(opens) - 1
+    nearest = np.maximum.reduceat(hits.nearest, starts, axis=1)
+    related = np.add.reduceat(hits.related * index.brevity[rows], starts, axis=1)
+    spread = (nearest**2).sum(axis=1)
+    rarity = np.log1p((len(index.episode_starts) + 0.5 - spread) / (spread + 0.5))
+    best = np.maximum.reduceat(own, starts)[episode]
+    # Lifting each episode above the last makes one running maximum start afresh in each.
+    so_far = np.maximum.accumulate(hits.nearest + 2 * episode, axis=1) - 2 * episode
+    return {
+        "session.bm25": _of_best((weights * rarity) @ (related / (related + 1.5)))[episode],
+        "session.best": best,
+        "session.share": own / (best + 0.05),
+        "session.so_far": weights @ so_far,
+    }
+
+
+def _dates(index: Index, query: Query, rows: Array, traits: Traits[Array]) -> Signals:
+    inside, close = np.zeros(len(rows)), np.zeros(len(rows))
+    for period in query.periods:
+        at = index.messages.at[rows]
+        inside = np.maximum(inside, (at >= period.start) & (at < period.end))
+        # People tell of a day after it more often than before.
+        away = np.maximum(np.maximum(2 * (period.start - at), at - period.end), 0)
+        close = np.maximum(close, np.exp(-away / (20 * DAY)))
+    return {"date.inside": inside, "date.close": close, "date.told": close * (traits.times > 0)}
+
+
+def _priors(index: Index, rows: Array, traits: Traits[Array]) -> Signals:
+    messages = index.messages
+    return {
+        "prior.asks": traits.ends_asking.astype(float),
+        "prior.times": np.log1p(np.minimum(traits.times, 4.0)),
+        "prior.names": np.log1p(np.minimum(traits.names, 4.0)),
+        "prior.past": np.log1p(np.minimum(traits.past, 4.0)),
+        "prior.size": np.log1p(np.clip(messages.size[rows], 5, 40)),
+        "prior.new_words": np.log1p(np.minimum(messages.fresh[rows], 6)),
+        "prior.opens_session": 1 / (1 + index.place_in_session[rows] / 4),
+        "importance.score": messages.importance[rows] / 100,
+    }
+
+
+def _of_best(values: Array) -> Array:
+    return np.asarray(values / (values.max() + 0.05))

@@ -1,9 +1,9 @@
 """What a message is like, whatever the query: who it speaks of, and what sort of answer it could be."""
 
 import re
-from typing import NamedTuple
+from typing import Generic, NamedTuple, TypeVar
 
-from prebrief.pipeline.rules.recall.english import BASE_FORMS, FIRST_PERSON, NUMBERS, SECOND_PERSON, TIME_WORDS
+from prebrief.pipeline.rules.recall.english import BASE_FORMS, FIRST_PERSON, NUMBERS, TIME_WORDS
 
 QUESTION_MARKS = "?？؟"
 
@@ -12,24 +12,24 @@ _DIGIT = re.compile(r"\d")
 _QUANTITIES = frozenset(NUMBERS) - {"one"} | {"twice", "second", "third", "couple", "few", "dozen"}
 _MOST = 255
 
-
-class Traits(NamedTuple):
-    """Each is a count that fits a byte."""
-
-    first_person: int
-    second_person: int
-    questions: int
-    ends_asking: int
-    times: int
-    quantities: int
-    names: int
-    past: int
+Count = TypeVar("Count")
 
 
-def traits(text: str, words: list[str]) -> Traits:
+class Traits(NamedTuple, Generic[Count]):
+    """Counts that each fit a byte: of one message, or as columns, of many."""
+
+    first_person: Count
+    questions: Count
+    ends_asking: Count
+    times: Count
+    quantities: Count
+    names: Count
+    past: Count
+
+
+def traits(text: str, words: list[str]) -> Traits[int]:
     counts = (
         sum(map(FIRST_PERSON.__contains__, words)),
-        sum(map(SECOND_PERSON.__contains__, words)),
         sum(map(text.count, QUESTION_MARKS)),
         text.rstrip().endswith(tuple(QUESTION_MARKS)),
         len(TIME_WORDS.intersection(words)),

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from functools import lru_cache
 from typing import Any
 
 import numpy as np
@@ -35,6 +36,25 @@ class WordVectors:
             used = np.flatnonzero(column)
             total[used] += self.table[column[used]] * self.scales[column[used], None]
         return total
+
+    def of_word(self, word: str) -> Array:
+        return _of_word(self, word)
+
+    def centre(self, words: tuple[str, ...]) -> Array:
+        """The direction that several words share."""
+        return _centre(self, words)
+
+
+@lru_cache(maxsize=2048)
+def _of_word(vectors: WordVectors, word: str) -> Array:
+    pieces = [] if word.isdigit() else list(vectors.split(word)[:MAX_PIECES])
+    return np.asarray((vectors.table[pieces] * vectors.scales[pieces, None]).sum(axis=0))
+
+
+@lru_cache(maxsize=256)
+def _centre(vectors: WordVectors, words: tuple[str, ...]) -> Array:
+    rows = vectors.of(vectors.pieces(words))
+    return np.asarray((rows / np.maximum(lengths(rows), 1e-6)[:, None]).sum(axis=0), np.float32)
 
 
 def lengths(rows: Array) -> Array:
