@@ -98,6 +98,11 @@ def test_a_whole_telegram_account_gives_each_chat(files: Files) -> None:
     assert [event.conversation for event in events] == ["telegram:77"] * 3 + ["telegram:99"] * 3
 
 
+def test_a_trimmed_telegram_export_is_still_recognised(files: Files) -> None:
+    chat = {"name": "Zoë", "messages": [{"type": "message", "date": "2024-03-05T10:15:00", "text": "hi"}]}
+    assert files.read(chat)[0].conversation == "telegram:Zoë"
+
+
 def test_telegrams_html_export_gets_the_way_to_the_other(files: Files) -> None:
     assert "Machine-readable JSON" in files.refusal(zipped({"Export/messages.html": "<html>"}))
 
@@ -145,6 +150,14 @@ CALLED = [("user", "Is it in stock?"), ("assistant", None), ("tool", "2")]
 QUESTION = {"role": "user", "content": "Is it in stock?"}
 CHATS = {
     "a bare list": ([QUESTION, {"role": "assistant", "content": "Yes"}], ASKED),
+    "one a line": (
+        lines({"role": "system", "content": "Sell."}, QUESTION, {"role": "assistant", "content": "Yes"}),
+        ASKED,
+    ),
+    "a log with parts": (
+        lines({"chat_id": 1, "role": "user", "content": [{"type": "text", "text": "Is it in stock?"}]}),
+        ASKED[:1],
+    ),
     "a list of lists": ([[QUESTION, {"role": "assistant", "content": "Yes"}]], ASKED),
     "a request": ({"model": "m", "messages": [QUESTION, {"role": "assistant", "content": "Yes"}]}, ASKED),
     "ShareGPT": (

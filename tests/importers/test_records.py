@@ -34,6 +34,7 @@ EDIT = {"kind": "profile", "id": "e", "at": "2024-03-05T09:00:00Z", "user": "zoe
         (json.dumps(HI | {"at": "soon"}), 'field "at"'),
         (json.dumps(HI | {"at": "0001-01-01T00:00:00"}), 'field "at"'),
         (json.dumps(HI | {"id": "1", "text": "other"}), 'field "id"'),
+        (json.dumps(HI | {"id": "1", "extra": {"a": 1}}), 'field "id"'),
         (json.dumps(EDIT | {"user": None}), 'field "user"'),
         pytest.param(json.dumps(HI | {"text": "x" * (MAX_EVENT_BYTES + 1)}), "limit is 4,194,304", id="too long"),
         pytest.param('{"extra": ' + "[" * 100_000, "nested too deeply", id="too deep"),
@@ -140,6 +141,11 @@ def test_a_help_desks_table_is_read_forwards_and_without_its_internal_notes(file
 def test_roles_are_taken_from_words_that_mean_nothing_else(files: Files, column: str, cells: tuple[str, str]) -> None:
     events = files.read(f"chat,body,{column}\na,hi,{cells[0]}\na,hello,{cells[1]}\n")
     assert [(event.role, event.speaker) for event in events] == [("user", None), ("assistant", None)]
+
+
+def test_a_second_column_for_the_text_is_reported_even_if_every_row_is_skipped(files: Files) -> None:
+    assert files.read("chat,message,body\na,,hi\n") == []
+    assert files.reading.understood[0].ignored == ["body"]
 
 
 def test_columns_can_be_named_and_left_unread(files: Files) -> None:

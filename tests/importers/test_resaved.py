@@ -71,6 +71,7 @@ TABLES = {
     "empty rows": table().replace("\r\n", "\r\n,,,,,\r\n\r\n"),
     "empty columns": table().replace("\r\n", ",,\r\n"),
     "a repeated header": table().replace("4471", f"{HEADER}\r\n4471"),
+    "numbers kept as text": table().replace("+351912345678", '"=""+351912345678"""'),
     "NULL for nothing": table().replace("assistant,,", "assistant,NULL,"),
 }
 
@@ -102,6 +103,7 @@ def test_a_table_saved_another_way_gives_the_same_events(files: Files, kind: str
         "1711029720000",
         "1711029720000000",
         "45372.584722",
+        "45372,584722",
     ],
 )
 def test_a_time_spelled_another_way_is_the_same_time(files: Files, written: str) -> None:

@@ -96,6 +96,11 @@ def test_only_what_a_person_wrote_is_kept(files: Files, entry: str, text: str | 
     assert files.reading.skipped == ({reason: 1} if reason else {})
 
 
+def test_two_styles_in_one_file_are_announced(files: Files) -> None:
+    assert len(files.read("21/03/2024, 14:02 - Zoë: hi\n[22/03/2024, 10:00:00] Al: no\n")) == 1
+    assert "Line 2 begins like a message" in files.notes
+
+
 def test_an_ios_export_saved_as_windows_1252_loses_only_its_invisible_marks(files: Files) -> None:
     assert files.read(IOS.encode("cp1252", "replace")) == files.read(IOS)
     assert files.texts(IOS) == ["Is it ready?"]

@@ -70,9 +70,8 @@ def _kind_of_json(document: Document, head: str) -> str:
         return "slack" if SLACK_DAY.search(document.source.name) else "json"
     if "mapping" in first and "text" not in first:
         return "chatgpt"
-    if openai_chat.is_chat(first) or (
-        openai_chat.is_bare_message(first) and not in_lines and not document.options.columns
-    ):
+    is_mapped = document.options.columns or (in_lines and document.options.conversation)
+    if openai_chat.is_chat(first) or (openai_chat.is_bare_message(first) and not is_mapped):
         return "openai"
     if is_slack_message(first) or (SLACK_DAY.search(document.source.name) and "ts" in first and not in_lines):
         return "slack"

@@ -6,6 +6,8 @@ The recipe for an id must never change: a file imported again by a later version
 from datetime import UTC, datetime
 from hashlib import blake2b
 
+import orjson
+
 from prebrief.importers.scratch import Scratch
 from prebrief.schemas.base import Json
 from prebrief.schemas.event import Event
@@ -54,6 +56,10 @@ def _calls(calls: object) -> str:
     return " ".join(str(call.get("id")) for call in calls if isinstance(call, dict)) if isinstance(calls, list) else ""
 
 
+def _canonical(extra: Json) -> bytes:
+    return orjson.dumps(extra, option=orjson.OPT_SORT_KEYS)
+
+
 class Contents:
     """What each given id stood for."""
 
@@ -62,8 +68,9 @@ class Contents:
 
     def contradicts(self, event: Event, revisable: bool) -> bool:
         key = hash((event.conversation, event.id))
-        user = event.user or event.conversation
-        said = None if revisable else (event.text or "", user, event.speaker, event.tool_calls, event.tool_call_id)
+        user = (event.user or event.conversation) if event.role == "user" else None
+        details = (event.tool_calls, event.tool_call_id, event.reply_to, event.extra and _canonical(event.extra))
+        said = None if revisable else (event.text or "", user, event.speaker, details)
         content = hash((event.role, said)) & _HALF
         time = hash(event.at) & _HALF or 1 if event.at else 0
         before = self._seen.get(key)

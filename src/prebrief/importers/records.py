@@ -45,7 +45,7 @@ class Records:
 
     def fields(self, record: Json, conversation: str | None = None) -> Json | None:
         """None for a record that is skipped."""
-        columns, is_ours = self._shapes.get(tuple(record)) or self._learn(tuple(record))
+        columns, is_ours = self._shapes.get(tuple(record)) or self.learn(tuple(record))
         fields = dict(record) if is_ours else {target: record[name] for target, name in columns.items()}
         if not is_ours and not self._take_hints(fields, columns):
             return None
@@ -66,7 +66,8 @@ class Records:
                 fields["at"] = at.replace(tzinfo=UTC)
         return fields
 
-    def _learn(self, names: tuple[str, ...]) -> tuple[dict[str, str], bool]:
+    def learn(self, names: tuple[str, ...]) -> tuple[dict[str, str], bool]:
+        """The columns for records with these names, and whether they are simply an event's own."""
         columns = match_columns(names, self._document.options.columns)
         if self._own and {"conversation", "text"} <= set(names):
             # Beside our own names, another that merely resembles one must not change what the event means.
@@ -100,6 +101,8 @@ class Records:
             if isinstance(person := fields.get(name), dict):
                 fields.setdefault("role", person.get("role"))
                 fields[name] = person.get("name" if name == "speaker" else "id") or person.get("id")
+        if isinstance(parts := fields.get("text"), list) and all(_is_text_part(part) for part in parts):
+            fields["text"] = "\n".join(part["text"] for part in parts)
         if not fields.get("role"):
             speaker = folded(str(fields.get("speaker")))
             named = self._chosen_roles.get(speaker) or (
@@ -150,9 +153,13 @@ class Records:
 
     def _all_times(self, records: Iterator[Json]) -> Iterator[Any]:
         for record in records:
-            columns, _ = self._shapes.get(tuple(record)) or self._learn(tuple(record))
+            columns, _ = self._shapes.get(tuple(record)) or self.learn(tuple(record))
             if "at" in columns:
                 yield _joined(record.get(columns.get("date", "")), record[columns["at"]])
+
+
+def _is_text_part(part: Any) -> bool:
+    return isinstance(part, dict) and isinstance(part.get("text"), str)
 
 
 def _joined(day: Any, time: Any) -> Any:

@@ -18,6 +18,8 @@ _SEPARATORS = ",;\t|"
 _TITLE_ROWS = 30
 _NULLS = {"NULL", "null", "\\N", "N/A", "n/a", "#N/A", "NaN", "nan", "NaT"}
 _ROUNDED = re.compile(r"\d[.,]\d+E\+\d\d")
+# How exporters stop a spreadsheet from turning a phone number into a sum.
+_KEPT_AS_TEXT = re.compile(r'="([^"]*)"')
 _IDS = ("conversation", "id", "user")
 
 
@@ -58,6 +60,7 @@ def read(document: Document) -> Iterator[Json]:
     dialect = _dialect(document, header)
     is_ours = tuple(header.names) == COLUMNS
     records = Records(document, lambda: _rows(document.aside(), header, dialect))
+    records.learn(tuple(header.names))
     tidied = [name for name in columns.values() if name != columns["text"]]
     for row in _rows(document, header, dialect):
         if columns["text"] not in row:
@@ -71,7 +74,7 @@ def read(document: Document) -> Iterator[Json]:
             row[columns["text"]] = row[columns["text"]].replace("\r\n", "\n").replace("\r", "\n")
             for name in tidied:
                 cell = row.get(name, "").strip()
-                row[name] = "" if cell in _NULLS else cell
+                row[name] = "" if cell in _NULLS else found[1] if (found := _KEPT_AS_TEXT.fullmatch(cell)) else cell
         for name in _IDS:
             if _ROUNDED.fullmatch(cell := row.get(columns.get(name, ""), "")) and name in columns:
                 raise document.error(

@@ -14,13 +14,18 @@ _SIGNS = re.compile(
     r'|"type"\s*:\s*"(personal_chat|bot_chat|saved_messages|(private|public)_(group|supergroup|channel))"'
     r'|"chats"\s*:\s*\{\s*"(about|list)"'
 )
+# Older exports, and those trimmed by a script, have only these.
+_WEAK_SIGNS = re.compile(r'"from_id"\s*:|"type"\s*:\s*"(message|service)"|"text"\s*:\s*\[')
 _MEDIA = {"photo", "file", "media_type", "location_information", "contact_information", "poll"}
 
 
 def is_telegram(head: str) -> bool:
     if not head.lstrip().startswith("{") or not re.search(r'"(messages|chats|about)"\s*:', head):
         return False
-    return bool(_SIGNS.search(head)) or ('"from_id"' in head and '"date"' in head and '"role"' not in head)
+    if _SIGNS.search(head):
+        return True
+    is_foreign = re.search(r'"(role|conversation\w*|ts)"\s*:', head)
+    return not is_foreign and '"date"' in head and bool(_WEAK_SIGNS.search(head))
 
 
 def read(document: Document) -> Iterator[Json]:

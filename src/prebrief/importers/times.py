@@ -32,7 +32,7 @@ _NUMERIC = re.compile(
     r"(?P<hour>\d\d?)(?:(?:[:.]| ?h ?)(?P<minute>\d\d)(?:[:.](?P<second>\d\d)(?P<fraction>[.,]\d+)?)?|(?= ?[ap]))"
     rf" ?(?P<after>{_HALF})? ?(?P<zone>{_ZONE}))?"
 )
-_NUMBER = re.compile(r"\d+(\.\d+)?")
+_NUMBER = re.compile(r"\d+(\.\d+)?|\d{5,},\d+")
 _ISO = re.compile(r"\d{4}-\d\d-\d\d(?:[T ]\d\d:|$)")
 _INVISIBLE = dict.fromkeys(map(ord, "\u200e\u200f\u202a\u202b\u202c\ufeff")) | {0x2212: "-", 0x2013: "-"}
 # Only abbreviations that mean one thing. CST, IST and BST each name several zones.
@@ -102,7 +102,7 @@ class Times:
 
     def _read(self, text: str) -> datetime:
         if _NUMBER.fullmatch(text):
-            return self._from_number(text)
+            return self._from_number(text.replace(",", "."))
         if found := _NUMERIC.fullmatch(text.lower()):
             return self._from_parts(found)
         if re.search(NUMERIC_DATE, text) and not _ISO.match(text):

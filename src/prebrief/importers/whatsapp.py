@@ -20,6 +20,7 @@ _HEADERS = tuple(
     re.compile(rf"[{_MARKS} ?]*{header}", re.I)
     for header in (rf"\[{_STAMP}\]\s", rf"{_STAMP}\s[-–]\s", rf"\[{_TIME}(?P<gap>,\s){_DATE}\]\s", rf"{_STAMP}:\s")
 )
+_LIKE_A_HEADER = re.compile(rf"\W{{0,3}}{NUMERIC_DATE}\D{{1,8}}\d\d?[:.]\d\d.{{1,100}}: ")
 _AUTHOR = re.compile(r"(.{1,100}?):(?:[ \xa0]|$)")
 _ACTION = re.compile(r" (changed (the|this|their) |created (the )?group|pinned a message)")
 _FILE_NAME = re.compile(
@@ -75,7 +76,7 @@ def read(document: Document) -> Iterator[Json]:
 
 
 def _entries(document: Document, style: re.Pattern[str]) -> Iterator[tuple[re.Match[str], str]]:
-    header, lines, size = None, list[str](), 0
+    header, lines, size, has_warned = None, list[str](), 0, False
     for number, line in document.lines():
         found, line = style.match(line), line.rstrip() + "\n"
         if found and not (header and _is_typed(found, header, line)):
@@ -84,6 +85,11 @@ def _entries(document: Document, style: re.Pattern[str]) -> Iterator[tuple[re.Ma
             header, lines, size, document.line = found, [line[found.end() :]], len(line), number
         elif header:
             lines.append(line)
+            if not has_warned and (has_warned := bool(_LIKE_A_HEADER.match(line))):
+                document.understood.note(
+                    f"Line {number} begins like a message, but not in this file's style. Such lines were read as "
+                    "pasted text; if the file joins two exports, import them apart."
+                )
             if (size := size + len(line)) > 2 * MAX_EVENT_BYTES:
                 raise document.too_long()
         elif line.strip():
@@ -105,7 +111,7 @@ def _is_typed(found: re.Match[str], header: re.Match[str], line: str) -> bool:
 
 def _text(document: Document, text: str) -> str:
     """What the person wrote, which may be the caption of a file; empty if the entry is skipped."""
-    text = _EDITED.sub("", text.rstrip()).rstrip()
+    text = _EDITED.sub("", text.rstrip().lstrip("\n")).rstrip()
     bare, reason = text.lstrip(_MARKS).removeprefix("?"), "no text"
     caption, _, tail = text.rpartition("\u200e")
     if media := _MEDIA.match(bare):
