@@ -68,7 +68,7 @@ def test_the_recipe_for_ids_never_changes(files: Files) -> None:
     assert [(event.conversation, event.id) for event in made] == [
         ("a", "14e29c42469bb3163f46efe1"),
         ("whatsapp:2024-03-05-fcaa65d3", "88a194882c3e41bfdb39d11d"),
-        ("openai:6876988bef448c24", "bb696587578a96fff49ec10d"),
+        ("openai:d5456f04c48c4be2", "df2e49985f6c9ddda1bd5571"),
     ]
 
 

@@ -3,11 +3,12 @@
 import csv
 import gzip
 import io
+import json
 from collections.abc import Callable
 
 import pytest
 
-from tests.importers.files import Files, as_bytes, sample, zipped
+from tests.importers.files import Files, as_bytes, lines, sample, zipped
 
 OURS = ["events.jsonl", "events.json", "events.csv"]
 SAVINGS: dict[str, Callable[[str], object]] = {
@@ -45,10 +46,28 @@ def test_spaces_at_the_ends_of_lines_change_nothing(files: Files, name: str) -> 
     assert files.read(sample(name).replace("\n", " \n")) == files.read(sample(name))
 
 
-@pytest.mark.parametrize("name", ["events.jsonl", "events.json"])
+@pytest.mark.parametrize("name", ["events.jsonl", "events.json", "telegram.json"])
 @pytest.mark.parametrize("above", ["```json\n", "// saved on Monday\n"])
 def test_text_above_json_is_named_as_the_cause(files: Files, name: str, above: str) -> None:
     assert files.refusal(above + sample(name)).startswith("chats, line 1: not valid JSON (a title, a comment")
+
+
+@pytest.mark.parametrize("name", ["events.jsonl", "telegram.json", "chatgpt.json", "slack.json"])
+def test_json_with_its_keys_in_another_order_gives_the_same_events(files: Files, name: str) -> None:
+    texts = sample(name).splitlines() if name.endswith("l") else [sample(name)]
+    turned = (json.loads(text, object_pairs_hook=lambda pairs: dict(reversed(pairs))) for text in texts)
+    assert files.read(lines(*turned)) == files.read(sample(name))
+
+
+def test_an_openai_chat_keeps_its_name_when_its_keys_are_sorted(files: Files) -> None:
+    chat = sample("openai.jsonl").splitlines()[0]
+    assert files.read(json.dumps(json.loads(chat), sort_keys=True)) == files.read(chat)
+
+
+def test_a_telegram_export_that_was_edited_is_not_misread(files: Files) -> None:
+    chat = sample("telegram.json")
+    assert files.read(chat.replace('"message"', '"Message "').replace("service", "SERVICE")) == files.read(chat)
+    assert "--date-order" in files.refusal(chat.replace("2024-03-05T", "03/05/2024 "))
 
 
 def table(separator: str = ",", quoting: int = csv.QUOTE_MINIMAL) -> str:

@@ -24,11 +24,11 @@ _FORMATS = {
 
 
 class ImportProgress:
-    """One bar on standard error, which fills once for checking and once for storing."""
+    """A bar on standard error, which fills once for checking and once for storing."""
 
     def __init__(self) -> None:
         self.stored = 0
-        self._checked = False
+        self._passes = 0
         console = Console(stderr=True)
         self._bar = Progress(
             TextColumn("{task.description}"),
@@ -46,16 +46,21 @@ class ImportProgress:
         self._bar.start()
         return self
 
-    def __exit__(self, *_: object) -> None:
+    def __exit__(self, kind: type[BaseException] | None, *_: object) -> None:
         if not self._bar.disable:
             self._bar.stop()
+        if kind is KeyboardInterrupt and self.stored:
+            _say(self._bar.console, f"Interrupted after {self.stored:,}. Run the import again to add the rest.")
 
     def read(self, done: int, total: int) -> None:
         # Every pass begins by reporting zero.
-        if done == 0 and self._checked:
-            self._bar.reset(self._task, description="Storing")
-        self._checked = self._checked or done > 0
+        if done == 0:
+            self._passes += 1
+            self._bar.reset(self._task, description="Storing" if self._passes > 1 else "Checking")
         self._bar.update(self._task, completed=done, total=total)
+        if done == total and self._passes > 1 and len(self._bar.tasks) == 1:
+            self._bar.update(self._task, visible=False)
+            self._bar.add_task("Building memory", total=None)
 
     def store(self, count: int) -> None:
         self.stored = count

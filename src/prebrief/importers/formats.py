@@ -32,7 +32,7 @@ READERS: dict[str, Reader] = {
 REVISABLE = {"chatgpt", "whatsapp", "telegram", "slack"}
 
 _A_LINE_OF_JSON = re.compile(r'^\{\s*".*\}\s*$', re.M)
-_JSON_UNDER_A_TITLE = re.compile(r'(?:.*\n){1,5}\s*(?:\[\s*)?\{\s*"')
+_JSON_UNDER_A_TITLE = re.compile(r'((?:.*\n){1,5}?)\s*(?:\[\s*)?\{\s*"')
 
 
 def recognise(document: Document) -> str:
@@ -44,11 +44,14 @@ def recognise(document: Document) -> str:
     if whatsapp.header_style(head, within=1):
         return "whatsapp"
     header = table.find_header(document)
-    if header and "text" in match_columns(header.names, document.options.columns):
+    is_under_a_title = _JSON_UNDER_A_TITLE.match(head)
+    columns = match_columns(header.names, document.options.columns) if header else {}
+    # A line of indented JSON can pass for a header, but not for one above the JSON's first line.
+    if header and "text" in columns and not (is_under_a_title and header.row >= is_under_a_title[1].count("\n")):
         return "csv"
     if whatsapp.header_style(head):
         return "whatsapp"
-    if _JSON_UNDER_A_TITLE.match(head):
+    if is_under_a_title:
         document.line = head.count("\n", 0, len(head) - len(head.lstrip())) + 1
         raise document.error("not valid JSON (a title, a comment or ``` stands above the records). Remove it.")
     if _A_LINE_OF_JSON.search(head) or document.source.path.suffix in (".jsonl", ".ndjson"):

@@ -76,8 +76,11 @@ def _opening(messages: list[Json]) -> str:
     """A digest of the first exchange, which a later and longer copy of the chat shares."""
     seen, asked = [], 0
     for message in messages:
-        role = str(message.get("role") or message.get("from") or message.get("sender")).lower()
-        text = str(message.get("content") or message.get("value") or message.get("text") or message.get("message"))
+        role = str(message.get("role") or message.get("from") or message.get("sender")).strip().lower()
+        said = message.get("content") or message.get("value") or message.get("text") or message.get("message")
+        if isinstance(said, list):
+            said = "\n".join(filter(None, (str(part.get("text") or "") for part in said if isinstance(part, dict))))
+        text = said if isinstance(said, str) else json.dumps(said, sort_keys=True)
         calls = message.get("tool_calls") or message.get("function_call")
         seen += [role, text, json.dumps(calls, sort_keys=True)]
         if role in ("user", "human"):

@@ -99,7 +99,7 @@ class Reading:
 
         def reached(batch: Batch) -> None:
             recording.add(batch)
-            if self.progress:
+            if self.progress and batch.bytes_done:
                 self.progress(batch.bytes_done, total)
 
         with closing(Contents()) as contents:
@@ -124,7 +124,7 @@ class Reading:
             self._current = document = documents[batch.document]
             for record, document.line, document.item in batch.records:
                 yield record
-            if self.progress:
+            if self.progress and batch.bytes_done:
                 self.progress(batch.bytes_done, total)
 
     def _open(self) -> list[Document]:

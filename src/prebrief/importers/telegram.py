@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterator
 
-from prebrief.importers.document import Document
+from prebrief.importers.document import Document, folded
 from prebrief.importers.json_stream import Cursor
 from prebrief.importers.shapes import a_string, an_epoch, an_object, text_of_parts
 from prebrief.importers.times import Times
@@ -29,44 +29,63 @@ def is_telegram(head: str) -> bool:
 
 
 def read(document: Document) -> Iterator[Json]:
+    times, looked_ahead = Times(document, lambda: ()), list[Json]()
+    for place, (cursor, about) in enumerate(_chats(document)):
+        if "id" not in about:
+            # A script that sorted the keys may have put the chat's id after its messages.
+            looked_ahead = looked_ahead or _all_about(document.aside())
+            about = looked_ahead[place]
+        name = about.get("id") or about.get("name")
+        given = None if about["is_listed"] else document.options.conversation
+        for number in cursor.items():
+            document.item = f"message {number}"
+            message = an_object(document, cursor.value(), "messages")
+            name = name or digest(message.get("date"), message.get("text"), length=12)
+            if fields := _message(document, message, times):
+                yield {"conversation": given or f"telegram:{name}", **fields}
+        document.item = ""
+
+
+def _all_about(document: Document) -> list[Json]:
+    found = []
+    for cursor, about in _chats(document):
+        cursor.skip()
+        found.append(about)
+    return found
+
+
+def _chats(document: Document) -> Iterator[tuple[Cursor, Json]]:
+    """Stops before each chat's messages, which the caller consumes. What is known about it fills in as it is read."""
     with document.text() as text:
         cursor = Cursor(document, text)
         while cursor.peek():
-            yield from _chat(document, cursor, document.options.conversation)
+            yield from _chat(document, cursor, is_listed=False)
 
 
-def _chat(document: Document, cursor: Cursor, conversation: str | None, listed: bool = False) -> Iterator[Json]:
-    about: Json = {}
-    times = Times(document, lambda: ())
+def _chat(document: Document, cursor: Cursor, is_listed: bool) -> Iterator[tuple[Cursor, Json]]:
+    about: Json = {"is_listed": is_listed}
     for key in cursor.keys():  # noqa: SIM118 - not a dict
         if key in ("id", "name"):
             about[key] = a_string(document, cursor.value(), key)
-        elif key in ("chats", "left_chats") and not listed:
-            yield from _chats(document, cursor)
+        elif key in ("chats", "left_chats") and not is_listed:
+            yield from _listed(document, cursor)
         elif key == "messages":
-            name = about.get("id") or about.get("name")
-            for number in cursor.items():
-                document.item = f"message {number}"
-                message = an_object(document, cursor.value(), "messages")
-                name = name or digest(message.get("date"), message.get("text"), length=12)
-                if fields := _message(document, message, times):
-                    yield {"conversation": conversation or f"telegram:{name}", **fields}
-            document.item = ""
+            yield cursor, about
         else:
             cursor.skip()
 
 
-def _chats(document: Document, cursor: Cursor) -> Iterator[Json]:
+def _listed(document: Document, cursor: Cursor) -> Iterator[tuple[Cursor, Json]]:
     for key in cursor.keys():  # noqa: SIM118
         if key != "list":
             cursor.skip()
             continue
         for _ in cursor.items():
-            yield from _chat(document, cursor, None, listed=True)
+            yield from _chat(document, cursor, is_listed=True)
 
 
 def _message(document: Document, message: Json, times: Times) -> Json | None:
-    if message.get("type", "message") != "message":
+    if folded(a_string(document, message.get("type"), "type")) == "service":
         document.skip("notice")
         return None
     parts = message.get("text") or message.get("text_entities")

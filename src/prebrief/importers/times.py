@@ -189,7 +189,7 @@ class Times:
         forwards = [order for order in orders if order not in goes_back]
         if len(orders) > 1 and self._in_order and len(forwards) == 1:
             return self._inferred(forwards[0], "only then are the messages in time order")
-        if orders == ["dmy", "mdy"] and dotted:
+        if orders == ["dmy", "mdy"] and last and dotted:
             return self._inferred("dmy", "that is the custom with dots")
         return orders
 
