@@ -2,7 +2,8 @@
 
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
-from os.path import commonprefix
+from itertools import takewhile
+from operator import eq
 from typing import NamedTuple
 
 from prebrief.pipeline.rules.counting import Counter
@@ -39,7 +40,7 @@ def openai_bill(requests: Iterable[Sent], counter: Counter, lifetime: float = LI
     bill, last = Bill(), None
     for sent in requests:
         tokens = counter.request(sent.request["messages"])
-        shared = _shared_opening(last.request, sent.request, counter) if last and sent.at - last.at <= lifetime else 0
+        shared = shared_opening(last.request, sent.request, counter) if last and sent.at - last.at <= lifetime else 0
         read = shared - shared % OPENAI_STEP if shared >= FEWEST_CACHED_TOKENS else 0
         bill.read += read
         if tokens >= FEWEST_CACHED_TOKENS:
@@ -67,12 +68,12 @@ def anthropic_bill(requests: Iterable[Sent], counter: Counter, lifetime: float =
     return bill
 
 
-def _shared_opening(before: Json, after: Json, counter: Counter) -> int:
+def shared_opening(before: Json, after: Json, counter: Counter) -> int:
     shared = 0
     for old, new in zip(before["messages"], after["messages"], strict=False):
         if old != new:
-            same = commonprefix([old["content"], new["content"]]) if old["role"] == new["role"] else ""
-            return shared + counter.text(same)
+            pairs = zip(old["content"], new["content"], strict=False) if old["role"] == new["role"] else ()
+            return shared + counter.text("".join(pair[0] for pair in takewhile(lambda pair: eq(*pair), pairs)))
         shared += counter.message(new)
     return shared
 
