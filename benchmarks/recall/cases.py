@@ -44,7 +44,7 @@ class Case(NamedTuple):
     def share(self, weights: dict[str, float], room: int, settings: RecallSettings) -> float:
         ranking = self.evidence.weighed(weights)
         picks = select(self.index, self.query, ranking, settings, room_for(self.query, room)).picks
-        return self.share_within(room, ((pick.seq, pick.tokens) for pick in picks))
+        return self.share_within(room, ((pick.seq, None if pick.is_whole else settings.snippet) for pick in picks))
 
 
 def cases_of(chat: Chat, vectors: WordVectors | None) -> list[Case]:

@@ -1,6 +1,6 @@
 """The built-in word vectors: wordllama's weights (MIT), read from its wheel.
 
-Importing wordllama would try a download and keep the table as 32 MB of floats. Here it is 8 MB of bytes.
+Importing wordllama would try a download and keep the table as 32 MB of floats. Here it is 4 MB of bytes.
 """
 
 import threading
@@ -14,11 +14,12 @@ import numpy as np
 from prebrief.pipeline.rules.recall.vectors import Array, WordVectors, as_bytes
 from prebrief.schemas.errors import SettingsError
 
-NAME = "static-l2-supercat-256"
+NAME = "static-l2-supercat-128"
 
 _WEIGHTS = "weights/l2_supercat_256.safetensors"
 _TOKENIZER = "tokenizers/l2_supercat_tokenizer_config.json"
 _FIRST_PIECE = 259  # Before it come markers and raw bytes, which mean nothing.
+_COLUMNS = 128  # The first half of each vector, which it was trained to allow, ranks as well as the whole.
 _ROWS_AT_ONCE = 2000
 
 _loading = threading.Lock()
@@ -55,11 +56,11 @@ def _table() -> tuple[Array, Array]:
 
     with safe_open(_packaged(_WEIGHTS), framework="np") as file:
         weights = file.get_slice("embedding.weight")
-        rows, columns = weights.get_shape()
-        table, scales = np.zeros((rows, columns), np.int8), np.zeros(rows, np.float32)
+        rows = weights.get_shape()[0]
+        table, scales = np.zeros((rows, _COLUMNS), np.int8), np.zeros(rows, np.float32)
         for start in range(_FIRST_PIECE, rows, _ROWS_AT_ONCE):
             end = min(start + _ROWS_AT_ONCE, rows)
-            part = weights[start:end].astype(np.float32)
+            part = weights[start:end][:, :_COLUMNS].astype(np.float32)
             table[start:end], scales[start:end] = as_bytes(part), np.abs(part).max(axis=1) / 127
     return table, scales
 

@@ -4,11 +4,11 @@ from datetime import datetime, tzinfo
 
 from prebrief.pipeline.providers.base import BuiltIn, Turn
 from prebrief.pipeline.rules.fact_ranking import RankedFact, rank_facts, stems_of
+from prebrief.pipeline.rules.markup import one_line
 from prebrief.pipeline.rules.recall.english import MONTHS
 from prebrief.pipeline.steps.recall import vectors_for
-from prebrief.pipeline.steps.recall_turn import Recall, standing_of
+from prebrief.pipeline.steps.recall_turn import Quote, Recall, standing_of
 from prebrief.schemas.context import ReceiptRow
-from prebrief.schemas.event import Message
 from prebrief.schemas.policy import Policy
 from prebrief.schemas.section import Item, Layer, Section
 
@@ -41,39 +41,21 @@ class Facts(BuiltIn):
             for each in leading
             if each.fact.source_conversation == turn.conversation
         }
-        quotes = recall.quotes()
-        fresh = [
-            (pick, message, text)
-            for pick, message, text in quotes
-            if message.id not in told or not stems_of(text) <= told[message.id]
-        ]
-        quoted = {(turn.conversation, message.id) for pick, message, _ in fresh if pick.tokens is None}
+        fresh = [quote for quote in recall.quotes if quote.id not in told or not stems_of(quote.text) <= told[quote.id]]
+        quoted = {(turn.conversation, quote.id) for quote in fresh if quote.pick.is_whole}
         background = [
             each
             for each in shown[len(leading) :]
             if (each.fact.source_conversation, each.fact.source_event) not in quoted
         ]
-        recalled = [
-            Item(
-                text=f"{_name(message)}: {text}",
-                source=f"message {message.id}",
-                tier=2,
-                reason=f"{'passages; ' if text != message.text else ''}relevance {pick.relevance:.2f}",
-                score=round(pick.belief, 4),
-                shortenable=False,
-                group="recalled",
-                heading=_date(message.at, turn.zone),
-                seq=message.seq,
-            )
-            for pick, message, text in fresh
-        ]
+        recalled = [_quote_item(quote, turn.zone) for quote in fresh]
 
         selection = recall.selection
         passed_over = [
             ("facts", len(facts) - len(ranked), "neither relevant nor important"),
             ("facts", len(ranked) - len(shown), f"over the limit of {turn.policy.max_facts} facts"),
             ("facts", len(shown) - len(leading) - len(background), "a recalled message says it"),
-            ("recalled", len(selection.repeats) + len(quotes) - len(fresh), "the context says it already"),
+            ("recalled", len(selection.repeats) + len(selection.picks) - len(fresh), "the context says it already"),
             ("recalled", selection.no_room, "better matches took the room"),
             ("recalled", selection.under_floor, "not relevant enough"),
         ]
@@ -98,8 +80,19 @@ def _item(ranked: RankedFact, turn: Turn) -> Item:
     )
 
 
-def _name(message: Message) -> str:
-    return " ".join((message.speaker or "").split()) or message.role.capitalize()
+def _quote_item(quote: Quote, zone: tzinfo) -> Item:
+    pick, author = quote.pick, quote.author
+    return Item(
+        text=f"{one_line(author.speaker) or author.role.capitalize()}: {quote.text}",
+        source=f"message {quote.id}",
+        tier=2,
+        reason=f"relevance {pick.relevance:.2f}" + ("" if pick.is_whole else "; only the passages that match"),
+        score=round(pick.belief, 4),
+        shortenable=False,
+        group="recalled",
+        heading=_date(quote.at, zone),
+        seq=pick.seq,
+    )
 
 
 def _date(at: float, zone: tzinfo) -> str:

@@ -2,11 +2,10 @@
 
 from dataclasses import dataclass
 from functools import cached_property
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
-from prebrief.pipeline.rules.recall.indexing import checksum
 from prebrief.pipeline.rules.recall.matching import worth_of_stems
 from prebrief.pipeline.rules.recall.passages import passages
 from prebrief.pipeline.rules.recall.query import FOLLOW_UP_WEIGHTS, Query, read_query
@@ -14,15 +13,19 @@ from prebrief.pipeline.rules.recall.ranking import Ranking
 from prebrief.pipeline.rules.recall.segment import Author
 from prebrief.pipeline.rules.recall.selection import Pick, Selection, floor_for, room_for, select
 from prebrief.pipeline.steps.recall import Source, open_source
-from prebrief.pipeline.store import events, segments
-from prebrief.schemas.event import Message
+from prebrief.pipeline.store import segments
 from prebrief.schemas.recalled import Standing
 
 if TYPE_CHECKING:
     from prebrief.pipeline.providers.base import Turn
 
-WINDOW_READ = 400
-"""A repeat of something further back in the recent window than this is let through."""
+
+class Quote(NamedTuple):
+    pick: Pick
+    id: str
+    author: Author
+    at: float
+    text: str
 
 
 @dataclass
@@ -35,7 +38,7 @@ class Recall:
     def query(self) -> Query:
         turn = self.turn
         asker = Author.of(turn.request[-1]) if turn.request else None
-        return read_query(turn.text, turn.now, before=lambda: [text for _, text in self._window], asker=asker)
+        return read_query(turn.text, turn.now, before=self._texts_before, asker=asker)
 
     @cached_property
     def why_not(self) -> str | None:
@@ -63,36 +66,37 @@ class Recall:
         if self.source.index is None or self.ranking is None:
             return Selection([], [], 0, 0)
         turn = self.turn
-        said = {checksum(text) for seq, text in self._window if seq >= turn.plan.start}
-        said.update(checksum(message.text) for message in turn.request)
         # The recent window, the summary and the system prompt leave no more than this.
         cap = min(turn.policy.recall.cap, turn.policy.limit * 3 // 4)
-        return select(self.source.index, self.query, self.ranking, turn.policy.recall, room_for(self.query, cap), said)
-
-    def quotes(self) -> list[tuple[Pick, Message, str]]:
-        picks = self.selection.picks
-        if not picks or self.source.index is None or self.ranking is None:
-            return []
-        with self.turn.services.database.read() as tx:
-            found = events.at_seqs(tx, self.turn.plan.conversation.pk, [pick.seq for pick in picks])
-        messages = {message.seq: message for message in found}
-        wanted = worth_of_stems(self.source.index, self.ranking.match) if any(pick.tokens for pick in picks) else {}
-        return [
-            (pick, message, passages(message.text, wanted, pick.tokens) if pick.tokens else message.text)
-            for pick in picks
-            if (message := messages.get(pick.seq)) and message.text.strip()
-        ]
+        return select(self.source.index, self.query, self.ranking, turn.policy.recall, room_for(self.query, cap))
 
     @cached_property
-    def _window(self) -> list[tuple[int, str]]:
-        """What is read before the request. Nothing later counts, so that a tool loop keeps its block."""
+    def quotes(self) -> list[Quote]:
+        """The picks, less those that the request holds anyway."""
+        turn, index, picks = self.turn, self.source.index, self.selection.picks
+        if not picks or index is None or self.ranking is None:
+            return []
+        seqs = [pick.seq for pick in picks]
+        with turn.services.database.read() as tx:
+            found = segments.quotable(tx, turn.plan, turn.request[0].seq, seqs)
+        wanted = {} if all(pick.is_whole for pick in picks) else worth_of_stems(index, self.ranking.match)
+        stored, asked = index.messages, {message.text for message in turn.request}
+        rows = stored.seq.searchsorted(np.array(seqs, np.int32))
+        quotes = []
+        for pick, author, at in zip(picks, stored.author[rows].tolist(), stored.at[rows].tolist(), strict=True):
+            name, text = found.get(pick.seq, ("", ""))
+            if text.strip() and text not in asked:
+                quoted = text if pick.is_whole else passages(text, wanted, turn.policy.recall.snippet)
+                quotes.append(Quote(pick, name, stored.authors[author], at, quoted))
+        return quotes
+
+    def _texts_before(self) -> list[str]:
         turn, plan = self.turn, self.turn.plan
         if not plan.conversation.pk or not turn.request:
             return []
-        request = turn.request[0].seq
-        first = min(plan.start, request - len(FOLLOW_UP_WEIGHTS))
         with turn.services.database.read() as tx:
-            return segments.texts_before(tx, plan.conversation.pk, first, request, plan.as_of, WINDOW_READ)
+            count = len(FOLLOW_UP_WEIGHTS)
+            return segments.texts_before(tx, plan.conversation.pk, turn.request[0].seq, plan.as_of, count)
 
 
 def standing_of(turn: "Turn", seq: int) -> Standing:
@@ -119,17 +123,17 @@ def standing_of(turn: "Turn", seq: int) -> Standing:
         score=round(float(ranking.belief[place]), 4),
         relevance=relevance,
         floor=floor,
-        reason=_verdict(recall.selection, seq, relevance, floor),
+        reason=_verdict(recall, seq, relevance, floor),
     )
 
 
-def _verdict(selection: Selection, seq: int, relevance: float, floor: float) -> str:
-    offered = [pick.seq for pick in selection.picks]
+def _verdict(recall: Recall, seq: int, relevance: float, floor: float) -> str:
+    offered = [quote.pick.seq for quote in recall.quotes]
     if seq in offered:
         place = f"{offered.index(seq) + 1} of {len(offered)}"
         return f"it was offered as number {place}, and is kept if there is room and no fact says the same"
-    if seq in selection.repeats:
-        return "the context has the same words already"
+    if seq in recall.selection.repeats or any(pick.seq == seq for pick in recall.selection.picks):
+        return "the same words are in the context already, or in a later message"
     if relevance < floor:
         return f"its relevance, {relevance:.2f}, is under the floor of {floor:.2f}"
     return "it matches too weakly beside the messages that were offered" if offered else "nothing matches well enough"

@@ -2,19 +2,23 @@
 
 import zlib
 from collections.abc import Sequence
+from functools import cache
+from itertools import chain
 
 import numpy as np
 
 from prebrief.pipeline.rules.importance import LOOK_BACK, weigh_all
 from prebrief.pipeline.rules.recall.segment import Author, Segment
 from prebrief.pipeline.rules.recall.terms import Term, term, words
-from prebrief.pipeline.rules.recall.traits import Traits, traits
+from prebrief.pipeline.rules.recall.traits import traits
 from prebrief.pipeline.rules.recall.vectors import Array, WordVectors, as_bytes, lengths
 from prebrief.schemas.event import Message
 
 VERSION = 1
 """Raise it with any change to what a segment holds, so that stored ones are built again."""
 SEARCHED_CHARACTERS = 200_000
+
+_CHUNKED = bytes(byte if byte > 127 or chr(byte).isalnum() or byte == ord("'") else 32 for byte in range(256)).lower()
 
 
 def searched(text: str) -> str:
@@ -28,10 +32,6 @@ def rough_tokens(text: str) -> int:
     return len(text.encode("utf-8", "replace")) * 2 // 9 + 1
 
 
-def checksum(text: str) -> int:
-    return zlib.crc32(" ".join(text.lower().split()).encode("utf-8", "replace"))
-
-
 class Indexer:
     """Continues an index. Give it each run of messages once, in order."""
 
@@ -43,26 +43,26 @@ class Indexer:
         self._before = list(before[-LOOK_BACK:])
 
     def add(self, messages: Sequence[Message], embeddings: Array | None = None) -> Segment:
-        known_authors = len(self._authors)
-        new: list[Term] = []
-        used: dict[str, int] = {}
-        numbers, counts, fresh, described, rows = [], [], [], [], []
-        for message in messages:
-            text = searched(message.text)
-            spoken = words(text)
-            described.append(traits(text, spoken))
-            distinct, repeats = _distinct(spoken)
-            known = len(new)
-            for found in distinct:
-                if found.key not in self._numbers:
-                    self._numbers[found.key] = len(self._numbers)
-                    new.append(found)
-            numbers += [self._numbers[found.key] for found in distinct]
-            counts += repeats
-            fresh.append(len(new) - known)
-            rows.append([used.setdefault(found.word, len(used)) for found in distinct])
+        texts = [searched(message.text) for message in messages]
+        spelled, spoken, owner = _numbered(texts)
+        found = [term(word) for word in spelled]
+        first, counts = _first_of_each_stem(found, spoken, owner)
+        uses, user = spoken[first], owner[first]
 
-        pieces, word_length, length = self._measure(list(used), [used[found.word] for found in new], rows)
+        # Words are numbered in order of first use, which no choice of batches can change.
+        number = np.zeros(len(found), np.uint32)
+        new: dict[int, Term] = {}
+        fresh = np.zeros(len(messages), np.int32)
+        places = np.sort(np.unique(uses, return_index=True)[1])
+        for word, row in zip(uses[places].tolist(), user[places].tolist(), strict=True):
+            if (each := found[word]) and each.key not in self._numbers:
+                self._numbers[each.key], new[word] = len(self._numbers), each
+                fresh[row] += 1
+            number[word] = self._numbers[each.key] if each else 0
+
+        size = np.bincount(user, minlength=len(messages)).astype(np.int32)
+        pieces, word_length, length = self._measure([each.word if each else "" for each in found], uses, size)
+        known_authors = len(self._authors)
         author = [self._author(message) for message in messages]
         return Segment(
             authors=tuple(self._authors)[known_authors:],
@@ -71,31 +71,31 @@ class Indexer:
             session=np.array([message.session for message in messages], np.int32),
             author=np.array(author, np.int32),
             cost=np.array([rough_tokens(message.text) for message in messages], np.int32),
-            checksum=np.array([checksum(message.text) for message in messages], np.uint32),
+            checksum=np.array([zlib.crc32(text.encode("utf-8", "replace").lower()) for text in texts], np.uint32),
             importance=np.array(self._importance(messages), np.uint8),
-            traits=np.array(described, np.uint8).reshape(-1, len(Traits._fields)),
-            size=np.array(list(map(len, rows)), np.int32),
-            fresh=np.array(fresh, np.int32),
+            traits=traits(texts, spelled, spoken, owner),
+            size=size,
+            fresh=fresh,
             length=length.astype(np.float32),
             embedding=np.zeros((len(messages), 0), np.int8) if embeddings is None else as_bytes(embeddings),
-            word=np.array(numbers, np.uint16 if len(self._numbers) <= 2**16 else np.uint32),
+            word=number[uses].astype(np.uint16 if len(self._numbers) <= 2**16 else np.uint32),
             count=np.minimum(counts, 255).astype(np.uint8),
-            key=np.array([found.key for found in new], np.int64),
-            stem=np.array([found.stem for found in new], np.int64),
-            pieces=pieces,
-            word_length=word_length.astype(np.float32),
+            key=np.array([each.key for each in new.values()], np.int64),
+            stem=np.array([each.stem for each in new.values()], np.int64),
+            pieces=pieces[list(new)],
+            word_length=word_length[list(new)].astype(np.float32),
         )
 
-    def _measure(self, used: list[str], new: list[int], rows: list[list[int]]) -> tuple[Array, Array, Array]:
-        """The pieces and lengths of the new words, and the length of each message."""
+    def _measure(self, spelled: list[str], uses: Array, size: Array) -> tuple[Array, Array, Array]:
+        """The pieces and length of each word, and the length of each message."""
         if self._vectors is None:
-            return np.zeros((len(new), 0), np.uint16), np.zeros(len(new)), np.zeros(len(rows))
-        pieces = self._vectors.pieces(used)
+            return np.zeros((len(spelled), 0), np.uint16), np.zeros(len(spelled)), np.zeros(len(size))
+        pieces = self._vectors.pieces(spelled)
         vectors = self._vectors.of(pieces)
-        sums = np.zeros((len(rows), vectors.shape[1]), np.float32)
-        for total, row in zip(sums, rows, strict=True):
-            vectors.take(row, axis=0).sum(axis=0, out=total)
-        return pieces[new], lengths(vectors[new]), lengths(sums)
+        sums = np.zeros((len(size), vectors.shape[1]), np.float32)
+        for total, end, count in zip(sums, np.cumsum(size).tolist(), size.tolist(), strict=True):
+            np.add.reduce(vectors.take(uses[end - count : end], axis=0), out=total)
+        return pieces, lengths(vectors), lengths(sums)
 
     def _author(self, message: Message) -> int:
         return self._authors.setdefault(Author.of(message), len(self._authors))
@@ -106,15 +106,26 @@ class Indexer:
         return [round(100 * weight.score) for weight in weights]
 
 
-def _distinct(spoken: list[str]) -> tuple[list[Term], list[int]]:
-    """The first form of each stem, and how often the stem occurs."""
-    first: dict[int, Term] = {}
-    counts: dict[int, int] = {}
-    for found in map(term, spoken):
-        if found is None:
-            continue
-        if found.stem in first:
-            counts[found.stem] += 1
-        else:
-            first[found.stem], counts[found.stem] = found, 1
-    return list(first.values()), list(counts.values())
+def _numbered(texts: Sequence[str]) -> tuple[list[str], Array, Array]:
+    """The distinct words; the number of each word as it occurs; and the text that it occurs in."""
+    numbers: dict[str, int] = {}
+
+    @cache
+    def read(chunk: bytes) -> list[int]:
+        return [numbers.setdefault(word, len(numbers)) for word in words(chunk.decode())]
+
+    # Cutting at ASCII punctuation first is many times quicker than the pattern, which then sees each chunk once.
+    chunks = (text.encode("utf-8", "replace").translate(_CHUNKED).split() for text in texts)
+    rows = [list(chain.from_iterable(map(read, each))) for each in chunks]
+    owner = np.repeat(np.arange(len(rows)), list(map(len, rows)))
+    return list(numbers), np.fromiter(chain.from_iterable(rows), np.intp, len(owner)), owner
+
+
+def _first_of_each_stem(found: Sequence[Term | None], spoken: Array, owner: Array) -> tuple[Array, Array]:
+    """Where each stem first occurs in each text, and how often it occurs there."""
+    numbers: dict[int, int] = {}
+    stem = np.array([numbers.setdefault(each.stem, len(numbers)) if each else -1 for each in found], int)[spoken]
+    counted = np.flatnonzero(stem >= 0)
+    _, first, counts = np.unique(owner[counted] * len(numbers) + stem[counted], return_index=True, return_counts=True)
+    order = np.argsort(first)
+    return counted[first[order]], counts[order]

@@ -12,15 +12,15 @@ from prebrief.pipeline.rules.recall.terms import Term
 from prebrief.pipeline.rules.recall.vectors import Array, WordVectors, as_bytes, lengths
 
 MAX_TERMS = 14
-UNRELATED = 0.25
+UNRELATED = 0.27
 """The cosine below which two words have nothing to do with each other."""
 SYNONYM = 0.8
 EXAMPLE = 0.7
 """How near a thing is to the word for its kind."""
 NAME_STRESS = 0.15
 """A speaker's name says whose messages to look at. In the text it is mostly someone else's greeting."""
-TYPICAL_LENGTH = 12.0
-_PRODUCTS_AT_ONCE = 1000
+TYPICAL_LENGTH = 9.0
+_PRODUCTS_AT_ONCE = 2000
 
 
 @dataclass(frozen=True)

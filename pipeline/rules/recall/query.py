@@ -28,7 +28,8 @@ _OPENS_ASKING = re.compile(
 )
 _LOOKS_BACK = re.compile(
     r"\b(?:remind me|(?:you|u) (?:remember|recall)|remember (?:when|what|that|the|my|how)|last time"
-    r"|(?:i|you|we)(?:'ve| have| had)? (?:\w+ly )?(?:said|told|mentioned|discussed|talked|decided|agreed|recommended|suggested)"
+    r"|(?:i|you|we)(?:'ve| have| had)? (?:\w+ly )?"
+    r"(?:said|told|mentioned|discussed|talked|decided|agreed|recommended|suggested)"
     r"|(?:previous|earlier|last) (?:conversation|chat|discussion)|as (?:discussed|agreed)|did (?:i|we))\b"
     r"|记得|之前|上次|覚えて"
 )

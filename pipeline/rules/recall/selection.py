@@ -1,6 +1,5 @@
 """Spends the room for recall: the most belief for each token, and nothing under the floor."""
 
-from collections.abc import Collection
 from typing import NamedTuple
 
 import numpy as np
@@ -22,7 +21,7 @@ LEAST_BELIEF = 2e-4
 """Of the best message's. Beside a clear answer, the rest would only fill room."""
 WHOLE_BELIEF = 1e-4
 """For each token: what makes a long message worth quoting whole."""
-SPARE = 1.15
+SPARE = 1.08
 """Costs here are estimates, and the join has the last word."""
 
 
@@ -30,15 +29,15 @@ class Pick(NamedTuple):
     seq: int
     belief: float
     relevance: float
-    tokens: int | None
-    """The length that its passages may have; None to quote it whole."""
+    is_whole: bool
+    """If not, it is cut to passages."""
 
 
 class Selection(NamedTuple):
     picks: list[Pick]
     """The most worth its tokens first."""
     repeats: list[int]
-    """The seqs of those that say what the context has already."""
+    """The seqs of those that their author also sent, in the same words, as a better match."""
     under_floor: int
     no_room: int
 
@@ -51,41 +50,30 @@ def room_for(query: Query, cap: int) -> int:
     return round(cap * (STATEMENT_SHARE + (1 - STATEMENT_SHARE) * query.need**2))
 
 
-def select(
-    index: Index, query: Query, ranking: Ranking, settings: RecallSettings, room: int, said: Collection[int] = ()
-) -> Selection:
-    """`said` holds the checksums of the texts that the context has anyway."""
+def select(index: Index, query: Query, ranking: Ranking, settings: RecallSettings, room: int) -> Selection:
     messages = index.messages
     floor = floor_for(query, settings)
     is_relevant = (ranking.relevance >= floor) & (messages.cost[ranking.rows] > 1)
     left = room * SPARE
     if floor:
         is_relevant &= ranking.belief >= LEAST_BELIEF * ranking.belief.max(initial=0)
-        left *= np.clip((ranking.relevance.max(initial=0) - CHANCE) / (CERTAINTY - CHANCE), 0, 1)
+        left *= min(1.0, (float(ranking.relevance.max(initial=0)) - CHANCE) / (CERTAINTY - CHANCE))
     above = np.flatnonzero(is_relevant & (left > 0))
     rows, belief = ranking.rows[above], ranking.belief[above]
     cost = messages.cost[rows]
-    is_whole = (cost <= settings.snippet) | (
-        (belief >= WHOLE_BELIEF * cost) & (cost <= min(settings.whole, 0.7 * room))
-    )
+    is_wanted_whole = (belief >= WHOLE_BELIEF * cost) & (cost <= min(settings.whole, 0.7 * room))
+    is_whole = (cost <= settings.snippet) | is_wanted_whole
     cost = np.where(is_whole, cost, settings.snippet) + LINE_TOKENS
+
     # Of equals, the newest.
     order = np.lexsort((-rows, -belief / cost))
-
-    picks: list[Pick] = []
-    repeats: list[int] = []
-    seen: set[tuple[int, int]] = set()
-    for place in order.tolist():
-        if left <= 0 or len(picks) >= settings.count:
-            break
-        row = rows[place]
-        seq, checksum = int(messages.seq[row]), int(messages.checksum[row])
-        if checksum in said or (key := (checksum, int(messages.author[row]))) in seen:
-            repeats.append(seq)
-            continue
-        seen.add(key)
-        # Passages seldom take all that they may.
-        left -= cost[place] if is_whole[place] else cost[place] // 2
-        tokens = None if is_whole[place] else settings.snippet
-        picks.append(Pick(seq, float(belief[place]), float(ranking.relevance[above[place]]), tokens))
-    return Selection(picks, repeats, len(index) - len(above), len(above) - len(picks) - len(repeats))
+    wording = messages.checksum[rows[order]] + (messages.author[rows[order]].astype(np.int64) << 32)
+    distinct = np.sort(np.unique(wording, return_index=True)[1])
+    best = order[distinct[: settings.count]]
+    # Passages seldom take all that they may.
+    spent = np.where(is_whole[best], cost[best], cost[best] // 2)
+    best = best[np.cumsum(spent) - spent < left]
+    columns = (messages.seq[rows[best]], belief[best], ranking.relevance[above[best]], is_whole[best])
+    picks = list(map(Pick, *(column.tolist() for column in columns)))
+    repeats = messages.seq[rows[np.delete(order, distinct)]].tolist()
+    return Selection(picks, repeats, len(index) - len(above), len(distinct) - len(picks))

@@ -49,7 +49,7 @@ def signals(index: Index, query: Query, match: Match, rows: Array) -> Signals:
         "related.any": weights @ np.sqrt(hits.nearest),
         "meaning.cosine": np.maximum(hits.pull, 0) / np.maximum(messages.length[rows], 1e-6),
         # A message of two words has a high cosine too easily.
-        "meaning.damped": _of_best(np.maximum(hits.pull, 0) / (messages.length[rows] + 40)),
+        "meaning.damped": _of_best(np.maximum(hits.pull, 0) / (messages.length[rows] + 30)),
     }
     own = (found["related.bm25"] + _of_best(found["meaning.cosine" if hits.pull.any() else "related.bm25"])) / 2
     wanted = match.authors[messages.author[rows]]
@@ -98,9 +98,7 @@ def _hits(index: Index, match: Match, rows: Array) -> Hits:
     )
 
 
-def _neighbours(
-    index: Index, rows: Array, weights: Array, nearest: Array, own: Array, traits: Traits[Array]
-) -> Signals:
+def _neighbours(index: Index, rows: Array, weights: Array, nearest: Array, own: Array, traits: Traits) -> Signals:
     """People send one thought as several messages, so a run of one author's messages counts as one neighbour."""
     messages = index.messages
     session, author = messages.session[rows], messages.author[rows]
@@ -163,7 +161,7 @@ def _sessions(index: Index, rows: Array, weights: Array, hits: Hits, own: Array)
     }
 
 
-def _dates(index: Index, query: Query, rows: Array, traits: Traits[Array]) -> Signals:
+def _dates(index: Index, query: Query, rows: Array, traits: Traits) -> Signals:
     inside, close = np.zeros(len(rows)), np.zeros(len(rows))
     for period in query.periods:
         at = index.messages.at[rows]
@@ -174,13 +172,12 @@ def _dates(index: Index, query: Query, rows: Array, traits: Traits[Array]) -> Si
     return {"date.inside": inside, "date.close": close, "date.told": close * (traits.times > 0)}
 
 
-def _priors(index: Index, rows: Array, traits: Traits[Array]) -> Signals:
+def _priors(index: Index, rows: Array, traits: Traits) -> Signals:
     messages = index.messages
     return {
         "prior.asks": traits.ends_asking.astype(float),
         "prior.times": np.log1p(np.minimum(traits.times, 4.0)),
         "prior.names": np.log1p(np.minimum(traits.names, 4.0)),
-        "prior.past": np.log1p(np.minimum(traits.past, 4.0)),
         "prior.size": np.log1p(np.clip(messages.size[rows], 5, 40)),
         "prior.new_words": np.log1p(np.minimum(messages.fresh[rows], 6)),
         "prior.opens_session": 1 / (1 + index.place_in_session[rows] / 4),

@@ -59,6 +59,8 @@ def words(text: str) -> list[str]:
     """Every word, folded. Stop words are still among them."""
     folded = fold(text)
     if folded.isascii():
+        if folded.isalpha():
+            return [folded[:LONGEST_WORD]]
         return [word[:LONGEST_WORD] for word in _ASCII_WORD.findall(folded)]
     found: list[str] = []
     for run in _WORD.findall(folded):

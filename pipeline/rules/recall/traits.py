@@ -1,40 +1,43 @@
 """What a message is like, whatever the query: who it speaks of, and what sort of answer it could be."""
 
 import re
-from typing import Generic, NamedTuple, TypeVar
+from collections.abc import Sequence
+from typing import NamedTuple
 
-from prebrief.pipeline.rules.recall.english import BASE_FORMS, FIRST_PERSON, NUMBERS, TIME_WORDS
+import numpy as np
 
-QUESTION_MARKS = "?？؟"
+from prebrief.pipeline.rules.recall.english import FIRST_PERSON, NUMBERS, TIME_WORDS
+from prebrief.pipeline.rules.recall.vectors import Array
 
-_NAME = re.compile(r"(?<=[a-z] )[A-Z][A-Za-z]|\"[A-Z]")
-_DIGIT = re.compile(r"\d")
+QUESTION_MARKS = ("?", "？", "؟")
+
+_NAME = re.compile(r" (?<=[a-z] )[A-Z][A-Za-z]")
 _QUANTITIES = frozenset(NUMBERS) - {"one"} | {"twice", "second", "third", "couple", "few", "dozen"}
-_MOST = 255
-
-Count = TypeVar("Count")
 
 
-class Traits(NamedTuple, Generic[Count]):
-    """Counts that each fit a byte: of one message, or as columns, of many."""
+class Traits(NamedTuple):
+    """Counts, with one row for each message."""
 
-    first_person: Count
-    questions: Count
-    ends_asking: Count
-    times: Count
-    quantities: Count
-    names: Count
-    past: Count
+    first_person: Array
+    times: Array
+    quantities: Array
+    questions: Array
+    ends_asking: Array
+    names: Array
 
 
-def traits(text: str, words: list[str]) -> Traits[int]:
-    counts = (
-        sum(map(FIRST_PERSON.__contains__, words)),
-        sum(map(text.count, QUESTION_MARKS)),
-        text.rstrip().endswith(tuple(QUESTION_MARKS)),
-        len(TIME_WORDS.intersection(words)),
-        len(_QUANTITIES.intersection(words)) + bool(_DIGIT.search(text)),
-        len(_NAME.findall(text)),
-        sum(word in BASE_FORMS or word.endswith("ed") for word in words),
-    )
-    return Traits(*(min(int(count), _MOST) for count in counts))
+def traits(texts: Sequence[str], words: Sequence[str], spoken: Array, owner: Array) -> Array:
+    """A column of bytes for each trait. `spoken` numbers the `words` as they occur, and `owner` says in which text."""
+    flags = [(word in FIRST_PERSON, word in TIME_WORDS, word in _QUANTITIES or word.isdigit()) for word in words]
+    of_words = [
+        np.bincount(owner[flag[spoken]], minlength=len(texts)) for flag in np.array(flags, bool).reshape(-1, 3).T
+    ]
+    of_texts = [
+        (
+            "?" in text or "？" in text or "؟" in text,
+            text.rstrip().endswith(QUESTION_MARKS),
+            len(_NAME.findall(text)) + text.count('"') // 2,
+        )
+        for text in texts
+    ]
+    return np.asarray(np.minimum(np.column_stack([*of_words, np.array(of_texts, int).reshape(-1, 3)]), 255), np.uint8)

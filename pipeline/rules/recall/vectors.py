@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 Array = NDArray[Any]
 
 MAX_PIECES = 5
+_PADDING = (0,) * MAX_PIECES
 
 
 @dataclass(frozen=True, eq=False)
@@ -23,11 +24,8 @@ class WordVectors:
 
     def pieces(self, words: Sequence[str]) -> Array:
         """One row for each word. Numbers get no vector, since 1984 is no nearer to 1985 than to any other."""
-        rows = np.zeros((len(words), MAX_PIECES), np.uint16)
-        for row, word in zip(rows, words, strict=True):
-            found = () if word.isdigit() else self.split(word)[:MAX_PIECES]
-            row[: len(found)] = found
-        return rows
+        found = [() if not word or word.isdigit() else self.split(word) for word in words]
+        return np.array([(*each, *_PADDING)[:MAX_PIECES] for each in found], np.uint16).reshape(-1, MAX_PIECES)
 
     def of(self, pieces: Array) -> Array:
         """The vectors of those words. A longer one is a word that says more."""
