@@ -36,7 +36,7 @@ def write_summary(
     size = max(_SMALLEST_BATCH, min(_LARGEST_BATCH, readable - tokens - counter.text(instruction) - 60))
     batches, whole = summary_written.newest_batches(leaving, size, MOST_CALLS, counter)
     account = previous.written or render(previous)
-    if not whole:
+    if not whole or (leaving and leaving[0].seq > previous.upto):
         # After a long import, the built-in summary stands in for what the model has no time to read.
         share = tokens // 2 if account else tokens
         older = render(fitted(builtin.stretches, builtin.lines, share, counter))

@@ -1,6 +1,6 @@
 """Stored messages for tests, and a summary rolled over them as the pipeline rolls it."""
 
-from datetime import UTC
+from datetime import UTC, datetime
 
 from prebrief.pipeline.adapters.tokenizer import counter_for
 from prebrief.pipeline.rules.summary import fold
@@ -32,6 +32,16 @@ def log(*texts, pause=60):
         role = "user" if seq % 2 else "assistant"
         messages.append(Message(**{"seq": seq, "id": f"m{seq}", "role": role, "at": at, "session": session} | fields))
     return messages
+
+
+def events(*texts, conversation="chat", **shared):
+    """The same entries as events for a client."""
+    fields = ("id", "role", "text", "speaker", "user", "tool_calls", "tool_call_id")
+    return [
+        {"conversation": conversation, "at": datetime.fromtimestamp(message.at, UTC).isoformat(), **shared}
+        | {name: value for name in fields if (value := getattr(message, name))}
+        for message in log(*texts)
+    ]
 
 
 def rolled(messages, room, *, step=128, using=None):

@@ -1,0 +1,188 @@
+"""One tenant's view of the pipeline."""
+
+from collections import Counter
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from datetime import datetime
+from pathlib import Path
+from typing import Self
+
+from prebrief.client.answering import Answering
+from prebrief.client.arguments import listed, policy_with, repeatable, settings_from, tenant_name
+from prebrief.client.facts import Facts
+from prebrief.client.operations import DeadLetters, Replay
+from prebrief.pipeline.services import Services
+from prebrief.pipeline.steps import editing, ingest, lookup
+from prebrief.pipeline.steps.ingest import Record
+from prebrief.pipeline.store import contexts, conversations
+from prebrief.schemas.base import DEFAULT_TENANT, Json, storable
+from prebrief.schemas.context import Context
+from prebrief.schemas.errors import InputError
+from prebrief.schemas.event import Accepted, Event, as_event
+from prebrief.schemas.fact import Profile
+from prebrief.schemas.operations import Erased, Imported, Status, TurnStatus
+from prebrief.schemas.package import Package
+from prebrief.schemas.plan import Conversation, Scope
+from prebrief.schemas.policy import Strategy
+from prebrief.schemas.provider_settings import Point
+from prebrief.schemas.recalled import Recalled
+from prebrief.schemas.settings import Settings
+
+
+class Client(Answering):
+    """Safe to share between threads. Steps that build contexts are imported when first used, to keep ingest light."""
+
+    def __init__(self, settings: Settings | Json | str | Path | None = None, *, tenant: str = DEFAULT_TENANT) -> None:
+        """`settings` is a settings file, or values that take the place of those in the usual file and environment."""
+        self._bind(tenant_name(tenant), Services(settings_from(settings)))
+
+    def _bind(self, tenant: str, services: Services) -> None:
+        self.tenant = tenant
+        self.settings = services.settings
+        self._services = services
+        self.facts = Facts(services, tenant)
+        self.dead_letters = DeadLetters(services, tenant)
+        self.replay = Replay(services, tenant)
+
+    def for_tenant(self, tenant: str) -> Self:
+        """A client of another tenant that shares this one's connections. Close only the first."""
+        other = object.__new__(type(self))
+        other._bind(tenant_name(tenant), self._services)
+        return other
+
+    def send(self, events: Event | Json | Iterable[Record]) -> list[Accepted]:
+        """Commit live events, all or none. A repeat is ignored."""
+        return ingest.send(self._services, self.tenant, listed(events))
+
+    def preview(
+        self, event: Event | Json, *, budget: int | None = None, strategy: Strategy | None = None, point: Point = "turn"
+    ) -> Context:
+        """The context that an event would get as the next message. Nothing is added."""
+        from prebrief.pipeline.steps.preview import preview
+
+        policy = policy_with(self.settings.policy, budget=budget, strategy=strategy)
+        return preview(self._services, self.tenant, as_event(event), policy, point)
+
+    def run(self, events: Iterable[Record], *, budget: int | None = None, inline: bool = False) -> Iterator[Context]:
+        """Recorded traffic: a context for each user event and completed tool round. It runs as it is iterated."""
+        from prebrief.workers.recorded import run
+
+        policy = policy_with(self.settings.policy, budget=budget)
+        return run(self._services, self.tenant, repeatable(events), policy, inline=inline)
+
+    def import_history(self, events: Iterable[Record], *, progress: Callable[[int], None] | None = None) -> Imported:
+        """Store history and build its memory, with no turns. A bad event stores nothing."""
+        from prebrief.pipeline.steps.derived import build_memory
+
+        records = repeatable(events)
+        ingest.check(self._services, self.tenant, records)
+        counts: Counter[str] = Counter()
+        touched: set[int] = set()
+        for statuses, pks in ingest.store_history(self._services, self.tenant, records):
+            counts += statuses
+            touched |= pks
+            if progress is not None:
+                progress(counts.total())
+        for pk in sorted(touched):
+            build_memory(self._services, pk)
+        return Imported(stored=counts["stored"], repeated=counts["repeat"], erased=counts["erased"])
+
+    def export(self, conversation: str | None = None) -> Iterator[Json]:
+        """All events in log order, then the edits, in the form that `import_history` takes."""
+        return lookup.export(self._services, self.tenant, conversation)
+
+    def turns(self, conversation: str | None = None) -> Iterator[Context]:
+        """The stored contexts, oldest first."""
+        chosen = lookup.choose(self._services, self.tenant, conversation)
+        return map(contexts.context_in, lookup.stored_rows(self._services, self.tenant, chosen))
+
+    def turn(self, turn: str) -> Context:
+        return lookup.context(self._services, self.tenant, turn)
+
+    def turn_status(self, turn: str) -> TurnStatus:
+        return lookup.turn_status(self._services, self.tenant, turn)
+
+    def profile(self, user: str) -> Profile:
+        return editing.dossier(self._services, self.tenant, user).profile
+
+    def set_profile(self, user: str, *, name: str | None = None, timezone: str | None = None) -> Profile:
+        """None leaves a field as it is, and the empty string clears it."""
+        return editing.set_profile(self._services, self.tenant, user, name, timezone)
+
+    def state(self, conversation: str) -> Json:
+        return editing.state(self._services, self.tenant, conversation)
+
+    def set_state(self, conversation: str, changes: Json) -> Json:
+        """Merge keys into the conversation's state, and return it. A key whose value is None is removed."""
+        return editing.update_state(self._services, self.tenant, conversation, changes)
+
+    def recall(
+        self,
+        conversation: str,
+        query: str,
+        *,
+        since: datetime | None = None,
+        until: datetime | None = None,
+        limit: int = 10,
+    ) -> list[Recalled]:
+        """The messages that best match a query, the best first."""
+        from prebrief.pipeline.steps.recall import search
+
+        found = self._conversation(conversation)
+        return search(
+            self._services, found, self.settings.policy, storable(query), since=since, until=until, limit=limit
+        )
+
+    def handoff(self, conversation: str, *, budget: int = 4000) -> Package:
+        """A package from which another agent can carry a conversation on."""
+        from prebrief.pipeline.steps.handoff import handoff_items
+        from prebrief.pipeline.steps.packages import pack
+
+        policy = policy_with(self.settings.policy, budget=budget)
+        items = handoff_items(self._services, self._conversation(conversation), policy)
+        return pack(self.settings, items, purpose="handoff", budget=budget)
+
+    def erase(self, *, user: str | None = None, conversation: str | None = None) -> Erased:
+        """Remove all that is held about a user, or a conversation. It cannot be undone."""
+        from prebrief.pipeline.steps import erase
+
+        if user is not None and conversation is None:
+            return erase.erase_user(self._services, self.tenant, user)
+        if conversation is not None and user is None:
+            return erase.erase_conversation(self._services, self.tenant, conversation)
+        raise InputError("Name either a user or a conversation to erase.")
+
+    def rebuild(self, conversation: str | None = None) -> int:
+        """Make the index and summaries anew from the log, and read it for facts. Returns how many conversations."""
+        from prebrief.pipeline.steps.derived import rebuild
+
+        return rebuild(self._services, self.tenant, conversation)
+
+    def status(self) -> Status:
+        return lookup.status(self._services, self.tenant)
+
+    @contextmanager
+    def workers(self, *, queues: Sequence[str] | None = None, conversation: str | None = None) -> Iterator[None]:
+        """Run a node in this process while the block lasts: for every tenant, or for one conversation alone."""
+        from prebrief.workers.node import Node
+
+        scope = Scope()
+        if conversation is not None:
+            name = as_event({"conversation": conversation, "text": ""}).conversation
+            with self._services.database.write() as tx:
+                scope = Scope(conversation=conversations.lock_named(tx, self.tenant, [name])[name].pk)
+        with Node(self._services, queues, scope).start():
+            yield
+
+    def close(self) -> None:
+        self._services.close()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def _conversation(self, name: str) -> Conversation:
+        with self._services.database.read() as tx:
+            return conversations.get(tx, self.tenant, storable(name))
