@@ -1,0 +1,34 @@
+"""The summary of everything before the recent messages."""
+
+from prebrief.pipeline.providers.base import BuiltIn, Turn
+from prebrief.pipeline.rules.summary import render
+from prebrief.pipeline.steps.summarise import Roller
+from prebrief.schemas.base import Json
+from prebrief.schemas.section import Item, Layer, Section
+
+
+class RollingSummary(BuiltIn):
+    name = "summary"
+    priority = 80
+    layer: Layer = "conversation"
+    stable = True
+
+    def build(self, turn: Turn) -> Section:
+        roller, upto = Roller.of(turn), turn.plan.start
+        if upto == 1 or not roller.room:
+            return Section()
+        data: Json = {}
+        summary = None
+        if turn.policy.summary_writer == "model":
+            # A replay uses the model's summary only if the turn did, whatever has been written since.
+            is_allowed = turn.cited is None or self.name in turn.cited
+            summary = roller.written(upto) if is_allowed else None
+            data = {"cites": {"written": upto}} if summary else {"jobs": [{"kind": "model_summary", "upto": upto}]}
+        summary = summary or roller.roll(upto)
+        report = summary.report
+        reason = (
+            f"{'a model wrote it' if summary.written else 'built in'}; its last roll preserved {report.preserved}, "
+            f"compressed {report.compressed} and archived {report.archived} messages, at a ratio of {report.ratio:g}"
+        )
+        text = render(summary)
+        return Section(items=[Item(text=text, reason=reason)] if text else [], data=data)
