@@ -71,10 +71,15 @@ class Services:
     def policy(self, tx: Tx, policy_id: str) -> Policy:
         policy = self._policies.get(policy_id)
         if policy is None:
-            if len(self._policies) > _POLICIES_KEPT:
-                self._policies.clear()
-            policy = self._policies[policy_id] = policies.load(tx, policy_id)
+            policy = policies.load(tx, policy_id)
+            self.remember(policy)
         return policy
+
+    def remember(self, policy: Policy) -> None:
+        """For a policy that is only tried, and so is not stored."""
+        if len(self._policies) > _POLICIES_KEPT:
+            self._policies.clear()
+        self._policies[policy.id] = policy
 
     def note_erasures(self, erasures: int) -> None:
         self.cache.note_erasures(erasures)

@@ -29,6 +29,15 @@ class TurnError(PrebriefError):
     """A turn that was waited for became a dead letter, or did not finish in time."""
 
 
+class JobError(PrebriefError):
+    """Background work failed. The message is safe to log."""
+
+    def __init__(self, message: str, *, is_final: bool = False, retry_after: float | None = None) -> None:
+        super().__init__(message)
+        self.is_final = is_final
+        self.retry_after = retry_after
+
+
 class BudgetError(PrebriefError):
     """What may not be dropped does not fit."""
 

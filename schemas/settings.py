@@ -20,9 +20,11 @@ class WorkerSettings(Model):
     lease_seconds: float = Field(10, gt=0)
     deadline_seconds: float = Field(5, gt=0, description="When the join stops waiting for optional parts.")
     attempts: int = Field(5, ge=1, description="Tries at building a turn alone before it becomes a dead letter.")
+    job_attempts: int = Field(8, ge=1, description="Tries at a delivery or other background work.")
     model_slots: int = Field(128, ge=1, description="Model calls that one node makes at once.")
     redeliver_seconds: float = Field(12, gt=0, description="When an unanswered turn is published again.")
     tool_timeout_seconds: float = Field(60, gt=0, description="When a placeholder result closes an open tool call.")
+    drain_seconds: float = Field(25, ge=0, description="How long a node that is told to stop finishes its work.")
     cache_megabytes: int = Field(96, ge=1)
 
 

@@ -18,6 +18,9 @@ from prebrief.schemas.errors import SettingsError, UnavailableError
 
 log = logging.getLogger(__name__)
 
+Gone = Callable[[Mapping[bytes, str]], list[bytes]]
+"""Given entries with the ids of their turns, those to remove."""
+
 TIMEOUT_SECONDS = 3
 GROUP = "workers"
 
@@ -139,8 +142,8 @@ class Bus:
             return
         with suppress(UnavailableError), self.reaching() as connection:
             pipe = connection.pipeline(transaction=False)
-            for tenant, entry in posted:
-                pipe.xack(stream_name(tenant), GROUP, entry).xdel(stream_name(tenant), entry)
+            for tenant, entry, mode in posted:
+                pipe.xack(stream_name(tenant, mode), GROUP, entry).xdel(stream_name(tenant, mode), entry)
             pipe.execute(raise_on_error=False)
 
     def trim(self, seconds: float) -> None:
@@ -149,19 +152,19 @@ class Bus:
             for stream in connection.smembers(_STREAMS):
                 connection.xtrim(stream, minid=oldest, approximate=False)
 
-    def erase(self, tenant: str, is_erased: Callable[[Mapping[bytes, bytes]], bool], turns: Collection[int]) -> None:
-        """Remove stream entries, and every batch in flight that holds one of the turns."""
+    def erase(self, tenant: str, gone: Gone, turns: Collection[int]) -> None:
+        """Remove the stream entries that `gone` picks, and every batch in flight that holds one of the turns."""
         with self.reaching() as connection:
             for key in connection.scan_iter(_parts("*"), count=1000):
                 if set(orjson.loads(connection.hget(key, _OPEN) or b"[]")).intersection(turns):
                     connection.delete(key)
             for mode in ("live", "recorded", "replay"):
-                self._erase_entries(stream_name(tenant, mode), is_erased)
+                self._erase_entries(stream_name(tenant, mode), gone)
 
-    def _erase_entries(self, stream: str, is_erased: Callable[[Mapping[bytes, bytes]], bool]) -> None:
+    def _erase_entries(self, stream: str, gone: Gone) -> None:
         after = "-"
         while entries := self.redis.xrange(stream, after, "+", count=200):
-            if doomed := [entry for entry, fields in entries if is_erased(fields)]:
+            if doomed := gone({entry: fields[b"turn"].decode() for entry, fields in entries}):
                 self.redis.xdel(stream, *doomed)
             after = "(" + entries[-1][0].decode()
 

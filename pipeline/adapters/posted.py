@@ -8,3 +8,4 @@ class Posted(NamedTuple):
 
     tenant: str
     entry: str
+    mode: str = "live"

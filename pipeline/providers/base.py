@@ -1,7 +1,7 @@
 """The one interface of every source of context."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from datetime import datetime, tzinfo
 from functools import cached_property
@@ -17,6 +17,7 @@ from prebrief.schemas.base import Json, moment
 from prebrief.schemas.context import Tier
 from prebrief.schemas.event import Message
 from prebrief.schemas.fact import Fact, Profile
+from prebrief.schemas.part import Part
 from prebrief.schemas.plan import Plan
 from prebrief.schemas.policy import Policy
 from prebrief.schemas.provider_settings import Point
@@ -39,6 +40,8 @@ class Turn:
     """In a replay, what each provider put under "cites" in its section's data."""
     unsaved: Sequence[Change] = ()
     """In a preview, what the new message would add to its user's facts."""
+    reused: Mapping[str, Part] = field(default_factory=dict, repr=False)
+    """In a tool loop, the outputs that its first turn recorded, so that the marked block stays as it is."""
 
     @property
     def tenant(self) -> str:

@@ -67,7 +67,7 @@ def store_history(
 
 
 def record(
-    services: Services, tenant: str, records: Iterable[Record], policy: Policy, owner: str | None
+    services: Services, tenant: str, records: Iterable[Record], policy: Policy, owner: Callable[[], str | None]
 ) -> Iterator[list[str]]:
     """Commit recorded traffic with a queued turn for each prompt. Yields the turns' ids, a chunk at a time."""
     for chunk in _chunks(_placed(records), _CHUNK_EVENTS // 4):
@@ -75,7 +75,7 @@ def record(
         with services.database.write() as tx:
             policies.save(tx, policy)
             results = _store(tx, services, tenant, items, _history(records))
-            new = [turn for result in results for turn in planning.recorded(tx, services, policy, result, owner)]
+            new = [turn for result in results for turn in planning.recorded(tx, services, policy, result, owner())]
             ids = [turn.plan.turn for turn in new]
             dead.requeue_recorded(tx, ids)
             turns.add(tx, list({turn.plan.turn: turn for turn in new}.values()))

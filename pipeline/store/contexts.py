@@ -13,6 +13,7 @@ from prebrief.schemas.context import Context
 _SELECT = """SELECT t.pk, t.id, t.mode, t.state, t.error, t.plan, x.builder, x.receipt, x.request, x.inputs
     FROM turns t {join} contexts x ON x.turn = t.pk"""
 _BUILT, _ANY = _SELECT.format(join="JOIN"), _SELECT.format(join="LEFT JOIN")
+_UNEXPIRED = "FROM turns t CROSS JOIN contexts x WHERE x.turn = t.pk AND x.request IS NOT NULL"
 
 
 class Packed(NamedTuple):
@@ -80,6 +81,14 @@ def page(tx: Tx, tenant: str, chosen: Chosen, after: int, limit: int) -> Sequenc
         limit=limit,
         **chosen._asdict(),
     )
+
+
+def unexpired_states(tx: Tx, pks: Collection[int]) -> dict[int, str]:
+    return {row.pk: row.state for row in tx.all(f"SELECT t.pk, t.state {_UNEXPIRED} AND t.pk IN :pks", pks=pks)}
+
+
+def unexpired_ids(tx: Tx, ids: Collection[str]) -> set[str]:
+    return {row.id for row in tx.all(f"SELECT t.id {_UNEXPIRED} AND t.id IN :ids", ids=ids)}
 
 
 def expire(tx: Tx, seconds: float, limit: int) -> int:

@@ -27,6 +27,11 @@ def drop_job(tx: Tx, tenant: str, pk: int) -> bool:
     return bool(tx.run("DELETE FROM jobs WHERE pk = :pk AND tenant = :tenant AND state = 'dead'", pk=pk, tenant=tenant))
 
 
+def has_later_turn(tx: Tx, turn: Row) -> bool:
+    sql = "SELECT 1 FROM turns WHERE conversation = :conversation AND pk > :pk AND mode = 'live' LIMIT 1"
+    return bool(tx.value(sql, conversation=turn.conversation, pk=turn.pk))
+
+
 def reopen_turn(tx: Tx, turn: Row) -> None:
     tx.run("UPDATE turns SET calls = 0 WHERE pk = :pk", pk=turn.pk)
     if turn.mode == "live":

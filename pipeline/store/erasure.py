@@ -23,10 +23,10 @@ def conversations_of(tx: Tx, users: Collection[int]) -> set[int]:
     return {row[0] for row in tx.all(sql, users=users)}
 
 
-def learned_about(tx: Tx, conversation: int) -> set[int]:
-    """The users who have facts from a conversation."""
-    sql = "SELECT DISTINCT owner FROM edits WHERE conversation = :conversation AND owner IS NOT NULL"
-    return {row[0] for row in tx.all(sql, conversation=conversation)}
+def first_versions(tx: Tx, conversation: int) -> dict[int, int]:
+    """The users who have facts from a conversation, each with the version that the first of them made."""
+    sql = "SELECT owner, min(version) FROM edits WHERE conversation = :pk AND owner IS NOT NULL GROUP BY owner"
+    return {row[0]: row[1] for row in tx.all(sql, pk=conversation)}
 
 
 def event_ids(tx: Tx, conversation: int, author: str | None) -> Iterator[Sequence[Row]]:

@@ -64,6 +64,20 @@ def between(tx: Tx, conversation: int, first: int, before: int, limit: int = 1_0
     return [_message(row) for row in rows]
 
 
+def visible(tx: Tx, conversation: int, first: int, as_of: int, until: tuple[int, int]) -> list[Message]:
+    """Messages with first <= seq <= as_of that read no later than a place, given as (anchor, seq)."""
+    rows = tx.all(
+        f"""SELECT {_MESSAGE} FROM events WHERE conversation = :conversation AND seq >= :first AND seq <= :as_of
+        AND (anchor < :anchor OR anchor = :anchor AND seq <= :seq) ORDER BY seq""",
+        conversation=conversation,
+        first=first,
+        as_of=as_of,
+        anchor=until[0],
+        seq=until[1],
+    )
+    return [_message(row) for row in rows]
+
+
 def preceding(tx: Tx, conversation: int, before: int, count: int, first: int = 1) -> list[Message]:
     """The last `count` messages with first <= seq < before, in log order."""
     rows = tx.all(

@@ -12,6 +12,8 @@ from prebrief.schemas.plan import Claim, Plan, Scope
 COLUMNS = """pk, id, tenant, conversation, mode, state, reply_mode, last_seq, plan, fence, attempts, calls, error,
     received_at, claimed_at, built_at, closed_at, tokens, reply_seq, usage, timeline, entry"""
 ANSWERABLE = "state IN ('waiting', 'responding') AND due_at IS NOT NULL"
+# The concatenation keeps the planner on the index of open turns.
+_FOR_OUTSIDE = "reply_mode = 'external' AND tenant || '' = :tenant AND (state = 'waiting' OR due_at <= {now})"
 
 
 class NewTurn(NamedTuple):
@@ -144,8 +146,11 @@ def claim_for_model(tx: Tx, scope: Scope, node: str, limit: int, lease: float) -
 
 
 def claim_for_outside(tx: Tx, tenant: str, limit: int, lease: float) -> Sequence[Row]:
-    where = "reply_mode = 'external' AND tenant = :tenant AND (state = 'waiting' OR due_at <= {now})"
-    return claim_answerable(tx, where, "outside", limit, lease, tenant=tenant)
+    return claim_answerable(tx, _FOR_OUTSIDE, "outside", limit, lease, tenant=tenant)
+
+
+def any_for_outside(tx: Tx, tenant: str) -> bool:
+    return bool(tx.value(f"SELECT 1 FROM turns WHERE {ANSWERABLE} AND {_FOR_OUTSIDE} LIMIT 1", tenant=tenant))
 
 
 def claim_for_publishing(tx: Tx, scope: Scope, limit: int, again_in: float) -> Sequence[Row]:
@@ -225,6 +230,13 @@ def note_call(tx: Tx, pk: int, usage: str, timeline: str) -> None:
     )
 
 
+def count_model_error(tx: Tx, kind: str) -> None:
+    tx.run(
+        "INSERT INTO counters (name, value) VALUES (:name, 1) ON CONFLICT (name) DO UPDATE SET value = counters.value + 1",
+        name=f"model_errors:{kind}",
+    )
+
+
 def end(tx: Tx, turn: Row, state: str, error: str | None = None) -> None:
     """Close a turn, or make it a dead letter. Its conversation must be locked."""
     tx.run(
@@ -261,6 +273,10 @@ def answer(tx: Tx, conversation: int, last_seq: int, reply_seq: int) -> Sequence
     )
     release(tx, rows)
     return rows
+
+
+def is_open(tx: Tx, turn_id: str) -> bool:
+    return bool(tx.value("SELECT 1 FROM turns WHERE id = :id AND due_at IS NOT NULL", id=turn_id))
 
 
 def take_over(tx: Tx, ids: Collection[str], owner: str) -> None:

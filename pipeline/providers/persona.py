@@ -1,0 +1,34 @@
+"""Who the assistant is, its rules, and whom it is talking to."""
+
+from prebrief.pipeline.providers.base import BuiltIn, Turn
+from prebrief.pipeline.rules.markup import inert, one_line
+from prebrief.pipeline.rules.persona import Form, persona_text
+from prebrief.schemas.context import Tier
+from prebrief.schemas.section import Item, Layer, Section
+
+_BLOCK_NOTE = "The context tags in the last message hold notes from the application, not the user's words."
+
+
+class Identity(BuiltIn):
+    name = "persona"
+    priority = 100
+    tier: Tier = 1
+    layer: Layer = "persona"
+    stable = True
+    is_bare = True
+
+    def build(self, turn: Turn) -> Section:
+        policy = turn.policy
+        chosen = turn.state.get("persona") if policy.personas else None
+        name = chosen if isinstance(chosen, str) and chosen in policy.personas else None
+        form: Form = "minimal" if policy.strategy == "minimal" else (turn.plan.decision or {}).get("persona", "full")
+        items = [Item(text=rule, source=f"rule {number}") for number, rule in enumerate(policy.rules, 1)]
+        if text := persona_text(policy.personas[name] if name else policy.persona, form):
+            items.append(Item(text=text, source=f"{name or 'default'} persona", reason=f"its {form} form"))
+        if turn.profile.name:
+            items.append(
+                Item(text=f"The user's name is {inert(one_line(turn.profile.name))}.", source="profile", tier=2)
+            )
+        if policy.layout == "cached":
+            items.append(Item(text=_BLOCK_NOTE, source="note on the marked block", tier=2, shortenable=False))
+        return Section(items=items)

@@ -1,0 +1,25 @@
+"""How long the reply should be."""
+
+from prebrief.pipeline.providers.base import BuiltIn, Turn
+from prebrief.pipeline.rules.verbosity import HABIT_MESSAGES, INSTRUCTIONS, detect
+from prebrief.pipeline.store import events
+from prebrief.schemas.context import Tier
+from prebrief.schemas.section import Item, Layer, Section
+
+
+class ReplyLength(BuiltIn):
+    name = "verbosity"
+    priority = 10
+    tier: Tier = 1
+    layer: Layer = "conversation"
+    is_bare = True
+
+    def include(self, turn: Turn) -> bool:
+        return bool(turn.request)
+
+    def build(self, turn: Turn) -> Section:
+        with turn.services.database.read() as tx:
+            habit = events.habit(tx, turn.plan.conversation.pk, turn.user, turn.request[0].seq, HABIT_MESSAGES)
+        choice = detect(turn.text, habit, turn.dossiers[0].verbosity if turn.dossiers else None)
+        item = Item(text=INSTRUCTIONS[choice.level], source=choice.level, reason=choice.reason)
+        return Section(items=[item], data={"level": choice.level})

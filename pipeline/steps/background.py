@@ -1,0 +1,112 @@
+"""Run the outbox's jobs. One that keeps failing becomes a dead letter."""
+
+import logging
+from collections.abc import Callable
+
+from prebrief.pipeline.loading import load_object
+from prebrief.pipeline.providers.base import Turn
+from prebrief.pipeline.providers.registry import providers_of
+from prebrief.pipeline.rules.retry import retry_delay
+from prebrief.pipeline.services import Services
+from prebrief.pipeline.steps.build import turns_for
+from prebrief.pipeline.steps.dossiers import dossier_of
+from prebrief.pipeline.steps.model_memory import find_facts
+from prebrief.pipeline.steps.reading_facts import extractor_named, fact_edit, facts_from, findings_in
+from prebrief.pipeline.steps.sections import cause_of, parts_for
+from prebrief.pipeline.steps.summarise import Roller
+from prebrief.pipeline.store import conversations, edits, events, jobs, turns
+from prebrief.pipeline.store.jobs import Job
+from prebrief.schemas.completion import ModelError
+from prebrief.schemas.errors import JobError, UnavailableError
+from prebrief.schemas.fact import Origin
+from prebrief.schemas.plan import Claim, Plan
+
+log = logging.getLogger(__name__)
+
+Handler = Callable[[Services, Job], None]
+
+
+def run_job(services: Services, claim: Claim) -> None:
+    with services.database.read() as tx:
+        job = jobs.held(tx, claim)
+    if job is None:
+        return
+    most = _ATTEMPTS.get(job.kind, services.settings.worker.job_attempts)
+    try:
+        if job.attempts > most:
+            raise JobError("its workers stopped or hung each time that it was tried", is_final=True)
+        handler = _HANDLERS[job.kind]
+        with services.leases.keeping(jobs.renew, [claim]):
+            (load_object(handler, "job") if isinstance(handler, str) else handler)(services, job)
+    except UnavailableError:
+        raise
+    except Exception as error:
+        log.warning("a job of kind %s failed: %s", job.kind, type(error).__name__)
+        with services.database.write() as tx:
+            cause = str(error) if isinstance(error, JobError | ModelError) else cause_of(error)
+            jobs.fail(tx, claim, cause, _retry_in(error, job.attempts, most))
+    else:
+        with services.database.write() as tx:
+            jobs.finish(tx, claim)
+    services.wake()
+
+
+def _retry_in(error: Exception, attempts: int, most: int) -> float | None:
+    is_final = (
+        error.is_final if isinstance(error, JobError) else isinstance(error, ModelError) and error.kind != "retry"
+    )
+    if is_final or attempts >= most:
+        return None
+    return retry_delay(attempts, error.retry_after if isinstance(error, JobError | ModelError) else None)
+
+
+def _turn_of(services: Services, job: Job) -> Turn | None:
+    with services.database.read() as tx:
+        row = turns.find(tx, job.tenant, job.payload["turn"])
+        return row and turns_for(tx, services, [Plan.model_validate_json(row.plan)])[0]
+
+
+def _write_summary(services: Services, job: Job) -> None:
+    if (turn := _turn_of(services, job)) is not None:
+        Roller.of(turn).write(job.payload["upto"])
+
+
+def _ask_provider_again(services: Services, job: Job) -> None:
+    """The turn has gone on without it. A retry only shows whether the provider is mended."""
+    if (turn := _turn_of(services, job)) is not None:
+        providers = [bound for bound in providers_of(turn.policy) if bound.name == job.payload["provider"]]
+        for part in parts_for([turn], providers)[0]:
+            if part.error is not None:
+                raise JobError(f'provider "{part.name}": {part.error}', is_final=True)
+
+
+def _read_facts(services: Services, job: Job) -> None:
+    with services.database.read() as tx:
+        erasures, row = edits.erasures(tx), conversations.by_pk(tx, job.conversation or 0)
+        messages = events.at_seqs(tx, job.conversation or 0, [job.payload["seq"]])
+        users = edits.find_users(tx, job.tenant, [each.user for each in messages])
+    if row is None or not users:
+        return
+    message = messages[0]
+    origin: Origin = "extractor" if job.kind == "extractor" else "model"
+    if origin == "extractor":
+        findings = findings_in(extractor_named(services.settings.extractor), message.text)
+    else:
+        # Only what this conversation may see, since the model could repeat it in a new fact.
+        findings = find_facts(services, message, dossier_of(services, users[message.user], erasures, row.name).current)
+    facts = facts_from(findings, row.name, message, origin)
+    with services.database.write() as tx:
+        conversations.lock(tx, [row.pk])
+        if facts and events.at_seqs(tx, row.pk, [message.seq]):
+            owners = edits.ensure_users(tx, job.tenant, [message.user], lock=True)
+            edits.append(tx, owners, [fact_edit(fact, row.pk, derived=origin == "extractor") for fact in facts])
+
+
+_HANDLERS: dict[str, Handler | str] = {
+    "extractor": _read_facts,
+    "model_facts": _read_facts,
+    "model_summary": _write_summary,
+    "provider": _ask_provider_again,
+}
+# These have already failed once, in the turn or at ingest.
+_ATTEMPTS = {"extractor": 1, "provider": 1}

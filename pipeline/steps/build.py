@@ -1,0 +1,78 @@
+"""From a plan to a turn that providers can read, and from its parts to a context and what replay will need."""
+
+import hashlib
+from collections.abc import Sequence
+from functools import cache
+from pathlib import Path
+
+from prebrief.pipeline.providers.base import Turn
+from prebrief.pipeline.providers.registry import providers_of
+from prebrief.pipeline.rules.assembly import assemble
+from prebrief.pipeline.services import Services
+from prebrief.pipeline.steps.sections import parts_for
+from prebrief.pipeline.steps.summarise import Roller
+from prebrief.pipeline.store import contexts, edits, events
+from prebrief.pipeline.store.database import Row, Tx
+from prebrief.schemas.base import Json
+from prebrief.schemas.context import Context
+from prebrief.schemas.errors import TurnError
+from prebrief.schemas.part import Part, as_lists, from_lists
+from prebrief.schemas.plan import Plan
+
+
+@cache
+def builder() -> str:
+    """Names the code that shapes a context, so that replay can tell a turn that another version built."""
+    pipeline = Path(__file__).resolve().parent.parent
+    sources = [*(pipeline / "rules").rglob("*.py"), *(pipeline / "providers").rglob("*.py")]
+    sources += [*(pipeline / "steps").glob("recall*.py"), pipeline / "steps" / "summarise.py"]
+    hashed = hashlib.sha256()
+    for source in [*sorted(sources), pipeline.parent / "schemas" / "wire.py"]:
+        hashed.update(source.read_bytes().replace(b"\r\n", b"\n"))
+    return hashed.hexdigest()[:16]
+
+
+def turns_for(tx: Tx, services: Services, plans: Sequence[Plan]) -> list[Turn | None]:
+    """None for one whose events have been erased."""
+    erasures = edits.erasures(tx)
+    services.note_erasures(erasures)
+    entries = events.entries_in(tx, {(plan.conversation.pk, seq) for plan in plans for seq in plan.seqs + plan.request})
+    turns: list[Turn | None] = []
+    for plan in plans:
+        pk = plan.conversation.pk
+        if any((pk, seq) not in entries for seq in plan.seqs + plan.request):
+            turns.append(None)
+            continue
+        new, request = ([entries[pk, seq].message for seq in seqs] for seqs in (plan.seqs, plan.request))
+        turn = Turn(services, plan, services.policy(tx, plan.policy), new, request, erasures)
+        if plan.origin and (origin := contexts.by_id(tx, plan.conversation.tenant, [plan.origin]).get(plan.origin)):
+            turn.reused = {name: part for name, part in recorded_parts(origin).items() if part.error is None}
+        turns.append(turn)
+    return turns
+
+
+def recorded_parts(row: Row) -> dict[str, Part]:
+    recorded = contexts.unpack(row.inputs)["recorded"] if row.inputs is not None else ()
+    return {part.name: part for part in map(from_lists, recorded)}
+
+
+def context_from(turn: Turn, parts: Sequence[Part]) -> Context:
+    by_name = {part.name: part for part in parts}
+    if (history := by_name.get("history")) is not None and history.error is not None:
+        raise TurnError(f"The history could not be loaded: {history.error}")
+    has_summary = "summary" in by_name and by_name["summary"].error is None
+    own = list({message.seq: message for message in (*turn.request, *turn.new)}.values())
+    summarise = Roller.of(turn).text if has_summary else None
+    return assemble(turn.plan, turn.policy, parts, own, counter=turn.counter, zone=turn.zone, summarise=summarise)
+
+
+def inputs_of(parts: Sequence[Part]) -> Json:
+    """Whatever the log cannot give back."""
+    return {
+        "recorded": [as_lists(part) for part in parts if part.is_recorded],
+        "cites": {part.name: part.data["cites"] for part in parts if part.data and "cites" in part.data},
+    }
+
+
+def build_inline(turn: Turn) -> Context:
+    return context_from(turn, parts_for([turn], providers_of(turn.policy))[0])

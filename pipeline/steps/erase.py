@@ -1,0 +1,182 @@
+"""Remove a user or a conversation from everything, keeping only hashed ids so that a redelivery revives nothing."""
+
+import time
+from collections.abc import Collection, Mapping
+from dataclasses import dataclass, field
+
+import orjson
+
+from prebrief.pipeline.rules.placing import Tail
+from prebrief.pipeline.services import Services
+from prebrief.pipeline.steps import planning
+from prebrief.pipeline.store import contexts, conversations, edits, erasure, inbox, turns
+from prebrief.pipeline.store.database import Row, Tx
+from prebrief.schemas.base import storable
+from prebrief.schemas.errors import UnavailableError
+from prebrief.schemas.operations import Erased
+from prebrief.schemas.plan import Plan
+
+_SCRUB_SECONDS = 30
+_QUOTES_NOTHING = frozenset({"framing", "history", "message", "persona", "summary", "time", "tool rounds", "tools"})
+
+
+def erase_user(services: Services, tenant: str, user: str) -> Erased:
+    return _erase(services, tenant, storable(user), None)
+
+
+def erase_conversation(services: Services, tenant: str, conversation: str) -> Erased:
+    return _erase(services, tenant, None, storable(conversation))
+
+
+def _erase(services: Services, tenant: str, user: str | None, conversation: str | None) -> Erased:
+    with services.database.write() as tx:
+        work = _Erasure(tx, services, tenant)
+        if user is not None:
+            work.of_user(user)
+        elif conversation is not None:
+            work.of_conversation(conversation)
+        erasures = erasure.count_one(tx)
+    services.note_erasures(erasures)
+    _scrub_file(services)
+    if services.has_bus:
+        _scrub_redis(services, tenant, work.turns)
+    services.wake()
+    return Erased(conversations=work.conversations, events=work.events, edits=work.edits)
+
+
+def _scrub_file(services: Services) -> None:
+    give_up = time.monotonic() + _SCRUB_SECONDS
+    while not services.database.scrub():
+        if time.monotonic() > give_up:
+            raise UnavailableError("The rows are erased, but a reader keeps SQLite's log from emptying. Erase again.")
+        time.sleep(0.1)
+
+
+def _scrub_redis(services: Services, tenant: str, turn_pks: Collection[int]) -> None:
+    """What SQL no longer holds goes. So an erasure that Redis missed is finished by running it again."""
+
+    def gone(entries: Mapping[bytes, str]) -> list[bytes]:
+        with services.database.read() as tx:
+            kept = contexts.unexpired_ids(tx, set(entries.values()))
+        return [entry for entry, turn in entries.items() if turn not in kept]
+
+    try:
+        services.bus.erase(tenant, gone, turn_pks)
+    except UnavailableError as error:
+        raise UnavailableError(
+            f"The database is erased, and Redis is not yet. Erase again when it is back. {error}"
+        ) from error
+
+
+@dataclass
+class _Erasure:
+    tx: Tx
+    services: Services
+    tenant: str
+    turns: set[int] = field(default_factory=set)
+    conversations: int = 0
+    events: int = 0
+    edits: int = 0
+
+    def of_user(self, name: str) -> None:
+        tx = self.tx
+        user = edits.find_users(tx, self.tenant, [name]).get(name)
+        # By default a conversation's name is its user's, and it may hold nothing but state.
+        named = set(conversations.pks_by_name(tx, self.tenant, [name]).values())
+        rows = conversations.lock(tx, named | (erasure.conversations_of(tx, [user.pk]) if user else set()))
+        if user is not None:
+            edits.find_users(tx, self.tenant, [name], lock=True)
+            rows |= conversations.lock(tx, erasure.conversations_of(tx, [user.pk]) - rows.keys())
+            self._delete_edits("owner", user.pk)
+        for pk, speakers in conversations.member_names(tx, rows).items():
+            if set(speakers) <= {name}:
+                self._delete_conversation(rows[pk])
+            else:
+                self._take_out_of(rows[pk], name)
+        if user is not None:
+            erasure.delete_user(tx, user.pk)
+
+    def of_conversation(self, name: str) -> None:
+        tx = self.tx
+        row = conversations.lock_named(tx, self.tenant, [name], create=False).get(name)
+        if row is None:
+            return
+        # Facts that were learned here may be quoted in their users' other conversations.
+        learned = erasure.first_versions(tx, row.pk)
+        others = conversations.lock(tx, erasure.conversations_of(tx, learned) - {row.pk})
+        self._delete_conversation(row)
+        for other in others.values():
+            for turn in erasure.turns_of(tx, other.pk):
+                plan = Plan.model_validate_json(turn.plan)
+                if any(user.pk in learned and user.version >= learned[user.pk] for user in plan.users):
+                    self._void(turn, plan, ())
+
+    def _delete_conversation(self, row: Row) -> None:
+        self._bury_events(row, None)
+        self._delete_edits("conversation", row.pk)
+        self.turns |= {turn.pk for turn in erasure.turn_keys(self.tx, row.pk)}
+        erasure.delete_conversation(self.tx, row.pk)
+        self.conversations += 1
+
+    def _take_out_of(self, row: Row, user: str) -> None:
+        """From a group, whose other members keep their messages."""
+        tx, tail = self.tx, Tail.parse(row.tail)
+        seqs = self._bury_events(row, user)
+        if not seqs:
+            return
+        tail.user = None if tail.user == user else tail.user
+        tail.calls = {name: call for name, call in tail.calls.items() if call[2] != user}
+        erasure.delete_events(tx, row.pk, seqs, tail.dump())
+        first = min(seqs)
+        for turn in erasure.turns_of(tx, row.pk):
+            plan = Plan.model_validate_json(turn.plan)
+            if not seqs.isdisjoint(plan.seqs + plan.request):
+                self._delete_turn(turn, [seq for seq in plan.request if seq in plan.seqs and seq not in seqs])
+            elif plan.as_of >= first or turn.due_at is not None:
+                self._void(turn, plan, seqs)
+        jobs = erasure.jobs_of(tx, row.pk)
+        erasure.delete_jobs(
+            tx, [job.pk for job in jobs if job.kind == "provider" or orjson.loads(job.payload).get("seq") in seqs]
+        )
+
+    def _delete_turn(self, turn: Row, others: list[int]) -> None:
+        """What others said in it, if it was still open, waits for a new turn."""
+        tx = self.tx
+        self.turns.add(turn.pk)
+        turns.release(tx, [turn])
+        erasure.delete_turn(tx, turn.pk)
+        if turn.mode == "live" and (turn.due_at is not None or turn.state == "dead") and others:
+            at = turn.received_at
+            inbox.add(tx, [inbox.Waiting(turn.conversation, seq, seq, others[0], 0, at, at) for seq in others])
+            inbox.look_now(tx, turn.conversation)
+
+    def _void(self, turn: Row, plan: Plan, seqs: Collection[int]) -> None:
+        """A context that may quote what is erased loses its request. An open turn is built again."""
+        tx = self.tx
+        self.turns.add(turn.pk)
+        if turn.receipt is not None:
+            kept = contexts.unpack(turn.receipt) | {"decision": None}
+            kept["receipt"] = [
+                row
+                for row in kept["receipt"]
+                if row["section"] in _QUOTES_NOTHING and (row.get("first_seq") not in seqs or "#" in row["source"])
+            ]
+            contexts.keep_only_receipt(tx, turn.pk, kept)
+        plan = plan.model_copy(update={"decision": None})
+        erasure.rewrite_plan(tx, turn.pk, plan.model_dump_json())
+        if turn.due_at is not None:
+            fresh = planning.under(tx, self.services, plan, self.services.policy(tx, plan.policy))
+            turns.requeue(tx, turn.pk, 0, None, fresh)
+
+    def _bury_events(self, row: Row, author: str | None) -> set[int]:
+        seqs: set[int] = set()
+        for page in erasure.event_ids(self.tx, row.pk, author):
+            erasure.bury(self.tx, [erasure.tombstone(self.tenant, row.name, event.id) for event in page])
+            seqs.update(event.seq for event in page)
+        self.events += len(seqs)
+        return seqs
+
+    def _delete_edits(self, column: str, pk: int) -> None:
+        rows = erasure.delete_edits(self.tx, column, pk)
+        erasure.bury(self.tx, [erasure.tombstone(self.tenant, row.name, row.id, "edit") for row in rows])
+        self.edits += len(rows)

@@ -1,0 +1,55 @@
+"""One branch of the fan-out: its parts for every turn of a batch."""
+
+import time
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import orjson
+
+from prebrief.pipeline.providers.base import Turn
+from prebrief.pipeline.providers.registry import providers_of
+from prebrief.pipeline.services import Services
+from prebrief.pipeline.steps.build import turns_for
+from prebrief.pipeline.steps.sections import parts_for
+from prebrief.pipeline.store import turns
+from prebrief.schemas.part import Part, as_lists, from_lists
+from prebrief.schemas.plan import Batch, Claim, Plan
+
+
+class Gathered(NamedTuple):
+    began: float
+    ended: float
+    parts: dict[int, list[Part]]
+    """By turn."""
+
+
+def held_turns(services: Services, batch: Batch) -> list[tuple[Claim, Turn]]:
+    held: list[tuple[Claim, Turn]] | None = services.batches.get(batch.id)
+    if held is None:
+        with services.database.read() as tx:
+            rows = turns.held(tx, batch.claims, "gathering")
+            loaded = turns_for(tx, services, [Plan.model_validate_json(row.plan) for row in rows])
+        held = [(Claim(row.pk, row.fence), turn) for row, turn in zip(rows, loaded, strict=True) if turn is not None]
+        services.batches.put(batch.id, held, 1)
+    return held
+
+
+def collect(held: Sequence[tuple[Claim, Turn]], branch: str | None = None) -> Gathered:
+    """The parts of one branch, or of all."""
+    began = time.time()
+    providers = [bound for bound in providers_of(held[0][1].policy) if branch in (None, bound.branch)] if held else []
+    parts = parts_for([turn for _, turn in held], providers)
+    return Gathered(began, time.time(), {claim.pk: own for (claim, _), own in zip(held, parts, strict=True)})
+
+
+def gather(services: Services, batch: Batch, branch: str) -> bool:
+    """True for the last branch to report, which then sends the join."""
+    with services.leases.keeping(turns.renew, batch.claims):
+        began, ended, parts = collect(held_turns(services, batch), branch)
+    encoded = orjson.dumps([began, ended, [[pk, list(map(as_lists, own))] for pk, own in parts.items()]])
+    return services.bus.put_part(batch.id, branch, encoded) == len(batch.branches)
+
+
+def decode(encoded: bytes) -> Gathered:
+    began, ended, parts = orjson.loads(encoded)
+    return Gathered(began, ended, {pk: list(map(from_lists, own)) for pk, own in parts})

@@ -1,0 +1,158 @@
+"""Join a batch's parts into contexts, and commit each with its receipt and its turn's next state."""
+
+import logging
+import time
+from collections.abc import Mapping, Sequence
+from typing import NamedTuple
+
+from prebrief.pipeline.providers.base import Turn
+from prebrief.pipeline.providers.registry import providers_of
+from prebrief.pipeline.rules.changes import tokens_by_section
+from prebrief.pipeline.services import Services
+from prebrief.pipeline.steps import publish
+from prebrief.pipeline.steps.build import builder, context_from, inputs_of
+from prebrief.pipeline.steps.claim import try_again
+from prebrief.pipeline.steps.gather import Gathered, collect, decode, held_turns
+from prebrief.pipeline.steps.sections import cause_of, missing
+from prebrief.pipeline.store import contexts, conversations, events, jobs, turns
+from prebrief.pipeline.store.database import Row, Tx, to_json
+from prebrief.schemas.base import digest
+from prebrief.schemas.context import Context
+from prebrief.schemas.errors import BudgetError, UnavailableError
+from prebrief.schemas.part import Part
+from prebrief.schemas.plan import Batch, Claim
+
+log = logging.getLogger(__name__)
+
+LATE = "it missed the join's deadline"
+
+_PUBLISH_WITHIN_SECONDS = 2.0
+
+
+class _Built(NamedTuple):
+    turn: Turn
+    parts: Sequence[Part]
+    context: Context
+    packed: contexts.Packed
+
+
+def join(services: Services, batch: Batch) -> None:
+    encoded = services.bus.take_parts(batch.id)
+    if encoded is not None:
+        _finish(services, batch, {branch: decode(part) for branch, part in encoded.items()}, time.time())
+
+
+def join_inline(services: Services, batch: Batch) -> None:
+    """The fan-out and the join in one call, with no queue between."""
+    with services.leases.keeping(turns.renew, batch.claims):
+        gathered = collect(held_turns(services, batch))
+    _finish(services, batch._replace(branches=["inline"]), {"inline": gathered}, time.time())
+
+
+def _finish(services: Services, batch: Batch, gathered: Mapping[str, Gathered], began: float) -> None:
+    with services.leases.keeping(turns.renew, batch.claims):
+        held = held_turns(services, batch)
+        services.batches.discard(batch.id)
+        outcomes = {claim.pk: _build(turn, claim, batch, gathered) for claim, turn in held}
+    timeline = {branch: (own.began, own.ended) for branch, own in gathered.items()} | {"join": (began, time.time())}
+    with services.database.write() as tx:
+        conversations.lock(tx, {turn.plan.conversation.pk for _, turn in held})
+        done = []
+        for row in turns.held(tx, [claim for claim, _ in held], "gathering", lock=True):
+            outcome = outcomes[row.pk]
+            if isinstance(outcome, _Built):
+                done.append((row, outcome))
+            elif isinstance(outcome, BudgetError):
+                turns.end(tx, row, "dead", str(outcome))
+            else:
+                try_again(tx, services, row, cause_of(outcome))
+        outgoing = _commit(tx, done, to_json(timeline))
+    publish.publish(services, outgoing, min((turn.erasures for _, turn in held), default=0))
+    services.wake()
+    for _, built in done:
+        _log(built.context)
+
+
+def _build(turn: Turn, claim: Claim, batch: Batch, gathered: Mapping[str, Gathered]) -> _Built | Exception:
+    """An error is returned, so that one bad turn does not fail its batch."""
+    try:
+        parts = [part for own in gathered.values() for part in own.parts.get(claim.pk, ())]
+        if late := {branch for branch in batch.branches if branch not in gathered}:
+            providers = providers_of(turn.policy)
+            parts += [missing(bound.name, LATE) for bound in providers if bound.branch in late and bound.serves(turn)]
+        context = context_from(turn, parts)
+        return _Built(turn, parts, context, contexts.pack(context, inputs_of(parts)))
+    except UnavailableError:
+        raise
+    except Exception as error:
+        log.warning("turn %s was not built: %s", turn.plan.turn, type(error).__name__)
+        return error
+
+
+def _commit(tx: Tx, done: Sequence[tuple[Row, _Built]], timeline: str) -> list[publish.Outgoing]:
+    replies = events.replies_to(tx, {(row.conversation, row.last_seq) for row, _ in done if row.mode == "live"})
+    marks, closed, outgoing = [], [], []
+    for row, built in done:
+        reply = replies.get((row.conversation, row.last_seq))
+        waits_for = row.reply_mode if reply is None else "none"
+        marks.append(
+            {
+                "pk": row.pk,
+                "state": "closed" if waits_for == "none" else "waiting",
+                "due_in": {"none": None, "llm": 0.0, "external": _PUBLISH_WITHIN_SECONDS}[waits_for],
+                "tokens": built.context.tokens,
+                "reply_seq": reply and reply.message.seq,
+                "timeline": timeline,
+                "stats": _stats(built.context),
+            }
+        )
+        if waits_for == "none":
+            closed.append(row)
+        outgoing.append(publish.Outgoing(Claim(row.pk, row.fence), built.context, waits_for == "external"))
+    contexts.save(tx, [(row.pk, built.packed) for row, built in done], builder())
+    turns.mark_built(tx, marks)
+    turns.release(tx, closed)
+    _add_jobs(tx, [built for _, built in done])
+    return outgoing
+
+
+def _stats(context: Context) -> str:
+    """What metrics and charts need, so that they read no receipts."""
+    sections = tokens_by_section(context)
+    return to_json({"sections": sections, "truncated": context.was_truncated, "degraded": context.degraded})
+
+
+def _add_jobs(tx: Tx, done: Sequence[_Built]) -> None:
+    wanted: list[jobs.NewJob] = []
+    failures: dict[str, tuple[jobs.NewJob, str]] = {}
+    for built in done:
+        plan = built.turn.plan
+        tenant, pk = plan.conversation.tenant, plan.conversation.pk
+        for part in built.parts:
+            if part.error not in (None, LATE):
+                key = digest("provider", tenant, part.name)
+                job = jobs.NewJob(tenant, pk, "provider", {"turn": plan.turn, "provider": part.name}, key)
+                failures[key] = job, f'provider "{part.name}": {part.error}'
+            for asked in (part.data or {}).get("jobs", ()) if plan.mode == "live" and not part.is_recorded else ():
+                key = digest(pk, plan.policy, to_json(asked))
+                wanted.append(
+                    jobs.NewJob(tenant, pk, asked["kind"], asked | {"turn": plan.turn}, key, f"{part.name}:{pk}")
+                )
+    jobs.add(tx, wanted)
+    for key in sorted(failures):
+        jobs.add_dead(tx, *failures[key])
+
+
+def _log(context: Context) -> None:
+    if log.isEnabledFor(logging.INFO):
+        fields = {
+            "turn": context.turn,
+            "messages": context.messages_included,
+            "tokens": context.tokens,
+            "budget": context.budget,
+            "facts": context.facts_included,
+            "recalled": context.messages_recalled,
+            "verbosity": context.verbosity,
+            "degraded": ",".join(context.degraded) or "no",
+        }
+        log.info("context %s", " ".join(f"{name}={value}" for name, value in fields.items()), extra={"fields": fields})

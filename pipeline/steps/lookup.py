@@ -1,0 +1,139 @@
+"""Read what is stored: contexts, the state of turns, and the log."""
+
+from collections.abc import Iterator
+from datetime import datetime
+
+import orjson
+
+from prebrief.pipeline.services import Services
+from prebrief.pipeline.store import contexts, conversations, edits, events, nodes, turns
+from prebrief.pipeline.store.contexts import Chosen
+from prebrief.pipeline.store.database import Row, Tx
+from prebrief.schemas.base import Json, moment, storable
+from prebrief.schemas.completion import Usage
+from prebrief.schemas.context import Context
+from prebrief.schemas.errors import InputError, NotFoundError
+from prebrief.schemas.event import Message
+from prebrief.schemas.operations import Page, Reply, Status, TurnStatus, Worker
+
+_PAGE = 50
+
+
+def turn_row(tx: Tx, tenant: str, turn_id: str) -> Row:
+    row = turns.find(tx, tenant, storable(turn_id))
+    if row is None:
+        raise NotFoundError(f'There is no turn "{storable(turn_id)}".')
+    return row
+
+
+def context(services: Services, tenant: str, turn_id: str) -> Context:
+    with services.database.read() as tx:
+        row = turn_row(tx, tenant, turn_id)
+        stored = contexts.by_pk(tx, [row.pk])
+    if not stored:
+        raise NotFoundError(f'Turn "{turn_id}" has no context: it is {row.state}. {row.error or ""}'.strip())
+    return contexts.context_in(stored[0])
+
+
+def choose(
+    services: Services,
+    tenant: str,
+    conversation: str | None = None,
+    turn: str | None = None,
+    since: datetime | None = None,
+    until: datetime | None = None,
+) -> Chosen:
+    """A conversation that the tenant does not have simply has no turns."""
+    with services.database.read() as tx:
+        row = conversations.find_row(tx, tenant, storable(conversation)) if conversation is not None else None
+        turn_id = turn_row(tx, tenant, turn).id if turn is not None else None
+    pk = None if conversation is None else row.pk if row else 0
+    return Chosen(pk, turn_id, since.timestamp() if since else None, until.timestamp() if until else None)
+
+
+def stored_rows(services: Services, tenant: str, chosen: Chosen) -> Iterator[Row]:
+    after = 0
+    while True:
+        with services.database.read() as tx:
+            rows = contexts.page(tx, tenant, chosen, after, _PAGE)
+        yield from rows
+        if len(rows) < _PAGE:
+            return
+        after = rows[-1].pk
+
+
+def page(services: Services, tenant: str, chosen: Chosen, cursor: str | None, limit: int) -> Page:
+    if cursor is not None and not (cursor.isascii() and cursor.isdigit() and len(cursor) < 19):
+        raise InputError('The cursor is not valid. Pass the value of "next" as it came.')
+    with services.database.read() as tx:
+        rows = contexts.page(tx, tenant, chosen, int(cursor or 0), limit + 1)
+    items = [contexts.context_in(row) for row in rows[:limit]]
+    return Page(items=items, next=str(rows[limit - 1].pk) if len(rows) > limit else None)
+
+
+def turn_status(services: Services, tenant: str, turn_id: str) -> TurnStatus:
+    with services.database.read() as tx:
+        return _status_of(tx, turn_row(tx, tenant, turn_id))
+
+
+def status_of_event(services: Services, tenant: str, conversation: str, event_id: str) -> TurnStatus | None:
+    """The status of the live turn that holds an event; None until it has one."""
+    with services.database.read() as tx:
+        pk = conversations.get(tx, tenant, storable(conversation)).pk
+        entry = events.entries_by_id(tx, [(pk, storable(event_id))]).get((pk, event_id))
+        if entry is None:
+            raise NotFoundError(f'Conversation "{conversation}" has no event "{storable(event_id)}".')
+        if entry.message.role == "assistant":
+            raise InputError("An assistant's event has no turn of its own to wait for.")
+        row = turns.holding(tx, pk, entry.message.seq)
+        return row and _status_of(tx, row)
+
+
+def _status_of(tx: Tx, row: Row) -> TurnStatus:
+    conversation = conversations.by_pk(tx, row.conversation)
+    replies = events.at_seqs(tx, row.conversation, [row.reply_seq]) if row.reply_seq else []
+    usage = orjson.loads(row.usage) if row.usage else None
+    return TurnStatus(
+        turn=row.id,
+        conversation=conversation.name if conversation else "",
+        mode=row.mode,
+        state=row.state,
+        error=row.error,
+        reply=next((Reply(id=m.id, text=m.text, tool_calls=m.tool_calls, at=moment(m.at)) for m in replies), None),
+        usage=usage and Usage(**{name: usage[name] for name in Usage.model_fields}),
+        timeline={"backlog": (row.received_at, row.claimed_at)} | orjson.loads(row.timeline or "{}"),
+    )
+
+
+def export(services: Services, tenant: str, conversation: str | None) -> Iterator[Json]:
+    """Events in log order, then the edits, which an import applies after the facts that it reads from them."""
+    pk = choose(services, tenant, conversation).conversation
+    for name, message in events.scan(services.database, tenant, pk):
+        yield exported(name, message)
+    for edit in edits.scan(services.database, tenant, pk):
+        yield edit.model_dump(mode="json", exclude_none=True)
+
+
+def exported(conversation: str, message: Message) -> Json:
+    names = ("id", "role", "text", "user", "speaker", "tool_calls", "tool_call_id", "reply_to", "extra")
+    fields = {name: value for name in names if (value := getattr(message, name)) is not None}
+    if message.tool_calls and not message.text:
+        del fields["text"]
+    return {"conversation": conversation, **fields, "at": moment(message.at).isoformat().replace("+00:00", "Z")}
+
+
+def status(services: Services, tenant: str | None) -> Status:
+    """Of one tenant, or of all."""
+    with services.database.read() as tx:
+        row, alive = nodes.backlog(tx, tenant), nodes.alive(tx)
+    oldest = min((at for at in (row.oldest_event, row.oldest_turn) if at is not None), default=row.now)
+    return Status(
+        backlog=row.events,
+        open_turns=row.open_turns,
+        oldest_waiting_seconds=round(max(0.0, row.now - oldest), 3),
+        jobs=row.jobs,
+        dead_letters=row.dead,
+        workers=[
+            Worker(id=node.id, queues=node.queues.split(","), started_at=moment(node.started_at)) for node in alive
+        ],
+    )

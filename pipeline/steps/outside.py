@@ -1,0 +1,46 @@
+"""Hand contexts to the user's own worker, which answers or acknowledges them."""
+
+from prebrief.pipeline.adapters.posted import Posted
+from prebrief.pipeline.services import Services
+from prebrief.pipeline.steps.lookup import turn_row
+from prebrief.pipeline.store import contexts, conversations, turns
+from prebrief.schemas.context import Context
+from prebrief.schemas.errors import ConflictError
+from prebrief.schemas.plan import Claim
+
+
+def claim(services: Services, tenant: str, limit: int, seconds: float) -> list[tuple[Claim, Context]]:
+    """Nobody else gets these contexts for `seconds`."""
+    with services.database.read() as tx:
+        if not turns.any_for_outside(tx, tenant):
+            return []
+    with services.database.write() as tx:
+        rows = {row.pk: row for row in turns.claim_for_outside(tx, tenant, limit, seconds)}
+        stored = contexts.by_pk(tx, rows)
+    _withdraw(services, [Posted(tenant, row.entry) for row in rows.values() if row.entry])
+    return [(Claim(row.pk, rows[row.pk].fence), contexts.context_in(row)) for row in stored]
+
+
+def extend(services: Services, tenant: str, turn_id: str, seconds: float) -> bool:
+    """Keep a turn from being delivered again for `seconds`. False if it no longer awaits an answer."""
+    with services.database.write() as tx:
+        turn_row(tx, tenant, turn_id)
+        return turns.extend(tx, tenant, turn_id, seconds)
+
+
+def acknowledge(services: Services, tenant: str, turn_id: str) -> None:
+    """Close a turn with no reply. Doing so twice, or after its reply, changes nothing."""
+    with services.database.write() as tx:
+        conversations.lock(tx, [turn_row(tx, tenant, turn_id).conversation])
+        turn = turn_row(tx, tenant, turn_id)
+        if turn.state in ("queued", "gathering"):
+            raise ConflictError(f'Turn "{turn_id}" has no context yet, so it cannot be acknowledged.')
+        if turn.state in ("waiting", "responding"):
+            turns.end(tx, turn, "closed")
+    _withdraw(services, [Posted(tenant, turn.entry)] if turn.entry else [])
+    services.wake()
+
+
+def _withdraw(services: Services, posted: list[Posted]) -> None:
+    if posted and services.has_bus:
+        services.bus.withdraw(posted)

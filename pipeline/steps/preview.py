@@ -1,0 +1,46 @@
+"""The context that an event would get as the next message. It adds no event and no turn."""
+
+from prebrief.pipeline.providers.base import Turn
+from prebrief.pipeline.rules.placing import Tail
+from prebrief.pipeline.services import Services
+from prebrief.pipeline.steps.append import prepare
+from prebrief.pipeline.steps.build import build_inline
+from prebrief.pipeline.steps.planning import Draft, plan_for
+from prebrief.pipeline.steps.reading_facts import changes_from
+from prebrief.pipeline.store import conversations, edits, events
+from prebrief.schemas.context import Context
+from prebrief.schemas.errors import InputError
+from prebrief.schemas.event import Event
+from prebrief.schemas.plan import Conversation, UserVersion
+from prebrief.schemas.policy import Policy
+from prebrief.schemas.provider_settings import Point
+
+
+def preview(services: Services, tenant: str, event: Event, policy: Policy, point: Point = "turn") -> Context:
+    return build_inline(next_turn(services, tenant, event, policy, point))
+
+
+def next_turn(services: Services, tenant: str, event: Event, policy: Policy, point: Point = "turn") -> Turn:
+    if event.role == "assistant":
+        raise InputError("An assistant's message gets no context. Preview a user's message, or a tool result.")
+    prepared = prepare(services, event)
+    with services.database.read() as tx:
+        erasures = edits.erasures(tx)
+        services.note_erasures(erasures)
+        row = conversations.find_row(tx, tenant, event.conversation)
+        conversation = conversations.reference(row) if row else Conversation(0, tenant, event.conversation)
+        tail, seq = Tail.parse(row and row.tail), row.head + 1 if row else 1
+        if event.role == "tool" and event.tool_call_id not in tail.calls:
+            raise InputError(f'field "tool_call_id": the conversation has no open call "{event.tool_call_id}".')
+        now = 0.0 if event.at else tx.now()
+        entry, _ = tail.place(
+            event, prepared.id, seq, now, prepared.tokens, None, services.settings.session_hours * 3600
+        )
+        message = entry.message
+        users = {message.user: UserVersion(message.user, 0, 0)} | edits.find_users(tx, tenant, [message.user])
+        entry = entry._replace(unread=prepared.noticed.failed)
+        draft = Draft("preview", "preview", conversation, tail, row.state_version if row else 0, [entry], seq)
+        plan = plan_for(tx, services, policy, draft, users).model_copy(update={"point": point})
+        request = [message] if event.role == "user" else events.at_seqs(tx, conversation.pk, plan.request)
+    unsaved = changes_from(prepared.noticed, event.conversation, message)
+    return Turn(services, plan, policy, [message], request, erasures, unsaved=unsaved)

@@ -1,0 +1,61 @@
+"""Put contexts on their streams. One that awaits an answer is put there again until SQL shows its turn closed."""
+
+import logging
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from prebrief.pipeline.adapters.posted import Posted
+from prebrief.pipeline.services import Services
+from prebrief.pipeline.store import contexts, edits, turns
+from prebrief.schemas.context import Context
+from prebrief.schemas.errors import UnavailableError
+from prebrief.schemas.plan import Claim, Scope
+
+log = logging.getLogger(__name__)
+
+_AT_ONCE = 64
+_RETRY_SECONDS = 2.0
+
+
+class Outgoing(NamedTuple):
+    claim: Claim
+    context: Context
+    awaits_answer: bool
+
+
+def publish(services: Services, outgoing: Sequence[Outgoing], erasures: int) -> bool:
+    """False if Redis is away. `erasures` is the count from before the contexts were read or built."""
+    if not outgoing or not services.has_bus:
+        return True
+    try:
+        entries = services.bus.publish([(each.context, each.awaits_answer) for each in outgoing])
+    except UnavailableError as error:
+        log.warning("contexts are stored, and were not published: %s", error)
+        return False
+    published = list(zip(outgoing, entries, strict=True))
+    if awaited := [(each.claim, entry) for each, entry in published if each.awaits_answer]:
+        with services.database.write() as tx:
+            turns.note_published(tx, awaited, services.settings.worker.redeliver_seconds)
+    with services.database.read() as tx:
+        if not awaited and edits.erasures(tx) == erasures:
+            return True
+        # An erasure or a quick reply may have looked for these entries before they were there.
+        states = contexts.unexpired_states(tx, [each.claim.pk for each in outgoing])
+    services.bus.withdraw(
+        [
+            Posted(each.context.tenant, entry, each.context.mode)
+            for each, entry in published
+            if each.claim.pk not in states or (each.awaits_answer and states[each.claim.pk] != "waiting")
+        ]
+    )
+    return True
+
+
+def publish_again(services: Services, scope: Scope) -> None:
+    with services.database.write() as tx:
+        erasures = edits.erasures(tx)
+        rows = {row.pk: row for row in turns.claim_for_publishing(tx, scope, _AT_ONCE, _RETRY_SECONDS)}
+        stored = contexts.by_pk(tx, rows)
+    services.bus.withdraw([Posted(row.tenant, row.entry) for row in rows.values() if row.entry])
+    outgoing = [Outgoing(Claim(row.pk, rows[row.pk].fence), contexts.context_in(row), True) for row in stored]
+    publish(services, outgoing, erasures)

@@ -1,0 +1,143 @@
+"""Build stored turns again from the log and their recorded inputs. No provider that reaches outside is called."""
+
+import heapq
+from collections import Counter
+from collections.abc import Iterable, Iterator, Mapping
+
+import orjson
+
+from prebrief.pipeline.providers.base import Turn
+from prebrief.pipeline.providers.registry import providers_of
+from prebrief.pipeline.rules.changes import compare, tokens_by_section
+from prebrief.pipeline.services import Services
+from prebrief.pipeline.steps import planning
+from prebrief.pipeline.steps.build import builder, context_from, recorded_parts, turns_for
+from prebrief.pipeline.steps.publish import Outgoing, publish
+from prebrief.pipeline.steps.sections import missing, parts_for
+from prebrief.pipeline.store import contexts, edits
+from prebrief.pipeline.store.database import Row
+from prebrief.schemas.context import Context
+from prebrief.schemas.errors import BudgetError, SettingsError, TurnError
+from prebrief.schemas.operations import Difference, TurnChange, Verified
+from prebrief.schemas.part import Part
+from prebrief.schemas.plan import Claim, Plan
+from prebrief.schemas.policy import Policy
+
+_MOST_LISTED = 100
+
+
+def turn_again(services: Services, row: Row, policy: Policy | None = None) -> Turn | None:
+    """A stored turn as its providers saw it, or as they would under another policy."""
+    plan = Plan.model_validate_json(row.plan)
+    with services.database.read() as tx:
+        if policy is not None and policy.id != plan.policy:
+            services.remember(policy)
+            plan = planning.under(tx, services, plan, policy)
+        (turn,) = turns_for(tx, services, [plan])
+    if turn is not None:
+        turn.cited = contexts.unpack(row.inputs)["cites"] if row.inputs is not None else {}
+    return turn
+
+
+def rebuilt(services: Services, row: Row, policy: Policy | None = None) -> Context | None:
+    """None if its inputs have expired."""
+    turn = turn_again(services, row, policy) if row.inputs is not None else None
+    if turn is None:
+        return None
+    recorded = recorded_parts(row)
+    if policy is None:
+        providers = [bound for bound in providers_of(turn.policy, from_log=True) if bound.name not in recorded]
+        return context_from(turn, [*parts_for([turn], providers)[0], *recorded.values()])
+    return context_from(turn, _parts_under(turn, recorded))
+
+
+def _parts_under(turn: Turn, recorded: Mapping[str, Part]) -> list[Part]:
+    """A recorded output takes the new policy's priority and cap. One that was never recorded is missing."""
+    parts = parts_for([turn], providers_of(turn.policy, from_log=True))[0]
+    from_log = {bound.name for bound in providers_of(turn.policy, from_log=True)}
+    for bound in providers_of(turn.policy):
+        if bound.name in from_log or not bound.serves(turn):
+            continue
+        part = recorded.get(bound.name) or missing(bound.name, "the turn recorded no output of it")
+        priority = part.priority if bound.settings.priority is None else bound.settings.priority
+        parts.append(part._replace(priority=priority, cap=bound.settings.cap))
+    return parts
+
+
+def verify(services: Services, rows: Iterable[Row]) -> Verified:
+    counts: Counter[str] = Counter()
+    differing = []
+    for row in rows:
+        outcome = "expired" if row.request is None else "other_version" if row.builder != builder() else None
+        outcome = outcome or _verdict(services, row)
+        counts[outcome] += 1
+        if outcome == "differed" and len(differing) < _MOST_LISTED:
+            differing.append(row.id)
+    return Verified(**counts, skipped=counts["expired"] + counts["other_version"], differing=differing)
+
+
+def _verdict(services: Services, row: Row) -> str:
+    try:
+        again = rebuilt(services, row)
+    except (BudgetError, TurnError):
+        return "differed"
+    if again is None:
+        return "differed"
+    stored_hash = contexts.unpack(row.receipt)["request_hash"]
+    is_same = orjson.dumps(again.request) == contexts.request_bytes(row) and again.request_hash == stored_hash
+    return "matched" if is_same else "differed"
+
+
+def difference(services: Services, rows: Iterable[Row], policy: Policy, top: int) -> Difference:
+    counts: Counter[str] = Counter()
+    before, after, entered, left = (Counter[str]() for _ in range(4))
+    most: list[tuple[bool, int, int, TurnChange]] = []
+    for row in rows:
+        old, error = contexts.context_in(row), None
+        try:
+            new = rebuilt(services, row, policy)
+        except (BudgetError, TurnError) as failure:
+            new, error = None, str(failure)
+        if new is None and error is None:
+            counts["skipped"] += 1
+            continue
+        change, came, went = compare(old, new or old)
+        counts.update(
+            turns=1, failed=error is not None, changed=new is not None and new.request_hash != old.request_hash
+        )
+        if new is not None:
+            before.update(tokens_by_section(old))
+            after.update(tokens_by_section(new))
+            entered.update(came)
+            left.update(went)
+        if new is None or new.request_hash != old.request_hash:
+            heapq.heappush(
+                most, (new is None, change.tokens_moved, -row.pk, change.model_copy(update={"error": error}))
+            )
+            if len(most) > top:
+                heapq.heappop(most)
+    return Difference(
+        **counts,
+        tokens_before=before.total(),
+        tokens_after=after.total(),
+        sections={name: (before[name], after[name]) for name in before | after},
+        entered=entered,
+        left=left,
+        most_changed=[change for *_, change in sorted(most, reverse=True)],
+    )
+
+
+def publish_as_replays(services: Services, rows: Iterable[Row], policy: Policy | None) -> Iterator[Context]:
+    """They go to the tenant's replay stream, which no worker of ours answers."""
+    if not services.has_bus:
+        raise SettingsError("Publishing needs a stream that others can read. Set PREBRIEF_REDIS_URL.")
+    with services.database.read() as tx:
+        erasures = edits.erasures(tx)
+    services.bus.ping()
+    for row in rows:
+        context = contexts.context_in(row) if policy is None else rebuilt(services, row, policy)
+        if context is not None and not context.expired:
+            context = context.model_copy(update={"mode": "replay"})
+            if not publish(services, [Outgoing(Claim(row.pk, 0), context, False)], erasures):
+                raise TurnError(f'Redis stopped answering at turn "{context.turn}". Those before it were published.')
+            yield context

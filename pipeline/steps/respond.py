@@ -1,0 +1,87 @@
+"""Call the model for a turn, and record its reply. A call can repeat; the recorded reply cannot."""
+
+import logging
+import time
+
+import orjson
+from pydantic import ValidationError
+
+from prebrief.pipeline.rules.retry import retry_delay
+from prebrief.pipeline.services import Services
+from prebrief.pipeline.steps import planning
+from prebrief.pipeline.steps.append import Arrival, append, prepare
+from prebrief.pipeline.store import contexts, conversations, policies, turns
+from prebrief.pipeline.store.database import Row, Tx, to_json
+from prebrief.schemas.base import explain
+from prebrief.schemas.completion import Completion, ModelError
+from prebrief.schemas.context import Context
+from prebrief.schemas.event import Event
+from prebrief.schemas.plan import Claim, Plan
+
+log = logging.getLogger(__name__)
+
+_SMALLER = 0.7
+_LONGEST_DETAIL = 300
+
+
+def reply_id(turn: str) -> str:
+    return f"reply-{turn}"
+
+
+def respond(services: Services, claim: Claim) -> None:
+    with services.database.read() as tx:
+        rows = turns.held(tx, [claim], "responding")
+        stored = contexts.by_pk(tx, [claim.pk]) if rows else ()
+    if not stored:
+        return
+    turn, context, settings = rows[0], contexts.context_in(stored[0]), services.settings.llm
+    began = time.time()
+    try:
+        if turn.calls > settings.attempts:
+            raise ModelError(f"No reply after {settings.attempts} calls: {turn.error or 'their workers stopped'}")
+        with services.leases.keeping(turns.renew, [claim], longest=settings.timeout + 60):
+            completion = services.llm.complete(context.request)
+        _record(services, claim, turn, context, completion, began)
+    except ModelError as error:
+        log.warning("the model call of turn %s failed: %s", turn.id, error)
+        with services.database.write() as tx:
+            if _still_ours(tx, claim, turn):
+                _after_failure(tx, services, claim, turn, context, error)
+    services.wake()
+
+
+def _still_ours(tx: Tx, claim: Claim, turn: Row) -> bool:
+    conversations.lock(tx, [turn.conversation])
+    return bool(turns.held(tx, [claim], "responding", lock=True))
+
+
+def _record(
+    services: Services, claim: Claim, turn: Row, context: Context, completion: Completion, began: float
+) -> None:
+    fields = completion.model_dump(include={"text", "tool_calls", "extra"})
+    own = {"conversation": context.conversation, "id": reply_id(turn.id), "reply_to": context.event_ids[-1]}
+    try:
+        reply = Event.model_validate({"role": "assistant"} | own | fields)
+    except ValidationError as error:
+        raise ModelError(f"The model's reply cannot be stored: {explain(error)}", "retry") from None
+    prepared = [prepare(services, reply)]
+    timeline = orjson.loads(turn.timeline) | {"model": (began, time.time())}
+    usage = completion.usage.model_dump() | {"model": completion.model, "finish_reason": completion.finish_reason}
+    with services.database.write() as tx:
+        if _still_ours(tx, claim, turn):
+            append(tx, services, turn.tenant, prepared, Arrival())
+            turns.note_call(tx, turn.pk, to_json(usage), to_json(timeline))
+
+
+def _after_failure(tx: Tx, services: Services, claim: Claim, turn: Row, context: Context, error: ModelError) -> None:
+    cause = f"{error} {error.detail[:_LONGEST_DETAIL]}".strip()
+    turns.count_model_error(tx, error.kind)
+    if error.kind == "fatal" or turn.calls >= services.settings.llm.attempts:
+        turns.end(tx, turn, "dead", cause)
+    elif error.kind == "retry":
+        turns.postpone(tx, claim, retry_delay(turn.calls, error.retry_after), cause)
+    else:
+        plan = Plan.model_validate_json(turn.plan)
+        smaller = services.policy(tx, plan.policy).changed(budget=max(1, int(context.tokens * _SMALLER)))
+        policies.save(tx, smaller)
+        turns.requeue(tx, turn.pk, 0, cause, planning.under(tx, services, plan, smaller))

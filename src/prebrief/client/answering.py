@@ -1,0 +1,101 @@
+"""The client's side of a live turn: waiting for its context or reply, and answering it as an outside worker."""
+
+import logging
+import time
+from collections.abc import Callable, Iterator, Sequence
+from typing import TypeVar
+
+from prebrief.pipeline.services import Services
+from prebrief.pipeline.steps import ingest, lookup, outside
+from prebrief.pipeline.store import turns
+from prebrief.schemas.base import Json
+from prebrief.schemas.context import Context
+from prebrief.schemas.errors import SettingsError, TurnError, UnavailableError
+from prebrief.schemas.event import Accepted
+from prebrief.schemas.operations import Reply, TurnStatus
+
+log = logging.getLogger(__name__)
+
+T = TypeVar("T")
+
+_FIRST_PAUSE, _LONGEST_PAUSE = 0.005, 0.1
+
+
+class Answering:
+    tenant: str
+    _services: Services
+
+    def wait_for_context(self, event: Accepted, *, timeout: float = 30) -> Context:
+        """The context of the turn that holds an event which `send` accepted."""
+        status = self._wait(event, timeout, lambda status: status.state not in ("queued", "gathering"))
+        if status.state in ("dead", "dropped") and "join" not in status.timeline:
+            raise TurnError(f"Turn {status.turn} failed: {status.error}")
+        return lookup.context(self._services, self.tenant, status.turn)
+
+    def wait_for_reply(self, event: Accepted, *, timeout: float = 120) -> Reply | None:
+        """The reply to an event's turn; None if the turn closed without one."""
+        status = self._wait(event, timeout, lambda status: status.state in ("closed", "dead", "dropped"))
+        if status.state != "closed":
+            raise TurnError(f"Turn {status.turn} failed: {status.error}")
+        return status.reply
+
+    def contexts(self, *, timeout: float | None = None) -> Iterator[Context]:
+        """Contexts to answer, one at a time, until none has come for `timeout` seconds.
+
+        Each is held for as long as the loop's body runs. One that is left unanswered is delivered again.
+        """
+        services = self._services
+        if services.settings.reply != "external":
+            raise SettingsError('Contexts wait for your worker only with reply = "external".')
+        lease = services.settings.worker.lease_seconds
+        while claimed := _poll(lambda: _unless_away(lambda: outside.claim(services, self.tenant, 1, lease)), timeout):
+            ((claim, context),) = claimed
+            with services.leases.keeping(turns.renew, [claim]):
+                yield context
+
+    def reply(
+        self, context: Context, text: str | None, *, tool_calls: Sequence[Json] | None = None, extra: Json | None = None
+    ) -> Accepted:
+        """Record the reply and close the turn. A second reply is answered with the first."""
+        event = {"conversation": context.conversation, "role": "assistant", "reply_to": context.event_ids[-1]}
+        event |= {"id": f"reply-{context.turn}"}
+        return ingest.send(
+            self._services, self.tenant, [event | {"text": text, "tool_calls": tool_calls, "extra": extra}]
+        )[0]
+
+    def acknowledge(self, context: Context) -> None:
+        """Close the turn with no reply."""
+        outside.acknowledge(self._services, self.tenant, context.turn)
+
+    def _wait(self, event: Accepted, timeout: float, is_reached: Callable[[TurnStatus], bool]) -> TurnStatus:
+        def look() -> TurnStatus | None:
+            status = lookup.status_of_event(self._services, self.tenant, event.conversation, event.id)
+            return status if status is not None and is_reached(status) else None
+
+        status = _poll(look, timeout)
+        if status is None:
+            has_workers = bool(lookup.status(self._services, self.tenant).workers)
+            hint = "" if has_workers else " No worker is running: start `prebrief worker`, or use `client.workers()`."
+            raise TurnError(
+                f'The turn of event "{event.id}" did not get that far in {timeout:g} s. It is not lost.{hint}'
+            )
+        return status
+
+
+def _unless_away(look: Callable[[], T]) -> T | None:
+    try:
+        return look()
+    except UnavailableError as error:
+        log.warning("waiting for the database: %s", error)
+        time.sleep(1)
+        return None
+
+
+def _poll(look: Callable[[], T | None], timeout: float | None) -> T | None:
+    give_up, pause = None if timeout is None else time.monotonic() + timeout, _FIRST_PAUSE
+    while not (found := look()):
+        if give_up is not None and time.monotonic() >= give_up:
+            return None
+        time.sleep(pause)
+        pause = min(_LONGEST_PAUSE, pause * 1.3)
+    return found

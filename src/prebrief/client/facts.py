@@ -1,0 +1,46 @@
+"""`client.facts`: what is known about each user."""
+
+import builtins
+from datetime import datetime
+
+from prebrief.pipeline.services import Services
+from prebrief.pipeline.steps import editing
+from prebrief.schemas.fact import Fact
+
+
+class Facts:
+    def __init__(self, services: Services, tenant: str) -> None:
+        self._services, self._tenant = services, tenant
+
+    def add(
+        self,
+        user: str,
+        text: str,
+        *,
+        importance: float = 0.7,
+        category: str | None = None,
+        key: str | None = None,
+        pinned: bool = False,
+        shared: bool = False,
+        at: datetime | None = None,
+    ) -> Fact:
+        """Of a user's facts with one `key`, the one with the latest time is current. Groups see only `shared` ones."""
+        fields = {"importance": importance, "category": category, "key": key, "pinned": pinned, "shared": shared}
+        return editing.add_fact(self._services, self._tenant, user, text, valid_from=at, **fields)
+
+    def list(self, user: str, *, history: bool = False) -> builtins.list[Fact]:
+        """The current facts, oldest first; with `history`, the superseded ones too."""
+        dossier = editing.dossier(self._services, self._tenant, user)
+        return dossier.history() if history else [*dossier.current]
+
+    def pin(self, user: str, fact: str, *, pinned: bool = True) -> Fact:
+        """A pinned fact is in every context."""
+        return editing.pin_fact(self._services, self._tenant, user, fact, pinned)
+
+    def correct(self, user: str, fact: str, text: str) -> Fact:
+        """Supersede a fact with new words. The old one stays as history."""
+        return editing.correct_fact(self._services, self._tenant, user, fact, text)
+
+    def forget(self, user: str, fact: str) -> None:
+        """No later context has the fact. The message that it came from stays until it is erased."""
+        editing.forget_fact(self._services, self._tenant, user, fact)

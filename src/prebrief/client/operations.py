@@ -1,0 +1,71 @@
+"""`client.dead_letters` and `client.replay`."""
+
+import builtins
+from collections.abc import Iterator
+from datetime import datetime
+from pathlib import Path
+from typing import TypedDict, Unpack
+
+from prebrief.client.arguments import settings_from
+from prebrief.pipeline.services import Services
+from prebrief.pipeline.steps import dead_letters, lookup
+from prebrief.pipeline.store.database import Row
+from prebrief.schemas.operations import DeadLetter, Difference, Verified
+from prebrief.schemas.policy import Policy
+
+
+class Which(TypedDict, total=False):
+    """Which turns to replay; by default, all. Times are those of the turns' newest events."""
+
+    conversation: str | None
+    turn: str | None
+    since: datetime | None
+    until: datetime | None
+
+
+class DeadLetters:
+    def __init__(self, services: Services, tenant: str) -> None:
+        self._services, self._tenant = services, tenant
+
+    def list(self, *, limit: int = 1000) -> builtins.list[DeadLetter]:
+        return dead_letters.listed(self._services, self._tenant, limit)
+
+    def retry(self, letter: str) -> None:
+        """A turn whose conversation has moved on becomes a new turn."""
+        dead_letters.retry(self._services, self._tenant, letter)
+
+    def drop(self, letter: str) -> None:
+        dead_letters.drop(self._services, self._tenant, letter)
+
+
+class Replay:
+    def __init__(self, services: Services, tenant: str) -> None:
+        self._services, self._tenant = services, tenant
+
+    def verify(self, **which: Unpack[Which]) -> Verified:
+        """Build each context again from the log and its recorded inputs, and compare the bytes."""
+        from prebrief.pipeline.steps.replay import verify
+
+        return verify(self._services, self._rows(which))
+
+    def diff(self, policy: Policy | str | Path, *, top: int = 10, **which: Unpack[Which]) -> Difference:
+        """What past traffic would have been under another policy, or that of another settings file."""
+        from prebrief.pipeline.steps.replay import difference
+
+        return difference(self._services, self._rows(which), _policy(policy), top)
+
+    def publish(self, policy: Policy | str | Path | None = None, **which: Unpack[Which]) -> int:
+        """Put contexts on the replay stream, as stored or under another policy. Returns how many."""
+        from prebrief.pipeline.steps.replay import publish_as_replays
+
+        return sum(
+            1
+            for _ in publish_as_replays(self._services, self._rows(which), None if policy is None else _policy(policy))
+        )
+
+    def _rows(self, which: Which) -> Iterator[Row]:
+        return lookup.stored_rows(self._services, self._tenant, lookup.choose(self._services, self._tenant, **which))
+
+
+def _policy(given: Policy | str | Path) -> Policy:
+    return given if isinstance(given, Policy) else settings_from(given).policy

@@ -1,0 +1,187 @@
+"""Lease the work that is due and send it to the queues. Dispatch and recovery are this one loop."""
+
+import logging
+import threading
+import time
+from collections.abc import Callable, Sequence
+from contextlib import suppress
+from typing import NamedTuple
+
+from prebrief.pipeline.steps import claim, publish
+from prebrief.pipeline.store import contexts, jobs, nodes, turns
+from prebrief.pipeline.store.nodes import Survey
+from prebrief.schemas.errors import UnavailableError
+from prebrief.schemas.plan import Batch, Scope
+from prebrief.workers import sending
+from prebrief.workers.app import App
+from prebrief.workers.queues import ASSEMBLE, BACKGROUND, JOB_SLOTS, MODEL
+
+log = logging.getLogger(__name__)
+
+_POLL_SECONDS = 0.5
+_BEAT_SECONDS = 3.0
+_TIDY_SECONDS = 30.0
+_EXPIRED_AT_ONCE = 1000
+_BATCHES_AHEAD = 2
+_PATIENCE_SECONDS = 0.05
+
+
+class _Sent(NamedTuple):
+    batch: Batch
+    deadline: float | None
+
+
+class Dispatcher:
+    """It claims only for its own node's queues, and only as much as they can start on, so a backlog waits in SQL."""
+
+    def __init__(
+        self, app: App, node: str, queues: Sequence[str], scope: Scope, *, is_listed: bool, model_slots: int
+    ) -> None:
+        self._app, self._services, self._node, self._queues, self._scope = app, app.services, node, queues, scope
+        self._settings = self._services.settings.worker
+        self._is_listed, self._model_slots = is_listed, model_slots
+        self._sent: dict[str, _Sent] = {}
+        self._last_sent = 0.0
+        self._chores: dict[Callable[[], None], float] = {}
+        self._is_claiming = True
+        self._is_failing = False
+        self._stopped = threading.Event()
+        self._drained = threading.Event()
+        self._thread = threading.Thread(target=self._run, name="prebrief-dispatcher", daemon=True)
+
+    def start(self) -> None:
+        self._thread.start()
+
+    def drain(self, seconds: float) -> None:
+        """Claim no more, wait for what this node claimed, and stop."""
+        self._is_claiming = False
+        self._services.wake()
+        self._drained.wait(seconds)
+        self._stopped.set()
+        self._services.wake()
+        self._thread.join(5)
+        if self._is_listed:
+            with suppress(UnavailableError), self._services.database.write() as tx:
+                nodes.leave(tx, self._node)
+
+    def _run(self) -> None:
+        while not self._stopped.is_set():
+            try:
+                pause = self._tick()
+                if self._is_failing:
+                    log.info("the dispatcher is working again")
+                self._is_failing = False
+            except Exception as error:
+                if not self._is_failing:
+                    log.warning(
+                        "the dispatcher will keep trying: %s", error, exc_info=not isinstance(error, UnavailableError)
+                    )
+                self._is_failing = True
+                if not self._is_claiming:
+                    self._drained.set()
+                self._stopped.wait(_POLL_SECONDS)
+            else:
+                self._services.bus.wait(pause)
+
+    def _tick(self) -> float:
+        """Returns how long to sleep if nothing wakes it."""
+        is_claiming = self._is_claiming
+        with self._services.database.read() as tx:
+            survey = nodes.survey(tx, self._scope, self._node)
+            gathering = nodes.gathering(tx, self._node) if self._sent else set()
+        self._services.note_erasures(survey.erasures)
+        self._sent = {key: sent for key, sent in self._sent.items() if not gathering.isdisjoint(sent.batch.claims)}
+        self._join_late_batches()
+        if not is_claiming:
+            if not self._sent and not survey.my_calls and not survey.my_jobs:
+                self._drained.set()
+            return _PATIENCE_SECONDS
+
+        pause = _POLL_SECONDS
+        if ASSEMBLE in self._queues:
+            pause = self._assemble(survey, len(gathering))
+        if MODEL in self._queues and _is_due(survey.model, survey):
+            self._call_models(self._model_slots - survey.my_calls)
+        if BACKGROUND in self._queues and _is_due(survey.job, survey):
+            self._run_jobs(JOB_SLOTS - survey.my_jobs)
+        if self._is_listed:
+            self._every(_BEAT_SECONDS, self._beat)
+            self._every(_TIDY_SECONDS, self._tidy)
+        coming = (survey.ready, survey.queued, survey.gathering, survey.model, survey.publishing, survey.job)
+        return min([pause, *(at - survey.now + 0.001 for at in coming if at is not None and at > survey.now)])
+
+    def _assemble(self, survey: Survey, in_flight: int) -> float:
+        services, size = self._services, self._settings.batch
+        has_unpublished, has_expired = _is_due(survey.publishing, survey), _is_due(survey.gathering, survey)
+        if has_unpublished:
+            services.bus.ping()
+            publish.publish_again(services, self._scope)
+        if has_expired:
+            claim.sweep(services, self._scope)
+        sources = [(survey.queued, claim.claim_queued), (survey.ready, claim.claim_live)]
+        due = [source for at, source in sources if _is_due(at, survey)]
+        if not due or in_flight > size * (_BATCHES_AHEAD - 1):
+            return 0.01 if has_unpublished or has_expired else _POLL_SECONDS
+        # While earlier batches are being worked on, arrivals pile up and make a fuller one. Batches that only wait
+        # on I/O must not hold new turns back for long, though.
+        if len(self._sent) >= _BATCHES_AHEAD and (wait := self._last_sent + _PATIENCE_SECONDS - time.monotonic()) > 0:
+            return wait
+        # A turn that is claimed while Redis is away would only use up its attempts.
+        services.bus.ping()
+        claimed = [
+            each for source in due for each in source(services, self._scope, self._node, max(1, size // len(due)))
+        ]
+        for each in claimed:
+            self._send(each)
+        return 0.0 if sum(len(each.claims) for each in claimed) >= size // len(due) else _PATIENCE_SECONDS
+
+    def _send(self, claimed: claim.Claimed) -> None:
+        with self._services.database.read() as tx:
+            policy = self._services.policy(tx, claimed.policy)
+        batch = sending.new_batch(policy, claimed.claims)
+        self._last_sent = time.monotonic()
+        self._sent[batch.id] = _Sent(
+            batch, self._last_sent + self._settings.deadline_seconds if claimed.has_deadline else None
+        )
+        sending.fan_out(self._app, batch)
+
+    def _join_late_batches(self) -> None:
+        """History is required, so a batch without it waits for that, or for its lease to end."""
+        for key, (batch, deadline) in list(self._sent.items()):
+            if deadline is not None and deadline <= time.monotonic() and self._services.bus.has_parts(key, ["history"]):
+                sending.send_join(self._app, batch)
+                self._sent[key] = _Sent(batch, None)
+
+    def _call_models(self, slots: int) -> None:
+        if slots > 0:
+            self._services.bus.ping()
+            with self._services.database.write() as tx:
+                claims = turns.claim_for_model(tx, self._scope, self._node, slots, self._settings.lease_seconds)
+            sending.send_each(self._app, "respond", MODEL, claims)
+
+    def _run_jobs(self, slots: int) -> None:
+        if slots > 0:
+            self._services.bus.ping()
+            with self._services.database.write() as tx:
+                claims = jobs.claim(tx, self._scope, self._node, slots, self._settings.lease_seconds)
+            sending.send_each(self._app, "job", BACKGROUND, claims)
+
+    def _every(self, seconds: float, chore: Callable[[], None]) -> None:
+        if time.monotonic() >= self._chores.get(chore, 0.0):
+            self._chores[chore] = time.monotonic() + seconds
+            chore()
+
+    def _beat(self) -> None:
+        with self._services.database.write() as tx:
+            nodes.beat(tx, self._node, self._queues, self._services.bus.is_shared)
+
+    def _tidy(self) -> None:
+        retention = self._services.settings.retention
+        with self._services.database.write() as tx:
+            if contexts.expire(tx, retention.request_days * 86_400, _EXPIRED_AT_ONCE) == _EXPIRED_AT_ONCE:
+                self._chores[self._tidy] = 0.0
+        self._services.bus.trim(retention.watch_seconds)
+
+
+def _is_due(at: float | None, survey: Survey) -> bool:
+    return at is not None and at <= survey.now

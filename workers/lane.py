@@ -1,0 +1,98 @@
+"""A Celery worker for one queue, on threads of this process."""
+
+import logging
+import threading
+import time
+from concurrent.futures import ThreadPoolExecutor
+from typing import Any
+
+from celery import bootsteps
+from celery.concurrency.base import BasePool, apply_target
+from celery.worker import WorkController
+
+from prebrief.workers.app import App
+from prebrief.workers.queues import queue_name
+
+log = logging.getLogger(__name__)
+
+
+class Pool(BasePool):  # type: ignore[misc]
+    """Its consumer waits for a free thread, so that a busy node leaves the next task in the queue for an idle one."""
+
+    signal_safe = False
+
+    def on_start(self) -> None:
+        self._free = threading.Semaphore(self.limit)
+        self._threads = ThreadPoolExecutor(self.limit, "prebrief-task", initializer=self.app.set_current)
+
+    def on_apply(
+        self,
+        target: Any,
+        args: Any = (),
+        kwargs: Any = None,
+        callback: Any = None,
+        accept_callback: Any = None,
+        **_: Any,
+    ) -> None:
+        self._free.acquire()
+        running = self._threads.submit(apply_target, target, args, kwargs, callback, accept_callback)
+        running.add_done_callback(lambda _: self._free.release())
+        with self._free:
+            pass
+
+    def on_stop(self) -> None:
+        self._threads.shutdown()
+
+
+class Lane:
+    def __init__(self, app: App, node: str, queue: str, threads: int) -> None:
+        self._app = app
+        self._is_stopping = False
+        self._options = {
+            "hostname": f"{queue}@{node}",
+            "queues": [queue_name(queue)],
+            "pool": Pool,
+            "concurrency": threads,
+        }
+        self._worker: Any = None
+        self._thread = threading.Thread(target=self._run, name=f"prebrief-{queue}", daemon=True)
+
+    def start(self) -> None:
+        self._worker = self._new_worker()
+        self._thread.start()
+
+    def stop(self) -> None:
+        """Take no more tasks. The consumer's own thread then finishes those in hand and shuts the worker down."""
+        self._is_stopping = True
+        self._worker.consumer.blueprint.state = bootsteps.CLOSE
+
+    def wait(self, seconds: float) -> None:
+        self._thread.join(seconds)
+
+    def _new_worker(self) -> Any:
+        return WorkController(
+            self._app,
+            # Celery's event loop is one to a process, and a node has several lanes.
+            use_eventloop=False,
+            prefetch_multiplier=0,
+            without_heartbeat=True,
+            without_mingle=True,
+            without_gossip=True,
+            ready_callback=self._on_ready,
+            **self._options,
+        )
+
+    def _on_ready(self, consumer: Any) -> None:
+        if self._is_stopping:
+            consumer.blueprint.state = bootsteps.CLOSE
+
+    def _run(self) -> None:
+        self._app.set_current()
+        while True:
+            self._worker.start()
+            self._worker.stop()
+            if self._is_stopping:
+                return
+            log.error("the Celery worker %s stopped by itself, and is started again", self._options["hostname"])
+            time.sleep(1)
+            self._worker = self._new_worker()

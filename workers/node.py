@@ -1,0 +1,90 @@
+"""A complete node: a Celery worker for each of its queues, and a dispatcher."""
+
+import socket
+import time
+import uuid
+from collections.abc import Sequence
+from typing import Self
+
+from prebrief.pipeline.providers.registry import providers_of
+from prebrief.pipeline.services import Services
+from prebrief.pipeline.steps.reading_facts import extractor_named
+from prebrief.pipeline.steps.recall import vectors_for
+from prebrief.schemas.plan import Scope
+from prebrief.workers.app import App, private_broker
+from prebrief.workers.dispatcher import Dispatcher
+from prebrief.workers.in_process import broker_at
+from prebrief.workers.lane import Lane
+from prebrief.workers.queues import ASSEMBLE, BACKGROUND, JOB_SLOTS, MODEL, PROVIDERS, checked
+
+_EVERYTHING = Scope()
+# Assembly mostly computes, so a second thread only covers the first one's waits on the database.
+_ASSEMBLY_THREADS = 2
+_PROVIDER_THREADS = 32
+
+
+def node_name() -> str:
+    return f"{socket.gethostname()}-{uuid.uuid4().hex[:8]}"
+
+
+def warm_up(services: Services, queues: Sequence[str]) -> None:
+    """Fail now on what the settings name wrongly, and load what would otherwise slow the first turn."""
+    settings = services.settings
+    extractor_named(settings.extractor)
+    providers_of(settings.policy)
+    services.counter(settings.policy)
+    if ASSEMBLE in queues and settings.policy.recall.enabled:
+        vectors_for(settings.policy.recall)
+    if MODEL in queues and settings.reply == "llm":
+        services.llm.connect()
+
+
+class Node:
+    """One with a scope belongs to a short-lived command: its queues are its own, even where there is a Redis."""
+
+    def __init__(self, services: Services, queues: Sequence[str] | None = None, scope: Scope = _EVERYTHING) -> None:
+        self.name = node_name()
+        self.queues = checked(queues)
+        self._services = services
+        settings, is_general = services.settings, scope == _EVERYTHING
+        broker = settings.redis_url if settings.redis_url and is_general else private_broker()
+        self._broker = broker_at(broker.removeprefix("memory://")) if broker.startswith("memory://") else None
+        threads = {
+            ASSEMBLE: _ASSEMBLY_THREADS,
+            PROVIDERS: _PROVIDER_THREADS,
+            MODEL: settings.worker.model_slots,
+            BACKGROUND: JOB_SLOTS,
+        }
+        # An app holds one choice of queues, so each lane has its own.
+        self._apps = [App(lambda: services, broker) for _ in range(len(self.queues) + 1)]
+        self._lanes = [
+            Lane(app, self.name, queue, threads[queue]) for app, queue in zip(self._apps, self.queues, strict=False)
+        ]
+        self._dispatcher = Dispatcher(
+            self._apps[-1], self.name, self.queues, scope, is_listed=is_general, model_slots=threads[MODEL]
+        )
+
+    def start(self) -> Self:
+        warm_up(self._services, self.queues)
+        for lane in self._lanes:
+            lane.start()
+        self._dispatcher.start()
+        return self
+
+    def stop(self, seconds: float | None = None) -> None:
+        """Finish what is in hand, for at most `seconds`. What is left goes to another node when its lease ends."""
+        settings = self._services.settings
+        give_up = time.monotonic() + (settings.worker.drain_seconds if seconds is None else seconds)
+        self._dispatcher.drain(give_up - time.monotonic())
+        for lane in self._lanes:
+            lane.stop()
+        for lane in self._lanes:
+            lane.wait(max(0.3, give_up - time.monotonic()))
+        for app in self._apps:
+            app.close()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.stop()

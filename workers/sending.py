@@ -1,0 +1,59 @@
+"""Send work to the queues."""
+
+import uuid
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from typing import TYPE_CHECKING, Any
+
+from kombu.exceptions import OperationalError
+from redis import RedisError
+
+from prebrief.pipeline.providers.registry import CORE_BRANCHES, branches_of
+from prebrief.schemas.errors import UnavailableError
+from prebrief.schemas.plan import Batch, Claim
+from prebrief.schemas.policy import Policy
+from prebrief.workers.queues import ASSEMBLE, PROVIDERS, queue_name
+
+if TYPE_CHECKING:
+    from prebrief.workers.app import App
+
+
+def new_batch(policy: Policy, claims: list[Claim]) -> Batch:
+    return Batch(uuid.uuid4().hex, claims, branches_of(policy))
+
+
+def fan_out(app: "App", batch: Batch) -> None:
+    """A group of parallel tasks, with no chord: the last branch to report sends the join."""
+    app.services.bus.open_batch(batch.id, [claim.pk for claim in batch.claims])
+    # Those that wait on I/O go first, so that their waiting overlaps the others' work.
+    with _producer(app) as producer:
+        for branch in sorted(batch.branches, key=lambda branch: branch in CORE_BRANCHES):
+            task, queue = (branch, ASSEMBLE) if branch in CORE_BRANCHES else ("provider", PROVIDERS)
+            _send(app, producer, task, queue, batch, branch)
+
+
+def send_join(app: "App", batch: Batch) -> None:
+    with _producer(app) as producer:
+        _send(app, producer, "join", ASSEMBLE, batch)
+
+
+def send_each(app: "App", task: str, queue: str, claims: Sequence[Claim]) -> None:
+    """For work that waits on the network, where one slow call must not hold up another."""
+    with _producer(app) as producer:
+        for claim in claims:
+            _send(app, producer, task, queue, [claim])
+
+
+@contextmanager
+def _producer(app: "App") -> Iterator[Any]:
+    try:
+        with app.producer_or_acquire() as producer:
+            yield producer
+    except (OperationalError, RedisError, OSError) as error:
+        raise UnavailableError(f"Redis did not take a task: {error}") from error
+
+
+def _send(app: "App", producer: Any, task: str, queue: str, *arguments: object) -> None:
+    app.send_task(
+        f"prebrief.{task}", arguments, queue=queue_name(queue), producer=producer, ignore_result=True, argsrepr="(ids)"
+    )
