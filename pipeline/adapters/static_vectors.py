@@ -11,7 +11,7 @@ from typing import Any
 
 import numpy as np
 
-from prebrief.pipeline.rules.recall.vectors import Array, WordVectors, as_bytes
+from prebrief.pipeline.rules.recall.vectors import STEP, Array, WordVectors
 from prebrief.schemas.errors import SettingsError
 
 NAME = "static-l2-supercat-128"
@@ -48,21 +48,20 @@ def _load() -> WordVectors:
         pieces = tuple(piece.id for piece in best if piece.value != "▁")
         return pieces if min(pieces, default=0) >= _FIRST_PIECE else ()
 
-    return WordVectors(*_table(), split)
+    return WordVectors(_table(), split)
 
 
-def _table() -> tuple[Array, Array]:
+def _table() -> Array:
     from safetensors import safe_open
 
     with safe_open(_packaged(_WEIGHTS), framework="np") as file:
         weights = file.get_slice("embedding.weight")
         rows = weights.get_shape()[0]
-        table, scales = np.zeros((rows, _COLUMNS), np.int8), np.zeros(rows, np.float32)
+        table = np.zeros((rows, _COLUMNS), np.int8)
         for start in range(_FIRST_PIECE, rows, _ROWS_AT_ONCE):
             end = min(start + _ROWS_AT_ONCE, rows)
-            part = weights[start:end][:, :_COLUMNS].astype(np.float32)
-            table[start:end], scales[start:end] = as_bytes(part), np.abs(part).max(axis=1) / 127
-    return table, scales
+            table[start:end] = np.rint(weights[start:end][:, :_COLUMNS].astype(np.float32) / STEP).clip(-127, 127)
+    return table
 
 
 def _packaged(name: str) -> Path:

@@ -1,6 +1,7 @@
 """The memories of a turn: facts about those who speak, and older messages word for word."""
 
-from datetime import datetime, tzinfo
+from datetime import date, datetime, tzinfo
+from functools import lru_cache
 
 from prebrief.pipeline.providers.base import BuiltIn, Turn
 from prebrief.pipeline.rules.fact_ranking import RankedFact, rank_facts, stems_of
@@ -13,6 +14,8 @@ from prebrief.schemas.policy import Policy
 from prebrief.schemas.section import Item, Layer, Section
 
 __all__ = ["Facts", "standing_of"]
+
+_QUOTE = Item(text="", tier=2, shortenable=False, group="recalled")
 
 
 class Facts(BuiltIn):
@@ -82,22 +85,22 @@ def _item(ranked: RankedFact, turn: Turn) -> Item:
 
 def _quote_item(quote: Quote, zone: tzinfo) -> Item:
     pick, author = quote.pick, quote.author
-    return Item(
-        text=f"{one_line(author.speaker) or author.role.capitalize()}: {quote.text}",
-        source=f"message {quote.id}",
-        tier=2,
-        reason=f"relevance {pick.relevance:.2f}" + ("" if pick.is_whole else "; only the passages that match"),
-        score=round(pick.belief, 4),
-        shortenable=False,
-        group="recalled",
-        heading=_date(quote.at, zone),
-        seq=pick.seq,
+    # Stored text is valid already, and a copy costs a third of a validation.
+    return _QUOTE.model_copy(
+        update={
+            "text": f"{one_line(author.speaker) or author.role.capitalize()}: {quote.text}",
+            "source": f"message {quote.id}",
+            "reason": f"relevance {pick.relevance:.2f}" + ("" if pick.is_whole else "; only the passages that match"),
+            "score": round(pick.belief, 4),
+            "heading": _date(datetime.fromtimestamp(quote.at, zone).date()),
+            "seq": pick.seq,
+        }
     )
 
 
-def _date(at: float, zone: tzinfo) -> str:
+@lru_cache(maxsize=1024)
+def _date(day: date) -> str:
     """Not strftime, whose names follow the process's locale."""
-    day = datetime.fromtimestamp(at, zone)
     return f"{day.day} {MONTHS[day.month - 1].capitalize()} {day.year}"
 
 

@@ -1,4 +1,4 @@
-"""The recall index: runs of indexed messages that follow each other without overlap, and what recall reads beside it."""
+"""The recall index: runs of indexed messages, end to end. Also the texts that recall reads from the log."""
 
 from collections.abc import Callable, Collection
 

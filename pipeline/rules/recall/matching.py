@@ -9,7 +9,7 @@ from prebrief.pipeline.rules.recall.index import Index
 from prebrief.pipeline.rules.recall.kinds import examples_of
 from prebrief.pipeline.rules.recall.query import Query
 from prebrief.pipeline.rules.recall.terms import Term
-from prebrief.pipeline.rules.recall.vectors import Array, WordVectors, as_bytes, lengths
+from prebrief.pipeline.rules.recall.vectors import STEP, Array, WordVectors, as_bytes, lengths
 
 MAX_TERMS = 14
 UNRELATED = 0.27
@@ -60,8 +60,8 @@ def match_words(index: Index, query: Query, vectors: WordVectors | None) -> Matc
             found = index.forms_of(examples)
             row[found] = np.maximum(row[found], EXAMPLE)
         row[forms[place]] = 1
-    words = np.flatnonzero(nearness.max(axis=0, initial=0))
-    return Match(weights / max(weights.sum(), 1e-9), words, nearness[:, words], pull, _authors(index, query))
+    words = np.flatnonzero(nearness.max(axis=0, initial=0) > 0)
+    return Match(weights / max(weights.sum(), 1e-9), words, nearness.take(words, axis=1), pull, _authors(index, query))
 
 
 def worth_of_stems(index: Index, match: Match) -> dict[int, float]:
@@ -92,15 +92,15 @@ def _products(index: Index, vectors: WordVectors, rows: Array) -> Array:
     directions = as_bytes(rows).astype(np.float32)
     by_piece = np.empty((len(index.pieces), len(rows)), np.float32)
     columns, step = np.ascontiguousarray(directions.T), _PRODUCTS_AT_ONCE // len(rows)
-    table = vectors.table.take(index.pieces, axis=0)
     # Small blocks stay in the processor's cache, and keep BLAS from starting threads.
-    for start in range(0, len(table), step):
-        np.matmul(table[start : start + step].astype(np.float32), columns, out=by_piece[start : start + step])
-    by_piece *= vectors.scales[index.pieces, None]
+    for start in range(0, len(index.pieces), step):
+        block = vectors.table.take(index.pieces[start : start + step], axis=0).astype(np.float32)
+        np.matmul(block, columns, out=by_piece[start : start + step])
     by_word = by_piece.take(index.word_pieces[0], axis=0)
     for column in index.word_pieces[1:]:
         by_word += by_piece.take(column, axis=0)
-    return np.ascontiguousarray(by_word.T) / np.maximum(lengths(directions), 1).astype(np.float32)[:, None]
+    scale = (STEP / np.maximum(lengths(directions), 1)).astype(np.float32)
+    return np.asarray(np.multiply(by_word.T, scale[:, None], order="C"))
 
 
 def _authors(index: Index, query: Query) -> Array:

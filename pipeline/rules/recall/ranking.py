@@ -46,8 +46,8 @@ class Evidence:
 
     def weighed(self, weights: dict[str, float] = WEIGHTS) -> Ranking:
         names = [name for name in weights if name in self.signals]
-        table = np.array([self.signals[name] for name in names]).reshape(len(names), len(self.rows))
-        score = self.lean + np.einsum("i,ij->j", np.array([weights[name] for name in names]), table)
+        table = np.array([self.signals[name] for name in names], np.float32).reshape(len(names), len(self.rows))
+        score = self.lean + np.einsum("i,ij->j", np.array([weights[name] for name in names], np.float32), table)
         # Rounding keeps the last bits of another processor's arithmetic out of the order.
         belief = np.exp(np.round(score - score.max(initial=-np.inf), 3))
         return Ranking(self.rows, belief / max(belief.sum(), 1), np.round(self.relevance, 4), self.match)

@@ -19,6 +19,9 @@ Signals = dict[str, Array]
 
 K1, B = 1.2, 0.6
 """BM25's saturation, and how much it holds length against a message."""
+REACH = 4
+"""How many messages on either side are neighbours."""
+_OFFSETS = range(-REACH, REACH + 1)
 
 
 class Hits(NamedTuple):
@@ -39,7 +42,7 @@ class Hits(NamedTuple):
 def signals(index: Index, query: Query, match: Match, rows: Array) -> Signals:
     messages, weights = index.messages, match.weights
     hits = _hits(index, match, rows)
-    traits = Traits(*messages.traits[rows].T)
+    traits = Traits(*messages.traits.take(rows, axis=0).T)
     damping = K1 * (1 - B + B * np.minimum(messages.size[rows] / index.mean_size, 6))
     found = {
         "words.bm25": _of_best(weights @ (hits.exact * (K1 + 1) / (hits.exact + damping))),
@@ -53,13 +56,13 @@ def signals(index: Index, query: Query, match: Match, rows: Array) -> Signals:
     }
     own = (found["related.bm25"] + _of_best(found["meaning.cosine" if hits.pull.any() else "related.bm25"])) / 2
     wanted = match.authors[messages.author[rows]]
+    nothing = np.zeros(len(rows))
     found |= {
         "speaker.named": wanted,
         "speaker.of_themselves": wanted * (traits.first_person > 0),
-        "speaker.matches": wanted * own,
-        "answer.time": (traits.times > 0) * float(query.wants_time),
-        "answer.number": (traits.quantities > 0) * float(query.wants_number),
-        "answer.name": (traits.names > 0) * float(query.wants_name),
+        "answer.time": traits.times > 0 if query.wants_time else nothing,
+        "answer.number": traits.quantities > 0 if query.wants_number else nothing,
+        "answer.name": traits.names > 0 if query.wants_name else nothing,
     }
     found |= _neighbours(index, rows, weights, hits.nearest, own, traits)
     found |= _sessions(index, rows, weights, hits, own)
@@ -71,18 +74,19 @@ def signals(index: Index, query: Query, match: Match, rows: Array) -> Signals:
 def _hits(index: Index, match: Match, rows: Array) -> Hits:
     messages, uses = index.messages, index.uses(rows)
     shape = (len(match.weights), len(rows))
-    word, owner = messages.word[uses].astype(np.intp), np.repeat(np.arange(len(rows)), messages.size[rows])
+    word, owner = messages.word[uses].astype(np.intp), np.arange(len(rows)).repeat(messages.size[rows])
     columns = np.full(len(messages.key), -1, np.intp)
     columns[match.words] = np.arange(len(match.words))
     column = columns[word]
     near_any = np.flatnonzero(column >= 0)
     near = match.nearness.take(column[near_any], axis=1).ravel()
     cells = np.flatnonzero(near > 0)
-    term, place = np.divmod(cells, max(len(near_any), 1))
-    value, use = near[cells].astype(np.float64), near_any[place]
-    cell, count, is_exact = term * len(rows) + owner[use], messages.count[uses][use], value == 1
+    term = cells // max(len(near_any), 1)
+    value, use = near[cells].astype(np.float64), near_any[cells - term * len(near_any)]
+    user, count = owner[use], messages.count[use if isinstance(uses, slice) else uses[use]]
+    cell, is_exact = term * len(rows) + user, value == 1
 
-    brevity = index.brevity[rows][owner[use]]
+    brevity = index.brevity[rows[user]]
     nearest = np.zeros(shape[0] * shape[1])
     np.maximum.at(nearest, cell, np.where(is_exact, np.sqrt(brevity), value * brevity))
     weight = np.zeros(len(word))
@@ -100,51 +104,55 @@ def _hits(index: Index, match: Match, rows: Array) -> Hits:
 
 def _neighbours(index: Index, rows: Array, weights: Array, nearest: Array, own: Array, traits: Traits) -> Signals:
     """People send one thought as several messages, so a run of one author's messages counts as one neighbour."""
-    messages = index.messages
-    session, author = messages.session[rows], messages.author[rows]
-    joins = {gap: (rows[gap:] - rows[:-gap] == gap) & (session[gap:] == session[:-gap]) for gap in (1, 2, 3, 4)}
+    # The candidates are laid on a line, with empty places for missing messages and between sessions.
+    steps = np.full(len(rows), REACH + 1)
+    np.minimum(rows[1:] - rows[:-1], REACH + 1, out=steps[1:], where=~_changes(index.messages.session[rows])[1:])
+    places = np.cumsum(steps)
+    line = np.zeros((len(weights) + 1, places[-1] + REACH + 1), np.float32)
+    line[:-1, places], line[-1, places] = nearest, own
+    around = dict(zip(_OFFSETS, line[-1].take(places + np.array(_OFFSETS)[:, None]), strict=True))
+    near = _widened(_widened(line[:-1], 1), 1)
 
-    def earlier(values: Array, gap: int) -> Array:
-        moved = np.zeros_like(values)
-        moved[..., gap:] = values[..., :-gap] * joins[gap]
-        return moved
-
-    def later(values: Array, gap: int) -> Array:
-        moved = np.zeros_like(values)
-        moved[..., :-gap] = values[..., gap:] * joins[gap]
-        return moved
-
-    def widened(values: Array, gap: int) -> Array:
-        return np.asarray(np.maximum(values, np.maximum(earlier(values, gap), later(values, gap))))
-
-    continues = np.concatenate([[False], joins[1] & (author[1:] == author[:-1])])
+    follows = steps == 1
+    continues = follows & ~_changes(index.messages.author[rows])
     starts, run = np.flatnonzero(~continues), np.cumsum(~continues) - 1
-    has_prompt = np.concatenate([[False], joins[1]])[starts][run] / (1 + (np.arange(len(rows)) - starts[run]) / 4)
-
-    def of_prompt(values: Array) -> Array:
-        best = values if len(starts) == len(rows) else np.maximum.reduceat(values, starts, axis=-1)
-        return np.asarray(best.take(run - 1, axis=-1) * has_prompt)
-
     # "Write me a plan" has no question mark, but a long answer shows that it asked.
-    asks = ((traits.questions > 0) | (later(messages.size[rows], 1) > 2 * ORDINARY_SIZE)).astype(float)
-    adds = weights @ np.maximum(of_prompt(nearest) - nearest, 0)
-    near = widened(widened(nearest, 1), 1)
+    asks = traits.questions > 0
+    asks[:-1] |= follows[1:] & (index.messages.size[rows[1:]] > 2 * ORDINARY_SIZE)
+    prompt = np.vstack([nearest, own * asks, asks])
+    if len(starts) < len(rows):
+        prompt = np.maximum.reduceat(prompt, starts, axis=1)
+    first = starts[run]
+    prompt = prompt.take(run - 1, axis=1) * (follows[first] / (1 + (np.arange(len(rows)) - first) / 4))
+    adds = weights @ np.maximum(prompt[:-2] - nearest, 0)
     return {
-        "neighbours.prompt": of_prompt(own),
         "neighbours.prompt_adds": adds,
-        "neighbours.question": of_prompt(own * asks),
-        "neighbours.question_adds": adds * of_prompt(asks),
-        "neighbours.next": later(own, 1),
-        "neighbours.own_before": np.maximum(earlier(own, 2), earlier(own, 1) * continues),
-        "neighbours.own_after": np.maximum(later(own, 2), later(own * continues, 1)),
-        "neighbours.near": weights @ near,
-        "neighbours.far": weights @ widened(near, 2),
-        "neighbours.leading": (earlier(own, 3) + earlier(own, 4) - later(own, 3) - later(own, 4)) / 2,
+        "neighbours.question": prompt[-2],
+        "neighbours.question_adds": adds * prompt[-1],
+        "neighbours.next": around[1],
+        "neighbours.own_before": np.maximum(around[-2], around[-1] * continues),
+        "neighbours.own_after": around[2],
+        "neighbours.near": (weights @ near)[places],
+        "neighbours.far": (weights @ _widened(near, 2))[places],
+        "neighbours.leading": (around[-3] + around[-4] - around[3] - around[4]) / 2,
     }
 
 
+def _widened(line: Array, gap: int) -> Array:
+    wide = line.copy()
+    np.maximum(wide[:, gap:], line[:, :-gap], out=wide[:, gap:])
+    np.maximum(wide[:, :-gap], line[:, gap:], out=wide[:, :-gap])
+    return wide
+
+
+def _changes(values: Array) -> Array:
+    changes = np.ones(len(values), bool)
+    np.not_equal(values[1:], values[:-1], out=changes[1:])
+    return changes
+
+
 def _sessions(index: Index, rows: Array, weights: Array, hits: Hits, own: Array) -> Signals:
-    opens = np.diff(index.episode[rows], prepend=-1) != 0
+    opens = _changes(index.episode[rows])
     starts, episode = np.flatnonzero(opens), np.cumsum(opens) - 1
     nearest = np.maximum.reduceat(hits.nearest, starts, axis=1)
     related = np.add.reduceat(hits.related * index.brevity[rows], starts, axis=1)
@@ -175,10 +183,10 @@ def _dates(index: Index, query: Query, rows: Array, traits: Traits) -> Signals:
 def _priors(index: Index, rows: Array, traits: Traits) -> Signals:
     messages = index.messages
     return {
-        "prior.asks": traits.ends_asking.astype(float),
+        "prior.asks": traits.ends_asking,
         "prior.times": np.log1p(np.minimum(traits.times, 4.0)),
         "prior.names": np.log1p(np.minimum(traits.names, 4.0)),
-        "prior.size": np.log1p(np.clip(messages.size[rows], 5, 40)),
+        "prior.size": np.log1p(np.minimum(np.maximum(messages.size[rows], 5), 40)),
         "prior.new_words": np.log1p(np.minimum(messages.fresh[rows], 6)),
         "prior.opens_session": 1 / (1 + index.place_in_session[rows] / 4),
         "importance.score": messages.importance[rows] / 100,

@@ -10,6 +10,8 @@ from numpy.typing import NDArray
 
 Array = NDArray[Any]
 
+STEP = 1 / 32
+"""What 1 in the table stands for. A power of two, so that sums of vectors are exact in any order."""
 MAX_PIECES = 5
 _PADDING = (0,) * MAX_PIECES
 
@@ -18,8 +20,6 @@ _PADDING = (0,) * MAX_PIECES
 class WordVectors:
     table: Array
     """One row of bytes for each piece. Row 0 is zero, and pads short words."""
-    scales: Array
-    """What each row is multiplied by."""
     split: Callable[[str], Sequence[int]]
 
     def pieces(self, words: Sequence[str]) -> Array:
@@ -32,8 +32,8 @@ class WordVectors:
         total = np.zeros((len(pieces), self.table.shape[1]), np.float32)
         for column in pieces.T:
             used = np.flatnonzero(column)
-            total[used] += self.table[column[used]] * self.scales[column[used], None]
-        return total
+            total[used] += self.table.take(column[used], axis=0)
+        return total * STEP
 
     def of_word(self, word: str) -> Array:
         return _of_word(self, word)
@@ -46,7 +46,7 @@ class WordVectors:
 @lru_cache(maxsize=2048)
 def _of_word(vectors: WordVectors, word: str) -> Array:
     pieces = [] if word.isdigit() else list(vectors.split(word)[:MAX_PIECES])
-    return np.asarray((vectors.table[pieces] * vectors.scales[pieces, None]).sum(axis=0))
+    return np.asarray(vectors.table[pieces].sum(axis=0) * STEP, np.float32)
 
 
 @lru_cache(maxsize=256)
