@@ -52,6 +52,7 @@ def _log() -> None:
         updated_at:real=0 ready_at:real? open_turn:int? held_until:real?""",
     )
     _index("conversations_by_name", "conversations", "tenant name", unique=True)
+    _index("conversations_by_activity", "conversations", "tenant updated_at pk")
     _index("conversations_ready", "conversations", "ready_at", "ready_at IS NOT NULL")
     _table(
         "events",
@@ -94,6 +95,7 @@ def _work() -> None:
     _index("turns_by_tenant", "turns", "tenant pk")
     _index("turns_open", "turns", "state due_at", "due_at IS NOT NULL")
     _index("turns_by_time", "turns", "built_at")
+    _index("turns_by_clock", "turns", "tenant at")
     _index("turns_dead", "turns", "tenant", "state = 'dead'")
     _table("contexts", "turn:int built_at:real builder:text receipt:blob request:blob? inputs:blob?", primary="turn")
     _index("contexts_expiring", "contexts", "built_at", "request IS NOT NULL")
