@@ -55,7 +55,7 @@ class _Call:
                 self._part = missing(name, f"{_MOST_CALLS_AT_ONCE} earlier calls of it have not returned")
                 return
             _running[name] += 1
-        self._give_up = time.monotonic() + self.bound.settings.timeout
+        self._give_up = time.monotonic() + (self.bound.settings.timeout or 2)
         self._thread = threading.Thread(target=self._run_counted, name=f"prebrief-{name}", daemon=True)
         self._thread.start()
 
@@ -77,7 +77,9 @@ class _Call:
         if self._thread is not None:
             self._thread.join(max(0.0, self._give_up - time.monotonic()))
             if self._thread.is_alive():
-                return missing(self.bound.name, f"no answer within its timeout of {self.bound.settings.timeout:g} s")
+                return missing(
+                    self.bound.name, f"no answer within its timeout of {self.bound.settings.timeout or 2:g} s"
+                )
         return self._part
 
     def _run_counted(self) -> None:
