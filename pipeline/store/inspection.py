@@ -1,0 +1,186 @@
+"""What the inspector reads. Every statement follows an index and has a limit, whatever the size of the log."""
+
+import zlib
+from collections.abc import Collection, Sequence
+
+import orjson
+
+from prebrief.pipeline.store import conversations
+from prebrief.pipeline.store.database import Row, Tx
+from prebrief.schemas.event import Message
+from prebrief.schemas.plan import Conversation
+from prebrief.schemas.summary import Summary
+
+LAST = 2**62
+"""Beyond every seq and pk."""
+
+_OPENING = """seq, id, role, substr(text, 1, :length), at, author, speaker, tokens, anchor, session, gap,
+    CASE WHEN length(details) < 20000 THEN details END"""
+_TURN = """SELECT t.pk, t.id, t.conversation, t.mode, t.state, t.last_seq, t.at, t.tokens, t.stats,
+    (SELECT name FROM conversations WHERE pk = t.conversation) AS name,
+    (SELECT substr(text, 1, 200) FROM events WHERE conversation = t.conversation AND seq = t.last_seq) AS text
+    FROM turns t"""
+_CONVERSATION = """SELECT c.pk, c.name, c.head, c.updated_at,
+    (SELECT substr(text, 1, 200) FROM events WHERE conversation = c.pk AND seq = c.head) AS text,
+    (SELECT at FROM events WHERE conversation = c.pk AND seq = c.head) AS at,
+    (SELECT id FROM turns WHERE conversation = c.pk ORDER BY conversation DESC, pk DESC LIMIT 1) AS turn
+    FROM conversations c"""
+_TURNS_A_MESSAGE = 10
+
+
+def conversation(tx: Tx, tenant: str, pk: int) -> Row | None:
+    row = conversations.by_pk(tx, pk)
+    return row if row is not None and row.tenant == tenant else None
+
+
+def newest_conversations(tx: Tx, tenant: str, before: tuple[float, int] | None, limit: int) -> Sequence[Row]:
+    """`before` is the (updated_at, pk) of the last one on the previous page."""
+    at, pk = before or (float(LAST), LAST)
+    return tx.all(
+        f"""{_CONVERSATION} WHERE c.tenant = :tenant AND (c.updated_at, c.pk) < (:at, :pk)
+        ORDER BY c.updated_at DESC, c.pk DESC LIMIT :limit""",
+        tenant=tenant,
+        at=at,
+        pk=pk,
+        limit=limit,
+    )
+
+
+def conversations_like(tx: Tx, tenant: str, name: str, limit: int) -> list[Row]:
+    """Those whose names begin so, and those of the user who has this name."""
+    following = tx.all(
+        f"{_CONVERSATION} WHERE c.tenant = :tenant AND c.name >= :name ORDER BY c.name LIMIT :limit",
+        tenant=tenant,
+        name=name,
+        limit=limit,
+    )
+    of_user = tx.all(
+        f"""{_CONVERSATION} WHERE c.pk IN (SELECT conversation FROM members
+            WHERE member = (SELECT pk FROM users WHERE tenant = :tenant AND name = :name) LIMIT :limit)""",
+        tenant=tenant,
+        name=name,
+        limit=limit,
+    )
+    named = [row for row in following if row.name.startswith(name)]
+    return list({row.pk: row for row in (*named, *of_user)}.values())[:limit]
+
+
+def members(tx: Tx, conversation: int, limit: int) -> list[str]:
+    rows = tx.all(
+        """SELECT (SELECT name FROM users WHERE pk = member) FROM members WHERE conversation = :conversation
+        ORDER BY member LIMIT :limit""",
+        conversation=conversation,
+        limit=limit,
+    )
+    return [row[0] for row in rows]
+
+
+def openings_before(tx: Tx, conversation: int, before: int, count: int, length: int) -> list[Message]:
+    """The last `count` messages with seq < before, in log order, each cut to `length` characters."""
+    rows = tx.all(
+        f"""SELECT {_OPENING} FROM events WHERE conversation = :conversation AND seq < :before
+        ORDER BY seq DESC LIMIT :count""",
+        conversation=conversation,
+        before=before,
+        count=count,
+        length=length,
+    )
+    return [_opening(row) for row in reversed(rows)]
+
+
+def openings_at(tx: Tx, conversation: int, seqs: Collection[int], length: int) -> dict[int, Message]:
+    sql = f"SELECT {_OPENING} FROM events WHERE conversation = :conversation AND seq IN :seqs"
+    return {row.seq: _opening(row) for row in tx.all(sql, conversation=conversation, seqs=seqs, length=length)}
+
+
+def _opening(row: Row) -> Message:
+    details = orjson.loads(row[11] or "{}")
+    return Message._make((*row[:11], details.get("tool_calls"), details.get("tool_call_id"), None, None))
+
+
+def seqs_of(tx: Tx, conversation: int, ids: Collection[str]) -> dict[str, int]:
+    sql = "SELECT id, seq FROM events WHERE conversation = :conversation AND id IN :ids"
+    return {row.id: row.seq for row in tx.all(sql, conversation=conversation, ids=ids)}
+
+
+def newest_turns(tx: Tx, tenant: str, limit: int) -> Sequence[Row]:
+    return tx.all(f"{_TURN} WHERE t.tenant = :tenant ORDER BY t.pk DESC LIMIT :limit", tenant=tenant, limit=limit)
+
+
+def turns_before(tx: Tx, conversation: int, before: int, limit: int) -> Sequence[Row]:
+    """The newest first."""
+    return tx.all(
+        f"{_TURN} WHERE t.conversation = :conversation AND t.pk < :before ORDER BY t.pk DESC LIMIT :limit",
+        conversation=conversation,
+        before=before,
+        limit=limit,
+    )
+
+
+def turn_after(tx: Tx, conversation: int, pk: int) -> str | None:
+    sql = "SELECT id FROM turns WHERE conversation = :conversation AND pk > :pk ORDER BY pk LIMIT 1"
+    return next((row.id for row in tx.all(sql, conversation=conversation, pk=pk)), None)
+
+
+def last_built(tx: Tx, conversation: int, before: int = LAST) -> Row | None:
+    """Its pk and id. It looks past no more than a few turns that have no context."""
+    return tx.first(
+        """SELECT pk, id FROM (SELECT pk, id, built_at FROM turns WHERE conversation = :conversation AND pk < :before
+            ORDER BY pk DESC LIMIT 20) newest WHERE built_at IS NOT NULL ORDER BY pk DESC LIMIT 1""",
+        conversation=conversation,
+        before=before,
+    )
+
+
+def turns_ending_in(tx: Tx, conversation: int, first: int, last: int, messages: int) -> dict[int, Row]:
+    """The newest turn of each message that has one."""
+    rows = tx.all(
+        """SELECT pk, id, last_seq, state, tokens FROM turns WHERE conversation = :conversation
+        AND last_seq >= :first AND last_seq <= :last ORDER BY last_seq LIMIT :limit""",
+        conversation=conversation,
+        first=first,
+        last=last,
+        limit=messages * _TURNS_A_MESSAGE,
+    )
+    return {row.last_seq: row for row in sorted(rows, key=lambda row: row.pk)}
+
+
+def clock_span(tx: Tx, tenant: str) -> tuple[float, float] | None:
+    """The clocks of a tenant's first turn and its last."""
+    (row,) = tx.all(
+        """SELECT (SELECT min(at) FROM turns WHERE tenant = :tenant),
+        (SELECT max(at) FROM turns WHERE tenant = :tenant)""",
+        tenant=tenant,
+    )
+    return None if row[0] is None else (row[0], row[1])
+
+
+def turns_between(tx: Tx, tenant: str, since: float, until: float, limit: int) -> Sequence[Row]:
+    return tx.all(
+        """SELECT pk, conversation, received_at, claimed_at, built_at, tokens, usage FROM turns
+        WHERE tenant = :tenant AND at >= :since AND at < :until ORDER BY at DESC LIMIT :limit""",
+        tenant=tenant,
+        since=since,
+        until=until,
+        limit=limit,
+    )
+
+
+def count_between(tx: Tx, tenant: str, since: float, until: float, most: int) -> int:
+    sql = """SELECT count(*) FROM (SELECT 1 FROM turns WHERE tenant = :tenant AND at >= :since AND at < :until
+        LIMIT :most) counted"""
+    return int(tx.value(sql, tenant=tenant, since=since, until=until, most=most))
+
+
+def summary_versions(tx: Tx, conversation: Conversation, recipe: str, upto: int, limit: int) -> list[Summary]:
+    """Those that end at `upto` or before it, the newest first."""
+    rows = tx.all(
+        """SELECT body FROM summaries WHERE conversation = :pk AND generation = :generation AND recipe = :recipe
+        AND upto <= :upto ORDER BY upto DESC LIMIT :limit""",
+        pk=conversation.pk,
+        generation=conversation.generation,
+        recipe=recipe,
+        upto=upto,
+        limit=limit,
+    )
+    return [Summary.model_validate_json(zlib.decompress(row.body)) for row in rows]
