@@ -1,0 +1,125 @@
+"""`replay`: verify past turns, try them under other settings, or publish them again."""
+
+from collections.abc import Callable, Iterator
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from prebrief.cli.opening import opened_if_there
+from prebrief.cli.options import AsJson, OnlyConversation, Since, Tenant, Until
+from prebrief.cli.terminal import counted, emit, one_line
+from prebrief.schemas.errors import InputError
+
+if TYPE_CHECKING:
+    from prebrief.pipeline.store.database import Row
+    from prebrief.schemas.operations import Difference, TurnChange, Verified
+
+_MOST_CHANGED = 10
+_NAMED_ITEMS = 3
+
+
+def replay(
+    verify: Annotated[
+        bool, typer.Option("--verify", help="Build each again from the log; exit 1 if any differs.")
+    ] = False,
+    diff: Annotated[bool, typer.Option("--diff", help="Report what --config would have changed.")] = False,
+    publish: Annotated[bool, typer.Option("--publish", help="Put the contexts on the replay stream.")] = False,
+    config: Annotated[
+        Path | None, typer.Option("--config", metavar="FILE", help="Settings whose policy to try.")
+    ] = None,
+    conversation: OnlyConversation = None,
+    turn: Annotated[str | None, typer.Option("--turn", metavar="ID", help="Only this turn.")] = None,
+    since: Since = None,
+    until: Until = None,
+    as_json: AsJson = False,
+    tenant: Tenant = "default",
+) -> None:
+    """Verify past turns, compare them under another policy, or publish them again. Calls no model."""
+    if verify + diff + publish != 1:
+        raise InputError("Choose one of --verify, --config FILE --diff, and --publish.")
+    if diff and config is None:
+        raise InputError("--diff needs the settings to compare with. Add --config FILE.")
+    if verify and config is not None:
+        raise InputError("--verify uses each turn's own policy. To try another, use --config FILE --diff.")
+    from prebrief.cli import screen
+    from prebrief.config import load_settings
+    from prebrief.pipeline.steps import lookup
+    from prebrief.pipeline.steps import replay as steps
+
+    policy = None if config is None else load_settings(config).policy
+    with opened_if_there(tenant) as client, screen.progress("Replaying") as advance:
+        services = client._services
+        chosen = lookup.choose(services, client.tenant, conversation, turn, since, until)
+        rows = _counting(lookup.stored_rows(services, client.tenant, chosen), advance)
+        verified = steps.verify(services, rows) if verify else None
+        difference = steps.difference(services, rows, policy, _MOST_CHANGED) if diff and policy else None
+        published = sum(1 for _ in steps.publish_as_replays(services, rows, policy)) if publish else 0
+
+    if as_json:
+        emit(verified or difference or {"published": published})
+    elif verified:
+        _show_verified(verified)
+    elif difference:
+        _show_difference(difference)
+    else:
+        from prebrief.pipeline.adapters.bus import stream_name
+
+        screen.say(f"Published {counted(published, 'context')} to the stream {stream_name(tenant, 'replay')}.")
+    if verified and verified.differed:
+        raise typer.Exit(1)
+
+
+def _counting(rows: Iterator["Row"], advance: Callable[[int, int | None], None]) -> Iterator["Row"]:
+    for done, row in enumerate(rows, 1):
+        yield row
+        advance(done, None)
+
+
+def _show_verified(verified: "Verified") -> None:
+    from prebrief.cli.screen import say
+
+    why = f" ({verified.expired:,} expired, {verified.other_version:,} built by another version)"
+    line = f"Matched {verified.matched:,}, differed {verified.differed:,}, skipped {verified.skipped:,}"
+    say(f"{line}{why if verified.skipped else ''}.", "red" if verified.differed else "")
+    for turn in verified.differing:
+        say(f"  {turn}")
+
+
+def _show_difference(difference: "Difference") -> None:
+    from prebrief.cli.screen import say, show, table
+
+    failed = f", and {difference.failed:,} would fail" if difference.failed else ""
+    skipped = f" Skipped {difference.skipped:,} whose inputs have expired." if difference.skipped else ""
+    say(f"{difference.changed:,} of {counted(difference.turns, 'turn')} would change{failed}.{skipped}", "bold")
+    if difference.tokens_before:
+        totals = {"all": (difference.tokens_before, difference.tokens_after)}
+        entered = difference.entered | {"all": sum(difference.entered.values())}
+        left = difference.left | {"all": sum(difference.left.values())}
+        rows = (
+            (one_line(name, 30), before, after, _change(before, after), entered.get(name, 0), left.get(name, 0))
+            for name, (before, after) in (difference.sections | totals).items()
+        )
+        say()
+        show(table(("section", ">tokens before", ">after", ">change", ">items in", ">items out"), rows))
+    if difference.most_changed:
+        say()
+        changes = (
+            (each.turn, each.tokens_before, "" if each.error else each.tokens_after, _moves(each))
+            for each in difference.most_changed
+        )
+        show(table(("changed most", ">before", ">after", "~what moves"), changes))
+
+
+def _change(before: int, after: int) -> str:
+    return "" if before == after else f"{after / before - 1:+.1%}" if before else "new"
+
+
+def _moves(change: "TurnChange") -> str:
+    if change.error:
+        return f"fails: {one_line(change.error)}"
+    lines = []
+    for verb, items in (("in", change.entered), ("out", change.left)):
+        more = f" and {len(items) - _NAMED_ITEMS:,} more" if len(items) > _NAMED_ITEMS else ""
+        lines += [f"{verb}: {one_line(', '.join(items[:_NAMED_ITEMS]))}{more}"] if items else []
+    return "\n".join(lines) or "the same items, in other words or sizes"
