@@ -1,7 +1,14 @@
 """Settings of the HTTP server."""
 
+from pydantic import Field
+
 from prebrief.schemas.base import Model
 
 
 class ServerSettings(Model):
     public_url: str | None = None
+    max_body_megabytes: int = Field(16, ge=1)
+    max_batch: int = Field(1000, ge=1, description="Events in one request.")
+    requests_per_second: int = Field(2000, ge=1, description="For each key on each server, with bursts of twice that.")
+    max_backlog: int = Field(100_000, ge=1, description="Events of one tenant that may wait for a turn.")
+    ready_seconds: float = Field(300, gt=0, description="Readiness fails once an event has waited this long.")

@@ -109,3 +109,12 @@ def member_names(tx: Tx, pks: Collection[int]) -> dict[int, list[str]]:
     ):
         names[row.conversation].append(row.name)
     return names
+
+
+def page_by_name(tx: Tx, tenant: str, after: str, limit: int) -> Sequence[Row]:
+    return tx.all(
+        f"SELECT {COLUMNS} FROM conversations WHERE tenant = :tenant AND name > :after ORDER BY name LIMIT :limit",
+        tenant=tenant,
+        after=after,
+        limit=limit,
+    )

@@ -1,0 +1,62 @@
+"""Make, find and revoke API keys."""
+
+import hashlib
+import secrets
+import time
+from collections.abc import Collection
+
+from prebrief.pipeline.services import Services
+from prebrief.pipeline.store import keys
+from prebrief.schemas.api_key import SCOPES, ApiKey
+from prebrief.schemas.base import MAX_NAME_LENGTH, storable
+from prebrief.schemas.errors import InputError, NotFoundError
+
+TRUSTED_SECONDS = 0.25
+"""How long a server trusts what it read. A change that takes access away waits this out before it returns."""
+
+
+def hashed(secret: str) -> str:
+    """A secret has 192 random bits, so a slow hash would add nothing."""
+    return hashlib.sha256(secret.encode("utf-8", "surrogatepass")).hexdigest()
+
+
+def create(
+    services: Services, tenant: str | None, scopes: Collection[str] = ("ingest", "read"), name: str | None = None
+) -> tuple[ApiKey, str]:
+    """The key and its secret. With no tenant, it is an operator's."""
+    if not scopes or not set(scopes) <= set(SCOPES):
+        raise InputError("A key needs one or more of the scopes ingest, read and admin, and there are no others.")
+    if name is not None and not (name.isprintable() and len(name) <= MAX_NAME_LENGTH):
+        raise InputError(f"A key's name has at most {MAX_NAME_LENGTH} printable characters.")
+    key_id = secrets.token_hex(6)
+    secret = f"pb_{key_id}_{secrets.token_hex(24)}"
+    with services.database.write() as tx:
+        is_first = not keys.any_exist(tx)
+        key = keys.add(tx, key_id, hashed(secret), tenant, [scope for scope in SCOPES if scope in scopes], name)
+    if is_first:
+        time.sleep(TRUSTED_SECONDS)
+    return key, secret
+
+
+def revoke(services: Services, id_or_secret: str) -> ApiKey:
+    with services.database.write() as tx:
+        key = keys.revoke(tx, storable(id_or_secret), hashed(id_or_secret))
+    if key is None:
+        raise NotFoundError("There is no such key. `prebrief keys list` shows their ids.")
+    time.sleep(TRUSTED_SECONDS)
+    return key
+
+
+def listed(services: Services, tenant: str | None = None) -> list[ApiKey]:
+    with services.database.read() as tx:
+        return keys.listed(tx, tenant)
+
+
+def any_exist(services: Services) -> bool:
+    with services.database.read() as tx:
+        return keys.any_exist(tx)
+
+
+def valid(services: Services, secret_hash: str) -> ApiKey | None:
+    with services.database.read() as tx:
+        return keys.valid(tx, secret_hash)

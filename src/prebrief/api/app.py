@@ -1,0 +1,41 @@
+"""The ASGI application."""
+
+from contextlib import suppress
+
+from fastapi import FastAPI
+
+from prebrief import __version__
+from prebrief.api.errors import handle_errors
+from prebrief.api.gate import Gate
+from prebrief.api.routes import answering, documents, events, health, memory, operations, reading
+from prebrief.api.runtime import Runtime
+from prebrief.client import Client
+
+
+def create_app(client: Client) -> FastAPI:
+    """It runs no workers, and the caller closes the client."""
+    app = FastAPI(
+        title="prebrief",
+        version=__version__,
+        summary="Turns each inbound chat message into a budgeted, explained and replayable LLM request.",
+        # The document needs a key like everything else, so it has a route of ours.
+        openapi_url=None,
+        redirect_slashes=False,
+        generate_unique_id_function=lambda route: route.name,
+        # FastAPI's own spans and logs would carry URLs, and so the names of conversations.
+        telemetry={"tracing": False, "metrics": False, "logs": False},
+    )
+    app.state.runtime = runtime = Runtime(client)
+    app.add_middleware(Gate, runtime=runtime)
+    handle_errors(app)
+    for module in (events, health, answering, reading, memory, operations, documents):
+        app.include_router(module.router)
+    with suppress(ImportError):
+        from prebrief.channels.webhooks import router_for
+
+        app.include_router(router_for(client), include_in_schema=False)
+    with suppress(ImportError):
+        from prebrief import inspector
+
+        app.include_router(inspector.router, include_in_schema=False)
+    return app

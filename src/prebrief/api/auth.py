@@ -1,0 +1,88 @@
+"""Who is calling, what they may do, and for which tenant."""
+
+from typing import NamedTuple
+
+from starlette.requests import Request
+
+from prebrief.api.errors import RefusedError
+from prebrief.api.lookups import outcome
+from prebrief.api.runtime import Runtime, runtime_of
+from prebrief.client import Client
+from prebrief.pipeline.steps import keys
+from prebrief.schemas.api_key import SCOPES, ApiKey, KeyScope
+
+TENANT_HEADER = "Prebrief-Tenant"
+
+
+class Caller(NamedTuple):
+    key_id: str
+    tenant: str | None
+    """None for the operator."""
+    scopes: tuple[KeyScope, ...]
+
+    def need(self, *scopes: KeyScope) -> None:
+        if "admin" not in self.scopes and (lacking := [scope for scope in scopes if scope not in self.scopes]):
+            raise RefusedError(403, f"This needs a key with the scope {' and '.join(lacking)}.")
+
+
+_LOCAL_OPERATOR = Caller("", None, SCOPES)
+
+
+def bearer(request: Request) -> str | None:
+    scheme, _, key = request.headers.get("authorization", "").partition(" ")
+    return key.strip() or None if scheme.lower() == "bearer" else None
+
+
+def identify(request: Request, key: str | None) -> Caller:
+    """Until a key exists, a request without one is the operator's: only local ones get this far. It blocks."""
+    runtime = runtime_of(request)
+    if key:
+        return _caller(runtime, runtime.keys.of(keys.hashed(key)).result())
+    return _keyless(runtime, runtime.is_locked or runtime.has_keys.of().result())
+
+
+async def identified(request: Request) -> Caller:
+    """The same for a bearer key, with no thread."""
+    runtime = runtime_of(request)
+    if key := bearer(request):
+        return _caller(runtime, await outcome(runtime.keys.of(keys.hashed(key))))
+    return _keyless(runtime, runtime.is_locked or await outcome(runtime.has_keys.of()))
+
+
+def authorise(request: Request, key: str | None, scope: KeyScope, *, tenant: str | None = None) -> Client:
+    """The client of the key's tenant; for the operator, that of `tenant`. It blocks."""
+    caller = identify(request, key)
+    caller.need(scope)
+    return client_for(request, caller, tenant)
+
+
+def client_for(request: Request, caller: Caller, tenant: str | None) -> Client:
+    if caller.tenant is not None and tenant not in (None, caller.tenant):
+        raise RefusedError(403, "Only an operator's key can act for another tenant.")
+    own = runtime_of(request).client
+    name = caller.tenant or tenant
+    return own if name is None or name == own.tenant else own.for_tenant(name)
+
+
+def tenant_asked_for(request: Request) -> str | None:
+    header = request.headers.get(TENANT_HEADER)
+    return None if header is None else header.encode("latin-1").decode("utf-8", "surrogateescape")
+
+
+def _caller(runtime: Runtime, key: ApiKey | None) -> Caller:
+    if key is None:
+        raise RefusedError(401, "The key is wrong or revoked. `prebrief keys create` makes a new one.")
+    return _within_rate(runtime, Caller(key.id, key.tenant, key.scopes))
+
+
+def _keyless(runtime: Runtime, has_keys: bool) -> Caller:
+    if has_keys:
+        raise RefusedError(401, 'This needs a key, sent as "Authorization: Bearer <key>".')
+    return _within_rate(runtime, _LOCAL_OPERATOR)
+
+
+def _within_rate(runtime: Runtime, caller: Caller) -> Caller:
+    if not runtime.rate.allows(caller.key_id):
+        detail = f"A key may make {runtime.rate.per_second:,} requests a second. Slow down, or post events in batches."
+        raise RefusedError(429, detail, retry_after=1)
+    return caller

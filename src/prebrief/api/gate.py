@@ -1,0 +1,79 @@
+"""What every request passes before routing: the limit on its body and, while no key exists, the test that it is local."""
+
+import ipaddress
+import re
+
+from starlette.datastructures import Headers
+from starlette.types import ASGIApp, Message, Receive, Scope, Send
+
+from prebrief.api.errors import RefusedError, answer_to
+from prebrief.api.lookups import outcome
+from prebrief.api.runtime import Runtime
+from prebrief.schemas.errors import UnavailableError
+
+_WEBHOOKS = "/v1/channels/"
+_HOST = re.compile(r"(?:\[([0-9a-f:.]+)\]|([a-z0-9.-]+))(?::[0-9]+)?")
+_PROXY_HEADERS = ("forwarded", "x-forwarded-for", "x-forwarded-host", "x-real-ip")
+_FOREIGN = (
+    "No API key exists, so this server answers only requests made on its own machine to localhost, and none from "
+    "other sites or through proxies. Make a key with `prebrief keys create`."
+)
+
+
+def is_loopback(host: str) -> bool:
+    try:
+        address = ipaddress.ip_address(host)
+    except ValueError:
+        return host.lower() == "localhost"
+    return (getattr(address, "ipv4_mapped", None) or address).is_loopback
+
+
+def _is_local(scope: Scope, headers: Headers) -> bool:
+    """Host gives away DNS rebinding, Origin another site's page, and a proxy's headers a tunnel."""
+    host = headers.get("host", "").lower()
+    named = _HOST.fullmatch(host)
+    peer = (scope.get("client") or ("",))[0]
+    is_address = "." in peer or ":" in peer
+    return (
+        named is not None
+        and is_loopback(named[1] or named[2])
+        and (is_loopback(peer) or not is_address)
+        and all(origin.lower() in (f"http://{host}", f"https://{host}") for origin in headers.getlist("origin"))
+        and not any(name in headers for name in _PROXY_HEADERS)
+    )
+
+
+class Gate:
+    def __init__(self, app: ASGIApp, runtime: Runtime) -> None:
+        self._app, self._runtime = app, runtime
+        self._most_bytes = runtime.settings.max_body_megabytes * 2**20
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        if scope["type"] != "http":
+            return await self._app(scope, receive, send)
+        try:
+            await self._admit(scope, Headers(scope=scope))
+        except (RefusedError, UnavailableError) as error:
+            return await answer_to(error)(scope, receive, send)
+        received = 0
+
+        async def counting() -> Message:
+            nonlocal received
+            message = await receive()
+            received += len(message.get("body", b""))
+            self._check_size(received)
+            return message
+
+        return await self._app(scope, counting, send)
+
+    async def _admit(self, scope: Scope, headers: Headers) -> None:
+        runtime = self._runtime
+        is_webhook = scope["path"].removeprefix(scope.get("root_path", "")).startswith(_WEBHOOKS)
+        if not (runtime.is_locked or is_webhook or _is_local(scope, headers) or await outcome(runtime.has_keys.of())):
+            raise RefusedError(403, _FOREIGN)
+        if (length := headers.get("content-length", "")).isdecimal():
+            self._check_size(int(length[:30]))
+
+    def _check_size(self, size: int) -> None:
+        if size > self._most_bytes:
+            raise RefusedError(413, f"A body may have {self._most_bytes:,} bytes. Send it in several requests.")

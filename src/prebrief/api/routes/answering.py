@@ -1,0 +1,74 @@
+"""The outside worker's side: claim contexts, and answer them."""
+
+from fastapi import Request
+from pydantic import Field
+from starlette.concurrency import run_in_threadpool
+
+from prebrief.api.routing import Tenant, keyed_router, needs
+from prebrief.api.runtime import runtime_of
+from prebrief.pipeline.steps import outside
+from prebrief.schemas.base import Model, Name, StorableJson, Text
+from prebrief.schemas.context import Context
+from prebrief.schemas.errors import ConflictError, SettingsError
+from prebrief.schemas.event import Accepted, ToolCall
+
+router = keyed_router("answering")
+
+
+class Lease(Model):
+    lease_seconds: float = Field(60, ge=1, le=3600, description="Nobody else gets the context for this long.")
+
+
+class Claiming(Lease):
+    limit: int = Field(1, ge=1, le=100)
+    timeout: float = Field(0, ge=0, le=300, description="Seconds to wait if there is none.")
+
+
+class Claimed(Model):
+    items: list[Context]
+
+
+class Answer(Model):
+    text: Text | None = None
+    tool_calls: list[ToolCall] | None = None
+    extra: StorableJson | None = None
+
+
+@router.post("/claims", openapi_extra=needs("ingest", "read"))
+async def claim(request: Request, client: Tenant, asked: Claiming | None = None) -> Claimed:
+    """Contexts to answer. One that is not answered or acknowledged within its lease is delivered again."""
+    if client.settings.reply != "external":
+        raise SettingsError('Contexts wait for your worker only with reply = "external".')
+    runtime, asked = runtime_of(request), asked or Claiming()
+    async for _ in runtime.claims.changes(client.tenant, asked.timeout):
+        # A context claimed for a worker that has gone would wait out its lease.
+        if await request.is_disconnected():
+            break
+        if held := await run_in_threadpool(
+            outside.claim, runtime.services, client.tenant, asked.limit, asked.lease_seconds
+        ):
+            return Claimed(items=[context for _, context in held])
+    return Claimed(items=[])
+
+
+@router.post("/turns/{turn}/reply", status_code=202, openapi_extra=needs("ingest"))
+def reply(client: Tenant, turn: Name, answer: Answer) -> Accepted:
+    """Record the reply and close the turn. A second reply is answered with the first."""
+    context = client.turn(turn)
+    if context.mode != "live":
+        raise ConflictError(f'Turn "{turn}" is recorded traffic, which takes no reply.')
+    calls = [call.model_dump() for call in answer.tool_calls or ()]
+    return client.reply(context, answer.text, tool_calls=calls, extra=answer.extra)
+
+
+@router.post("/turns/{turn}/acknowledge", status_code=204, openapi_extra=needs("ingest"))
+def acknowledge(client: Tenant, turn: Name) -> None:
+    """Close the turn with no reply."""
+    outside.acknowledge(client._services, client.tenant, turn)
+
+
+@router.post("/turns/{turn}/extend", status_code=204, openapi_extra=needs("ingest"))
+def extend(client: Tenant, turn: Name, lease: Lease | None = None) -> None:
+    """Hold a claimed context for longer, counted from now."""
+    if not outside.extend(client._services, client.tenant, turn, (lease or Lease()).lease_seconds):
+        raise ConflictError(f'Turn "{turn}" awaits no answer from an outside worker. Stop working on it.')

@@ -1,0 +1,34 @@
+"""What the server says about itself: OpenAPI, JSON Schemas and metrics."""
+
+from typing import Literal
+
+from fastapi import Request
+
+from prebrief.api.auth import TENANT_HEADER
+from prebrief.api.routing import keyed_router, needs
+from prebrief.schemas.base import Json
+from prebrief.schemas.context import Context
+from prebrief.schemas.event import Event
+
+router = keyed_router("documents", prefix="")
+
+_KEY = {
+    "type": "http",
+    "scheme": "bearer",
+    "description": f"An operation's x-scopes are those it needs; admin covers all. An operator's key names its tenant "
+    f"in the header {TENANT_HEADER}.",
+}
+
+
+@router.get("/openapi.json", openapi_extra=needs())
+def get_openapi(request: Request) -> Json:
+    """This document."""
+    document: Json = request.app.openapi()
+    return document | {"components": document["components"] | {"securitySchemes": {"key": _KEY}}}
+
+
+@router.get("/v1/schemas/{name}", openapi_extra=needs())
+def get_schema(name: Literal["event", "context"]) -> Json:
+    """The JSON Schema of an event or a context."""
+    schema = Event.model_json_schema() if name == "event" else Context.model_json_schema(mode="serialization")
+    return {"$schema": "https://json-schema.org/draft/2020-12/schema"} | schema

@@ -1,0 +1,148 @@
+"""The ways in: live events, history, recorded traffic, and previews."""
+
+from contextlib import suppress
+from typing import Annotated, Any, Literal
+
+from fastapi import Body, Query, Request
+from pydantic import Field, SkipValidation
+from starlette.concurrency import run_in_threadpool
+
+from prebrief.api.errors import RefusedError
+from prebrief.api.lookups import outcome
+from prebrief.api.routing import SMALL_BODY_BYTES, Tenant, keyed_router, needs
+from prebrief.api.runtime import Runtime, runtime_of
+from prebrief.client import Client
+from prebrief.pipeline.steps import lookup
+from prebrief.schemas.base import Model
+from prebrief.schemas.context import Context
+from prebrief.schemas.errors import InputError, NotFoundError, UnavailableError
+from prebrief.schemas.event import Accepted, Event, as_event
+from prebrief.schemas.fact import Edit
+from prebrief.schemas.operations import Imported, Reply, TurnState, TurnStatus
+from prebrief.schemas.policy import Strategy
+from prebrief.schemas.provider_settings import Point
+
+router = keyed_router("events")
+
+Wait = Literal["context", "reply"]
+Budget = Annotated[int | None, Query(ge=1, le=100_000_000, description="Takes the place of the policy's.")]
+# Validated by the pipeline, whose errors name the event's number and never echo it.
+Events = Annotated[Event | list[Event], SkipValidation, Body()]
+Records = Annotated[list[Event | Edit], SkipValidation, Body(description="A list, or JSON Lines as exported.")]
+
+_UNFINISHED: dict[Wait, tuple[TurnState, ...]] = {
+    "context": ("queued", "gathering"),
+    "reply": ("queued", "gathering", "waiting", "responding"),
+}
+
+
+class Posted(Model):
+    """All but `events` are there only with `wait`."""
+
+    events: list[Accepted]
+    timed_out: bool = Field(False, description="The turn goes on. Post the same ids again to wait longer.")
+    turn: str | None = None
+    state: TurnState | None = None
+    error: str | None = None
+    context: Context | None = None
+    reply: Reply | None = None
+
+
+class Ran(Model):
+    turns: list[str]
+
+
+@router.post("/events", status_code=202, response_model_exclude_unset=True, openapi_extra=needs("ingest"))
+async def post_events(
+    request: Request,
+    body: Events,
+    wait: Annotated[Wait | None, Query(description="Wait for the last event's turn. Needs the scope read.")] = None,
+    timeout: Annotated[float, Query(ge=0, le=300, description="Seconds to wait.")] = 30,
+) -> Posted:
+    """Commit one live event or a list, all or none. A repeat is ignored."""
+    runtime, client = runtime_of(request), request.state.client
+    if wait:
+        request.state.caller.need("read")
+    given, is_small = _batch(client, body), len(await request.body()) <= SMALL_BODY_BYTES
+    events = _checked(given) if is_small else await run_in_threadpool(_checked, given)
+    if wait and (not events or events[-1].role == "assistant"):
+        raise InputError("To wait for a turn, the last event must be a user's message or a tool result.")
+    # Replies and tool results finish turns, so a full backlog needs them.
+    if any(event.role == "user" for event in events):
+        await _check_backlog(runtime, client.tenant)
+    if is_small:
+        accepted = await outcome(runtime.commits.send(client, events))
+    else:
+        accepted = await run_in_threadpool(client.send, events)
+    return await _waited(request, client, accepted, wait, timeout) if wait else Posted(events=accepted)
+
+
+@router.post("/preview", openapi_extra=needs("read"))
+def preview(
+    client: Tenant, event: Event, budget: Budget = None, strategy: Strategy | None = None, point: Point = "turn"
+) -> Context:
+    """The context that an event would get as the next message. Nothing is added."""
+    return client.preview(event, budget=budget, strategy=strategy, point=point)
+
+
+@router.post("/import", openapi_extra=needs("ingest"))
+def import_history(client: Tenant, records: Records) -> Imported:
+    """Store history and build its memory, with no turns."""
+    return client.import_history(_batch(client, records))
+
+
+@router.post("/run", openapi_extra=needs("ingest", "read"))
+def run_recorded(client: Tenant, records: Records, budget: Budget = None) -> Ran:
+    """Recorded traffic: a context for each user event and completed tool round. No model is called."""
+    return Ran(turns=[context.turn for context in client.run(_batch(client, records), budget=budget, inline=True)])
+
+
+def _batch(client: Client, body: Any) -> list[Any]:
+    given, most = body if isinstance(body, list) else [body], client.settings.server.max_batch
+    if len(given) > most:
+        raise RefusedError(413, f"A request may have {most:,} events, and this has {len(given):,}. Send several.")
+    return given
+
+
+def _checked(given: list[Any]) -> list[Event]:
+    events = []
+    for number, each in enumerate(given, 1):
+        try:
+            events.append(as_event(each))
+        except InputError as error:
+            raise InputError(f"event {number}: {error}" if len(given) > 1 else str(error)) from None
+    return events
+
+
+async def _check_backlog(runtime: Runtime, tenant: str) -> None:
+    if await outcome(runtime.backlog.of(tenant)) >= runtime.settings.max_backlog:
+        detail = f"The backlog is at its limit of {runtime.settings.max_backlog:,} events. Wait, or add workers."
+        raise RefusedError(429, detail, retry_after=5)
+
+
+async def _waited(request: Request, client: Client, accepted: list[Accepted], wait: Wait, seconds: float) -> Posted:
+    """The events are committed, so nothing that happens here may turn the answer into an error."""
+    runtime, last = runtime_of(request), accepted[-1]
+    status: TurnStatus | None = None
+    try:
+        with suppress(UnavailableError):
+            pk = (await run_in_threadpool(client._conversation, last.conversation)).pk
+            async for _ in runtime.turns.changes(pk, seconds):
+                with suppress(UnavailableError):
+                    status = await run_in_threadpool(
+                        lookup.status_of_event, runtime.services, client.tenant, last.conversation, last.id
+                    )
+                    if status and status.state not in _UNFINISHED[wait]:
+                        return await run_in_threadpool(_finished, client, accepted, status, wait)
+                if await request.is_disconnected():
+                    break
+    except NotFoundError:
+        return Posted(events=accepted, timed_out=False, turn=None, state=None, error="The event was erased.")
+    return Posted(events=accepted, timed_out=True, turn=status and status.turn, state=status and status.state)
+
+
+def _finished(client: Client, accepted: list[Accepted], status: TurnStatus, wait: Wait) -> Posted:
+    common = {"events": accepted, "timed_out": False} | status.model_dump(include={"turn", "state", "error"})
+    if wait == "reply":
+        return Posted.model_validate(common | {"reply": status.reply})
+    return Posted.model_validate(common | {"context": client.turn(status.turn) if "join" in status.timeline else None})

@@ -1,0 +1,34 @@
+"""Probes. They need no key, so they say nothing about tenants or traffic."""
+
+from typing import Literal
+
+from fastapi import APIRouter, Request
+
+from prebrief.api.errors import Problem, RefusedError
+from prebrief.api.lookups import outcome
+from prebrief.api.runtime import runtime_of
+from prebrief.schemas.base import Model
+
+router = APIRouter(tags=["health"], responses={403: {"model": Problem}})
+
+_PROBE_SECONDS = 5
+
+
+class Healthy(Model):
+    status: Literal["ok"] = "ok"
+
+
+@router.get("/healthz")
+async def health() -> Healthy:
+    """The process answers."""
+    return Healthy()
+
+
+@router.get("/readyz", responses={503: {"model": Problem}})
+async def readiness(request: Request) -> Healthy:
+    """The database answers, and no event has waited too long."""
+    runtime = runtime_of(request)
+    status, most = await outcome(runtime.status.of(), _PROBE_SECONDS), runtime.settings.ready_seconds
+    if status.oldest_waiting_seconds > most:
+        raise RefusedError(503, f"An event has waited for more than {most:g} s. Check the workers.", retry_after=5)
+    return Healthy()

@@ -1,0 +1,132 @@
+"""Status, dead letters, replay, rebuilding and erasure."""
+
+from typing import Annotated, Any, Literal
+
+from fastapi import Query
+from pydantic import Field
+
+from prebrief.api.routing import Tenant, keyed_router, needs
+from prebrief.client import Client
+from prebrief.client.arguments import policy_with
+from prebrief.schemas.base import Model, Moment, Name, StorableJson, Text
+from prebrief.schemas.operations import DeadLetter, Difference, Erased, Status, Verified
+from prebrief.schemas.policy import Policy, Shares, Strategy
+
+router = keyed_router("operations")
+
+
+class DeadLetters(Model):
+    items: list[DeadLetter]
+
+
+class Which(Model):
+    """Which turns to replay; by default, all."""
+
+    conversation: Name | None = None
+    turn: Name | None = None
+    since: Moment | None = None
+    until: Moment | None = None
+
+    def chosen(self) -> dict[str, Any]:
+        return self.model_dump(include=set(Which.model_fields))
+
+
+class PolicyChanges(Model):
+    """Changes to the server's policy. Settings that name code, files or URLs are not for callers to change."""
+
+    window: int | None = None
+    budget: int | None = None
+    shares: Shares | None = None
+    layout: Literal["cached", "classic"] | None = None
+    format: Literal["openai", "anthropic"] | None = None
+    strategy: Strategy | None = None
+    oversize: Literal["shorten", "fail"] | None = None
+    persona: Text | None = None
+    rules: list[Text] | None = None
+    tools: list[StorableJson] | None = None
+    max_facts: int | None = Field(None, le=100_000)
+
+    def applied(self, client: Client) -> Policy:
+        return policy_with(client.settings.policy, **dict(self))
+
+
+class Comparing(Which):
+    policy: PolicyChanges = PolicyChanges()
+    top: int = Field(10, ge=0, le=1000, description="How many of the most changed turns to list.")
+
+
+class Publishing(Which):
+    policy: PolicyChanges | None = Field(None, description="By default, the contexts go out as stored.")
+
+
+class Published(Model):
+    published: int
+
+
+class Rebuilding(Model):
+    conversation: Name | None = None
+
+
+class Rebuilt(Model):
+    conversations: int
+
+
+class Erasing(Model):
+    """One of the two."""
+
+    user: Name | None = None
+    conversation: Name | None = None
+
+
+@router.get("/status", openapi_extra=needs("read"))
+def get_status(client: Tenant) -> Status:
+    """The tenant's backlog and dead letters, and the workers that are alive."""
+    return client.status()
+
+
+@router.get("/dead-letters", openapi_extra=needs("read"))
+def list_dead_letters(client: Tenant, limit: Annotated[int, Query(ge=1, le=10_000)] = 1000) -> DeadLetters:
+    """Oldest first."""
+    return DeadLetters(items=client.dead_letters.list(limit=limit))
+
+
+@router.post("/dead-letters/{letter}/retry", status_code=204, openapi_extra=needs("admin"))
+def retry_dead_letter(client: Tenant, letter: Name) -> None:
+    """A turn whose conversation has moved on becomes a new turn."""
+    client.dead_letters.retry(letter)
+
+
+@router.delete("/dead-letters/{letter}", status_code=204, openapi_extra=needs("admin"))
+def drop_dead_letter(client: Tenant, letter: Name) -> None:
+    """A dropped turn's events stay in the log."""
+    client.dead_letters.drop(letter)
+
+
+@router.post("/replay/verify", openapi_extra=needs("admin"))
+def verify(client: Tenant, which: Which | None = None) -> Verified:
+    """Build each context again from the log and its recorded inputs, and compare the bytes."""
+    return client.replay.verify(**(which or Which()).chosen())
+
+
+@router.post("/replay/diff", openapi_extra=needs("admin"))
+def diff(client: Tenant, asked: Comparing) -> Difference:
+    """What past traffic would have been under another policy."""
+    return client.replay.diff(asked.policy.applied(client), top=asked.top, **asked.chosen())
+
+
+@router.post("/replay/publish", openapi_extra=needs("admin"))
+def publish(client: Tenant, asked: Publishing) -> Published:
+    """Put contexts on the replay stream."""
+    return Published(published=client.replay.publish(asked.policy and asked.policy.applied(client), **asked.chosen()))
+
+
+@router.post("/rebuild", openapi_extra=needs("admin"))
+def rebuild(client: Tenant, asked: Rebuilding | None = None) -> Rebuilt:
+    """Make the index and summaries anew from the log, and read it for facts."""
+    return Rebuilt(conversations=client.rebuild(asked.conversation if asked else None))
+
+
+@router.post("/erase", openapi_extra=needs("admin"))
+def erase(client: Tenant, asked: Erasing) -> Erased:
+    """Remove all that is held about a user, or a conversation. It cannot be undone."""
+    return client.erase(user=asked.user, conversation=asked.conversation)

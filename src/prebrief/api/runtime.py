@@ -1,0 +1,54 @@
+"""What the requests of one server share."""
+
+from concurrent.futures import ThreadPoolExecutor
+
+from starlette.requests import HTTPConnection
+
+from prebrief.api.commits import Commits
+from prebrief.api.lookups import Lookup
+from prebrief.api.rate import RateLimit
+from prebrief.api.watcher import Watcher
+from prebrief.client import Client
+from prebrief.pipeline.steps import keys, lookup
+from prebrief.pipeline.store import watching
+
+_LOOKUP_THREADS = 4
+_COUNT_TRUSTED_SECONDS = 1.0
+
+
+class Runtime:
+    def __init__(self, client: Client) -> None:
+        self.client = client
+        self.services = services = client._services
+        self.settings = client.settings.server
+        self.rate = RateLimit(self.settings.requests_per_second)
+        self.commits = Commits()
+        self.turns = Watcher(services.database, watching.newest_turns)
+        self.claims = Watcher(services.database, watching.claimable)
+        self.is_locked = False
+        """Known to have had a key, which never stops being so."""
+
+        # Threads of their own, so that slow requests cannot keep others from being let in.
+        threads = ThreadPoolExecutor(_LOOKUP_THREADS, "prebrief-lookup")
+        self.has_keys = Lookup(threads, lambda _: self._has_keys(), keys.TRUSTED_SECONDS)
+        self.keys = Lookup(threads, lambda hashed: keys.valid(services, hashed), keys.TRUSTED_SECONDS)
+        self.backlog = Lookup(threads, self._backlog, _COUNT_TRUSTED_SECONDS)
+        self.status = Lookup(threads, lambda _: lookup.status(services, None), _COUNT_TRUSTED_SECONDS)
+
+    def stop_waiting(self) -> None:
+        self.turns.release()
+        self.claims.release()
+
+    def _has_keys(self) -> bool:
+        if not self.is_locked and keys.any_exist(self.services):
+            self.is_locked = True
+        return self.is_locked
+
+    def _backlog(self, tenant: str) -> int:
+        with self.services.database.read() as tx:
+            return watching.backlog(tx, tenant)
+
+
+def runtime_of(request: HTTPConnection) -> Runtime:
+    runtime: Runtime = request.app.state.runtime
+    return runtime

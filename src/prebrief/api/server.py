@@ -1,0 +1,96 @@
+"""Run the application with uvicorn, and with the workers where there is no Redis."""
+
+import logging
+import signal
+import socket
+import threading
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+from types import FrameType
+
+import uvicorn
+
+from prebrief import telemetry
+from prebrief.api.app import create_app
+from prebrief.api.gate import is_loopback
+from prebrief.api.runtime import Runtime
+from prebrief.client import Client
+from prebrief.pipeline.steps.append import prepare
+from prebrief.schemas.errors import SettingsError
+from prebrief.schemas.event import Event
+
+log = logging.getLogger(__name__)
+
+# Longer than the 60 s of common load balancers, which would otherwise send into a connection as it closes.
+_KEEP_ALIVE_SECONDS = 75
+
+
+def serve(client: Client, host: str = "127.0.0.1", port: int = 8000) -> None:
+    """Returns after SIGTERM or SIGINT, once the requests and turns in hand are finished."""
+    app = create_app(client)
+    runtime: Runtime = app.state.runtime
+    if not runtime.has_keys.of().result() and not is_loopback(host):
+        raise SettingsError(
+            f"No API key exists, so the server listens only on loopback, not on {host}. "
+            "Make one with `prebrief keys create --tenant default`."
+        )
+    config = uvicorn.Config(
+        app,
+        lifespan="off",
+        ws="none",
+        log_config=None,
+        log_level="warning",
+        access_log=False,
+        server_header=False,
+        timeout_keep_alive=_KEEP_ALIVE_SECONDS,
+        timeout_graceful_shutdown=max(1, round(client.settings.worker.drain_seconds)),
+    )
+    server = _Server(config, runtime)
+    with ExitStack() as stack:
+        listener = stack.enter_context(_listening(host, port))
+        stack.enter_context(_stopped_by_signals(server))
+        telemetry.configure(client.settings)
+        # Loads the vocabulary and the extractor, which would otherwise slow the first post, or fail it.
+        prepare(runtime.services, Event(conversation="warm-up", text="Hello."))
+        if not client.settings.redis_url:
+            stack.enter_context(client.workers())
+        log.info("listening on http://%s:%d", f"[{host}]" if ":" in host else host, listener.getsockname()[1])
+        server.run([listener])
+
+
+class _Server(uvicorn.Server):
+    def __init__(self, config: uvicorn.Config, runtime: Runtime) -> None:
+        super().__init__(config)
+        self._runtime = runtime
+
+    def handle_exit(self, sig: int, frame: FrameType | None) -> None:
+        self._runtime.stop_waiting()
+        super().handle_exit(sig, frame)
+
+
+def _listening(host: str, port: int) -> socket.socket:
+    family = socket.AF_INET6 if ":" in host else socket.AF_INET
+    try:
+        listener = socket.create_server((host, port), family=family, backlog=2048)
+    except (OSError, OverflowError, TypeError) as error:
+        cause = getattr(error, "strerror", None) or error
+        raise SettingsError(f"Cannot listen on {host}, port {port}: {cause}. Choose another host or port.") from None
+    # Connections inherit it. Without it, each small answer waits 40 ms for an acknowledgement.
+    listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+    return listener
+
+
+@contextmanager
+def _stopped_by_signals(server: _Server) -> Iterator[None]:
+    """uvicorn raises the signal again when it has stopped, which would end the process before the workers drain."""
+
+    def stop(*_: object) -> None:
+        server.should_exit = True
+
+    is_main = threading.current_thread() is threading.main_thread()
+    before = {number: signal.signal(number, stop) for number in (signal.SIGTERM, signal.SIGINT) if is_main}
+    try:
+        yield
+    finally:
+        for number, handler in before.items():
+            signal.signal(number, handler)
