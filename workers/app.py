@@ -40,6 +40,8 @@ class App(Celery):  # type: ignore[misc]
             broker_connection_retry_on_startup=True,
             broker_connection_max_retries=None,
             broker_pool_limit=32,
+            worker_consumer="prebrief.workers.consumer:Consumer",
+            worker_enable_prefetch_count_reduction=False,
             worker_enable_remote_control=False,
             worker_disable_rate_limits=True,
             worker_hijack_root_logger=False,

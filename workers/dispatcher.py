@@ -24,6 +24,7 @@ _TIDY_SECONDS = 30.0
 _EXPIRED_AT_ONCE = 1000
 _BATCHES_AHEAD = 2
 _PATIENCE_SECONDS = 0.05
+_HANDOVER_SECONDS = 1.0
 
 
 class _Sent(NamedTuple):
@@ -41,7 +42,7 @@ class Dispatcher:
         self._settings = self._services.settings.worker
         self._is_listed, self._model_slots = is_listed, model_slots
         self._sent: dict[str, _Sent] = {}
-        self._last_sent = 0.0
+        self._last_sent = self._last_handed = 0.0
         self._chores: dict[Callable[[], None], float] = {}
         self._is_claiming = True
         self._is_failing = False
@@ -90,10 +91,15 @@ class Dispatcher:
             survey = nodes.survey(tx, self._scope, self._node)
             gathering = nodes.gathering(tx, self._node) if self._sent else set()
         self._services.note_erasures(survey.erasures)
+        if self._is_listed:
+            # Ahead of all that needs Redis, so that `status` shows the node while Redis is away.
+            self._every(_BEAT_SECONDS, self._beat)
         self._sent = {key: sent for key, sent in self._sent.items() if not gathering.isdisjoint(sent.batch.claims)}
         self._join_late_batches()
         if not is_claiming:
-            if not self._sent and not survey.my_calls and not survey.my_jobs:
+            # Calls and jobs need only leave the queue. Whichever node took them finishes them.
+            are_taken = time.monotonic() > self._last_handed + _HANDOVER_SECONDS
+            if not self._sent and (are_taken or not (survey.my_calls or survey.my_jobs)):
                 self._drained.set()
             return _PATIENCE_SECONDS
 
@@ -105,7 +111,6 @@ class Dispatcher:
         if BACKGROUND in self._queues and _is_due(survey.job, survey):
             self._run_jobs(JOB_SLOTS - survey.my_jobs)
         if self._is_listed:
-            self._every(_BEAT_SECONDS, self._beat)
             self._every(_TIDY_SECONDS, self._tidy)
         coming = (survey.ready, survey.queued, survey.gathering, survey.model, survey.publishing, survey.job)
         return min([pause, *(at - survey.now + 0.001 for at in coming if at is not None and at > survey.now)])
@@ -121,7 +126,7 @@ class Dispatcher:
         sources = [(survey.queued, claim.claim_queued), (survey.ready, claim.claim_live)]
         due = [source for at, source in sources if _is_due(at, survey)]
         if not due or in_flight > size * (_BATCHES_AHEAD - 1):
-            return 0.01 if has_unpublished or has_expired else _POLL_SECONDS
+            return _PATIENCE_SECONDS if has_unpublished or has_expired else _POLL_SECONDS
         # While earlier batches are being worked on, arrivals pile up and make a fuller one. Batches that only wait
         # on I/O must not hold new turns back for long, though.
         if len(self._sent) >= _BATCHES_AHEAD and (wait := self._last_sent + _PATIENCE_SECONDS - time.monotonic()) > 0:
@@ -158,6 +163,7 @@ class Dispatcher:
             with self._services.database.write() as tx:
                 claims = turns.claim_for_model(tx, self._scope, self._node, slots, self._settings.lease_seconds)
             sending.send_each(self._app, "respond", MODEL, claims)
+            self._last_handed = time.monotonic()
 
     def _run_jobs(self, slots: int) -> None:
         if slots > 0:
@@ -165,6 +171,7 @@ class Dispatcher:
             with self._services.database.write() as tx:
                 claims = jobs.claim(tx, self._scope, self._node, slots, self._settings.lease_seconds)
             sending.send_each(self._app, "job", BACKGROUND, claims)
+            self._last_handed = time.monotonic()
 
     def _every(self, seconds: float, chore: Callable[[], None]) -> None:
         if time.monotonic() >= self._chores.get(chore, 0.0):
@@ -172,6 +179,7 @@ class Dispatcher:
             chore()
 
     def _beat(self) -> None:
+        self._services.database.end_stalled()
         with self._services.database.write() as tx:
             nodes.beat(tx, self._node, self._queues, self._services.bus.is_shared)
 

@@ -3,7 +3,7 @@
 import logging
 import threading
 import time
-from concurrent.futures import ThreadPoolExecutor
+from queue import SimpleQueue
 from typing import Any
 
 from celery import bootsteps
@@ -23,7 +23,9 @@ class Pool(BasePool):  # type: ignore[misc]
 
     def on_start(self) -> None:
         self._free = threading.Semaphore(self.limit)
-        self._threads = ThreadPoolExecutor(self.limit, "prebrief-task", initializer=self.app.set_current)
+        self._idle = threading.Semaphore(0)
+        self._tasks: SimpleQueue[tuple[Any, ...] | None] = SimpleQueue()
+        self._threads: list[threading.Thread] = []
 
     def on_apply(
         self,
@@ -35,13 +37,29 @@ class Pool(BasePool):  # type: ignore[misc]
         **_: Any,
     ) -> None:
         self._free.acquire()
-        running = self._threads.submit(apply_target, target, args, kwargs, callback, accept_callback)
-        running.add_done_callback(lambda _: self._free.release())
+        self._tasks.put((target, args, kwargs, callback, accept_callback))
+        if not self._idle.acquire(blocking=False):
+            # Unlike an executor's threads, these let the process end while a task hangs.
+            self._threads.append(threading.Thread(target=self._work, name="prebrief-task", daemon=True))
+            self._threads[-1].start()
         with self._free:
             pass
 
     def on_stop(self) -> None:
-        self._threads.shutdown()
+        for _ in self._threads:
+            self._tasks.put(None)
+        for thread in self._threads:
+            thread.join()
+
+    def _work(self) -> None:
+        self.app.set_current()
+        while task := self._tasks.get():
+            try:
+                apply_target(*task)
+            except BaseException as error:
+                log.error("a task ended with %s", type(error).__name__)
+            self._idle.release()
+            self._free.release()
 
 
 class Lane:

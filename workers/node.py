@@ -1,5 +1,6 @@
 """A complete node: a Celery worker for each of its queues, and a dispatcher."""
 
+import os
 import socket
 import time
 import uuid
@@ -24,7 +25,7 @@ _PROVIDER_THREADS = 32
 
 
 def node_name() -> str:
-    return f"{socket.gethostname()}-{uuid.uuid4().hex[:8]}"
+    return f"{socket.gethostname()}-{os.getpid()}-{uuid.uuid4().hex[:6]}"
 
 
 def warm_up(services: Services, queues: Sequence[str]) -> None:

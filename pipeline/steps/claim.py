@@ -69,9 +69,7 @@ def claim_queued(services: Services, scope: Scope, node: str, limit: int) -> lis
 def sweep(services: Services, scope: Scope) -> None:
     """Queue each turn of an expired batch on its own, so that one bad turn cannot fail the rest again."""
     with services.database.write() as tx:
-        rows = turns.expired(tx, scope, 500)
-        conversations.lock(tx, {row.conversation for row in rows})
-        for row in turns.held(tx, [Claim(row.pk, row.fence) for row in rows], "gathering", lock=True):
+        for row in turns.lock_expired(tx, scope, 500):
             try_again(tx, services, row, _LOST)
 
 

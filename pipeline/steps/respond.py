@@ -75,7 +75,6 @@ def _record(
 
 def _after_failure(tx: Tx, services: Services, claim: Claim, turn: Row, context: Context, error: ModelError) -> None:
     cause = f"{error} {error.detail[:_LONGEST_DETAIL]}".strip()
-    turns.count_model_error(tx, error.kind)
     if error.kind == "fatal" or turn.calls >= services.settings.llm.attempts:
         turns.end(tx, turn, "dead", cause)
     elif error.kind == "retry":
@@ -85,3 +84,5 @@ def _after_failure(tx: Tx, services: Services, claim: Claim, turn: Row, context:
         smaller = services.policy(tx, plan.policy).changed(budget=max(1, int(context.tokens * _SMALLER)))
         policies.save(tx, smaller)
         turns.requeue(tx, turn.pk, 0, cause, planning.under(tx, services, plan, smaller))
+    # Last, since every failing call waits for this one row.
+    turns.count_model_error(tx, error.kind)

@@ -23,6 +23,7 @@ from prebrief.schemas.errors import SettingsError, UnavailableError
 Row = Any
 
 _BUSY_SECONDS = 30
+_STALLED = "10s"
 _LIST = re.compile(r"\bIN :(\w+)")
 _PARAMETER = re.compile(r"(?<![:\w]):([a-z_]\w*)")
 
@@ -117,6 +118,18 @@ class Database:
                     tx.run("ROLLBACK")
                 raise
 
+    def end_stalled(self) -> None:
+        """End the transactions of nodes that froze or vanished in mid-statement, which no server timeout reaches."""
+        if self.is_postgres:
+            with self.read() as tx:
+                tx.run(
+                    """SELECT pg_terminate_backend(pid) FROM pg_stat_activity WHERE application_name = 'prebrief'
+                    AND datname = current_database() AND usename = current_user AND backend_xid IS NOT NULL
+                    AND state = 'active' AND wait_event IN ('ClientRead', 'ClientWrite')
+                    AND state_change < now() - CAST(:stalled AS interval)""",
+                    stalled=_STALLED,
+                )
+
     def scrub(self) -> bool:
         """Leave no deleted bytes in the SQLite file or its log. False if a reader kept the log from emptying."""
         if self.is_postgres:
@@ -162,14 +175,15 @@ def _engine(url: URL, **connect_args: object) -> Engine:
 
 def _postgres(url: URL) -> Engine:
     try:
-        engine = _engine(url, connect_timeout=5, keepalives_idle=10, keepalives_interval=2, tcp_user_timeout=20_000)
+        limits = {"connect_timeout": 5, "keepalives_idle": 10, "keepalives_interval": 2, "tcp_user_timeout": 20_000}
+        engine = _engine(url, application_name="prebrief", **limits)
     except ImportError:
         raise SettingsError("PostgreSQL needs its driver. Install prebrief with the extra [postgres].") from None
 
     @event.listens_for(engine, "connect")
     def _limit_idle_locks(connection: Any, _: object) -> None:
         # A node that froze inside a transaction must not hold its conversations' locks for ever.
-        connection.execute("SET idle_in_transaction_session_timeout = '10s'")
+        connection.execute(f"SET idle_in_transaction_session_timeout = '{_STALLED}'")
         connection.commit()
 
     return engine

@@ -92,9 +92,10 @@ def held(tx: Tx, claims: Sequence[Claim], state: str, *, lock: bool = False) -> 
 
 
 def renew(tx: Tx, claims: Sequence[Claim], lease: float) -> None:
+    """A locked turn is passed over: waiting on a node that froze with it would cost this node all its other leases."""
     tx.many(
-        """UPDATE turns SET due_at = {now} + :lease
-        WHERE pk = :pk AND fence = :fence AND state IN ('gathering', 'responding')""",
+        """UPDATE turns SET due_at = {now} + :lease WHERE pk IN (
+            SELECT pk FROM turns WHERE pk = :pk AND fence = :fence AND state IN ('gathering', 'responding') {claim})""",
         [claim._asdict() | {"lease": lease} for claim in claims],
     )
 
@@ -113,10 +114,12 @@ def claim_queued(tx: Tx, scope: Scope, node: str, limit: int, lease: float) -> S
     )
 
 
-def expired(tx: Tx, scope: Scope, limit: int) -> Sequence[Row]:
+def lock_expired(tx: Tx, scope: Scope, limit: int) -> Sequence[Row]:
+    """With their conversations. It waits for no lock, since the holder may be the node that froze."""
     return tx.all(
-        f"""SELECT pk, fence, conversation FROM turns WHERE state = 'gathering' AND due_at IS NOT NULL
-        AND due_at <= {{now}} AND {in_scope(scope)} ORDER BY due_at LIMIT :limit""",
+        f"""SELECT {COLUMNS} FROM turns JOIN (SELECT pk AS own FROM conversations) c ON c.own = conversation
+        WHERE state = 'gathering' AND due_at IS NOT NULL AND due_at <= {{now}} AND {in_scope(scope)}
+        ORDER BY due_at LIMIT :limit {{claim}}""",
         limit=limit,
         **scope._asdict(),
     )
