@@ -7,7 +7,7 @@ from collections.abc import Callable, Sequence
 from contextlib import suppress
 from typing import NamedTuple
 
-from prebrief.pipeline.steps import claim, publish
+from prebrief.pipeline.steps import claim, metrics, publish
 from prebrief.pipeline.store import contexts, jobs, nodes, turns
 from prebrief.pipeline.store.nodes import Survey
 from prebrief.schemas.errors import UnavailableError
@@ -188,6 +188,7 @@ class Dispatcher:
         with self._services.database.write() as tx:
             if contexts.expire(tx, retention.request_days * 86_400, _EXPIRED_AT_ONCE) == _EXPIRED_AT_ONCE:
                 self._chores[self._tidy] = 0.0
+        metrics.merge(self._services)
         self._services.bus.trim(retention.watch_seconds)
 
 

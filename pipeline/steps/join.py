@@ -9,7 +9,7 @@ from prebrief.pipeline.providers.base import Turn
 from prebrief.pipeline.providers.registry import providers_of
 from prebrief.pipeline.rules.changes import tokens_by_section
 from prebrief.pipeline.services import Services
-from prebrief.pipeline.steps import publish
+from prebrief.pipeline.steps import metrics, publish, tracing
 from prebrief.pipeline.steps.build import builder, context_from, inputs_of
 from prebrief.pipeline.steps.claim import try_again
 from prebrief.pipeline.steps.gather import Gathered, collect, decode, held_turns
@@ -57,8 +57,8 @@ def _finish(services: Services, batch: Batch, gathered: Mapping[str, Gathered], 
     timeline = {branch: (own.began, own.ended) for branch, own in gathered.items()} | {"join": (began, time.time())}
     with services.database.write() as tx:
         conversations.lock(tx, {turn.plan.conversation.pk for _, turn in held})
-        done = []
-        for row in turns.held(tx, [claim for claim, _ in held], "gathering", lock=True):
+        done, rows = [], turns.held(tx, [claim for claim, _ in held], "gathering", lock=True)
+        for row in rows:
             outcome = outcomes[row.pk]
             if isinstance(outcome, _Built):
                 done.append((row, outcome))
@@ -67,10 +67,17 @@ def _finish(services: Services, batch: Batch, gathered: Mapping[str, Gathered], 
             else:
                 try_again(tx, services, row, cause_of(outcome))
         outgoing = _commit(tx, done, to_json(timeline))
+        metrics.count_contexts(tx, [(row, built.context) for row, built in done], timeline)
     publish.publish(services, outgoing, min((turn.erasures for _, turn in held), default=0))
     services.wake()
     for _, built in done:
         _log(built.context)
+    for row in rows:
+        if isinstance(outcome := outcomes[row.pk], _Built):
+            tracing.trace_join(row, timeline, outcome.context, is_last=row.reply_mode != "llm")
+        else:
+            is_dead = isinstance(outcome, BudgetError) or row.attempts >= services.settings.worker.attempts
+            tracing.trace_join(row, timeline, outcome, is_last=is_dead)
 
 
 def _build(turn: Turn, claim: Claim, batch: Batch, gathered: Mapping[str, Gathered]) -> _Built | Exception:

@@ -8,7 +8,7 @@ from pydantic import ValidationError
 
 from prebrief.pipeline.rules.retry import retry_delay
 from prebrief.pipeline.services import Services
-from prebrief.pipeline.steps import planning
+from prebrief.pipeline.steps import metrics, planning, tracing
 from prebrief.pipeline.steps.append import Arrival, append, prepare
 from prebrief.pipeline.store import contexts, conversations, policies, turns
 from prebrief.pipeline.store.database import Row, Tx, to_json
@@ -42,11 +42,13 @@ def respond(services: Services, claim: Claim) -> None:
         with services.leases.keeping(turns.renew, [claim], longest=settings.timeout + 60):
             completion = services.llm.complete(context.request)
         _record(services, claim, turn, context, completion, began)
+        tracing.trace_call(turn, context, settings, began, completion, is_last=True)
     except ModelError as error:
         log.warning("the model call of turn %s failed: %s", turn.id, error)
         with services.database.write() as tx:
             if _still_ours(tx, claim, turn):
                 _after_failure(tx, services, claim, turn, context, error)
+        tracing.trace_call(turn, context, settings, began, error, is_last=_is_final(services, turn, error))
     services.wake()
 
 
@@ -71,11 +73,16 @@ def _record(
         if _still_ours(tx, claim, turn):
             append(tx, services, turn.tenant, prepared, Arrival())
             turns.note_call(tx, turn.pk, to_json(usage), to_json(timeline))
+            metrics.count_reply(tx, completion.usage, timeline["model"][1] - began)
+
+
+def _is_final(services: Services, turn: Row, error: ModelError) -> bool:
+    return error.kind == "fatal" or bool(turn.calls >= services.settings.llm.attempts)
 
 
 def _after_failure(tx: Tx, services: Services, claim: Claim, turn: Row, context: Context, error: ModelError) -> None:
     cause = f"{error} {error.detail[:_LONGEST_DETAIL]}".strip()
-    if error.kind == "fatal" or turn.calls >= services.settings.llm.attempts:
+    if _is_final(services, turn, error):
         turns.end(tx, turn, "dead", cause)
     elif error.kind == "retry":
         turns.postpone(tx, claim, retry_delay(turn.calls, error.retry_after), cause)

@@ -1,4 +1,4 @@
-"""What every request passes before routing: the limit on its body and, while no key exists, the test that it is local."""
+"""What every request passes before routing: the limit on its body and, until a key exists, being local."""
 
 import ipaddress
 import re

@@ -127,5 +127,6 @@ def _operations() -> None:
     _table("nodes", "id:text queues:text is_shared:int started_at:real seen_at:real", primary="id")
     _table("counters", "name:text value:int", primary="name")
     op.execute("INSERT INTO counters (name, value) VALUES ('erasures', 0)")
+    _table("tallies", "pk:int body:text")
     _table("api_keys", "id:text hash:text tenant:text? scopes:text name:text? created_at:real revoked_at:real?", "id")
     _index("api_keys_by_hash", "api_keys", "hash", unique=True)

@@ -2,10 +2,14 @@
 
 from typing import Literal
 
-from fastapi import Request
+from fastapi import Request, Response
+from fastapi.responses import PlainTextResponse
 
 from prebrief.api.auth import TENANT_HEADER
+from prebrief.api.errors import RefusedError
+from prebrief.api.exposition import CONTENT_TYPE, exposition
 from prebrief.api.routing import keyed_router, needs
+from prebrief.api.runtime import runtime_of
 from prebrief.schemas.base import Json
 from prebrief.schemas.context import Context
 from prebrief.schemas.event import Event
@@ -32,3 +36,11 @@ def get_schema(name: Literal["event", "context"]) -> Json:
     """The JSON Schema of an event or a context."""
     schema = Event.model_json_schema() if name == "event" else Context.model_json_schema(mode="serialization")
     return {"$schema": "https://json-schema.org/draft/2020-12/schema"} | schema
+
+
+@router.get("/metrics", response_class=PlainTextResponse, openapi_extra=needs("read"))
+def get_metrics(request: Request) -> Response:
+    """Prometheus metrics of the whole cluster. It needs an operator's key."""
+    if request.state.caller.tenant is not None:
+        raise RefusedError(403, "Metrics cover all tenants. Make a key with `prebrief keys create --operator`.")
+    return Response(exposition(runtime_of(request).services), media_type=CONTENT_TYPE)

@@ -1,0 +1,49 @@
+"""The cluster's counters, as rows of increments that add up to the totals.
+
+A transaction adds a row of its own, so none waits for another. The rows name no tenant or turn, so erasure and expiry
+take nothing from the totals.
+"""
+
+from collections import Counter
+from collections.abc import Mapping, Sequence
+
+import orjson
+
+from prebrief.pipeline.store.database import Row, Tx, to_json
+
+_MERGED_AT_ONCE = 50_000
+
+
+def add(tx: Tx, counts: Mapping[str, int]) -> None:
+    if counts:
+        tx.run("INSERT INTO tallies (body) VALUES (:body)", body=to_json(dict(counts)))
+
+
+def totals(tx: Tx) -> tuple[Counter[str], int]:
+    """With the number of rows that they took. One statement sees a merge whole or not at all."""
+    rows = tx.all("SELECT body FROM tallies")
+    return _summed(rows), len(rows)
+
+
+def is_merged(tx: Tx) -> bool:
+    return len(tx.all("SELECT pk FROM tallies LIMIT 2")) < 2
+
+
+def merge(tx: Tx) -> None:
+    rows = tx.all(
+        "DELETE FROM tallies WHERE pk IN (SELECT pk FROM tallies LIMIT :most {claim}) RETURNING body",
+        most=_MERGED_AT_ONCE,
+    )
+    add(tx, _summed(rows))
+
+
+def model_errors(tx: Tx) -> dict[str, int]:
+    rows = tx.all("SELECT name, value FROM counters WHERE name LIKE 'model_errors:%'")
+    return {row.name.partition(":")[2]: row.value for row in rows}
+
+
+def _summed(rows: Sequence[Row]) -> Counter[str]:
+    total: Counter[str] = Counter()
+    for row in rows:
+        total.update(orjson.loads(row.body))
+    return total

@@ -1,0 +1,108 @@
+"""The cluster's metrics in Prometheus's text format. All come from SQL, so every server reports the same."""
+
+from collections import Counter
+from collections.abc import Iterator, Mapping
+from itertools import accumulate
+from typing import NamedTuple, get_args
+
+from prometheus_client import generate_latest
+from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, HistogramMetricFamily, Metric
+from prometheus_client.registry import Collector
+from prometheus_client.utils import floatToGoString
+
+from prebrief.pipeline.services import Services
+from prebrief.pipeline.steps import lookup
+from prebrief.pipeline.steps.metrics import BUCKETS, merge
+from prebrief.pipeline.store import metrics
+from prebrief.schemas.completion import FailureKind
+from prebrief.workers.queues import checked
+
+CONTENT_TYPE = "text/plain; version=0.0.4; charset=utf-8"
+
+_MOST_ROWS = 1000
+
+
+class _Kind(NamedTuple):
+    help: str
+    label: str | None = None
+    always: tuple[str, ...] = ("",)
+    """Values of the label that are reported from the start, since `increase` misses a series' first count."""
+
+
+_COUNTERS = {
+    "contexts": _Kind("Contexts built.", "mode", ("live", "recorded")),
+    "context_tokens": _Kind("Tokens in the contexts built.", "section", ()),
+    "truncated_contexts": _Kind("Contexts whose recent history does not hold every earlier message in full."),
+    "degraded_contexts": _Kind("Contexts built without one or more of their parts."),
+    "missing_parts": _Kind("Parts that failed or missed the deadline.", "part", ()),
+    "model_replies": _Kind("Replies recorded from the model."),
+    "model_tokens": _Kind(
+        "Tokens of those replies' calls, as reported. The input includes the cache's reads and writes.",
+        "kind",
+        ("input", "output", "cache_read", "cache_write"),
+    ),
+    "model_errors": _Kind("Failed calls for a reply.", "kind", get_args(FailureKind)),
+}
+_HISTOGRAMS = {
+    "stage_seconds": _Kind("Time that a turn spent in a stage.", "stage", ()),
+    "context_seconds": _Kind("Time from a live event's commit to its context."),
+}
+
+
+def exposition(services: Services) -> bytes:
+    return generate_latest(_Cluster(services))
+
+
+class _Cluster(Collector):
+    def __init__(self, services: Services) -> None:
+        self._services = services
+
+    def collect(self) -> Iterator[Metric]:
+        yield from _gauges(self._services)
+        with self._services.database.read() as tx:
+            totals, rows = metrics.totals(tx)
+            totals.update({f"model_errors|{kind}": count for kind, count in metrics.model_errors(tx).items()})
+        if rows > _MOST_ROWS:
+            merge(self._services)
+        yield from (_counter(name, kind, _under(name, totals)) for name, kind in _COUNTERS.items())
+        yield from (_histogram(name, kind, _under(name, totals)) for name, kind in _HISTOGRAMS.items())
+
+
+def _gauges(services: Services) -> Iterator[Metric]:
+    status = lookup.status(services, None)
+    for name, text, value in (
+        ("backlog_events", "Events that wait for a turn.", status.backlog),
+        (
+            "backlog_age_seconds",
+            "Age of the oldest live event whose turn is not closed.",
+            status.oldest_waiting_seconds,
+        ),
+        ("open_turns", "Turns being built, or awaiting an answer.", status.open_turns),
+        ("pending_jobs", "Deliveries and other background work not yet done.", status.jobs),
+        ("dead_letters", "Turns and jobs that kept failing, and were not retried or dropped.", status.dead_letters),
+    ):
+        yield GaugeMetricFamily(f"prebrief_{name}", text, value)
+    workers = GaugeMetricFamily("prebrief_workers", "Nodes that are alive and serve a queue.", labels=["queue"])
+    for queue in checked(None):
+        workers.add_metric([queue], sum(queue in worker.queues for worker in status.workers))
+    yield workers
+
+
+def _under(name: str, totals: Mapping[str, int]) -> Counter[str]:
+    return Counter({key.partition("|")[2]: count for key, count in totals.items() if key.startswith(f"{name}|")})
+
+
+def _counter(name: str, kind: _Kind, counts: Counter[str]) -> Metric:
+    family = CounterMetricFamily(f"prebrief_{name}", kind.help, labels=[kind.label] if kind.label else [])
+    for value in sorted({*kind.always, *counts}):
+        family.add_metric([value] if kind.label else [], counts[value])
+    return family
+
+
+def _histogram(name: str, kind: _Kind, counts: Counter[str]) -> Metric:
+    family = HistogramMetricFamily(f"prebrief_{name}", kind.help, labels=[kind.label] if kind.label else [])
+    for value in sorted({*kind.always, *(key.rpartition("|")[0] for key in counts)}):
+        running = accumulate(counts[f"{value}|{bound}"] for bound in BUCKETS)
+        buckets = [(floatToGoString(bound), count) for bound, count in zip(BUCKETS, running, strict=True)]
+        family.add_metric([value] if kind.label else [], buckets, counts[f"{value}|microseconds"] / 1e6)
+    return family

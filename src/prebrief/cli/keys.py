@@ -1,0 +1,89 @@
+"""`keys`: make, list and revoke the keys of the HTTP API."""
+
+from typing import Annotated
+
+import typer
+
+from prebrief.cli.opening import opened, opened_if_there
+from prebrief.cli.options import AsJson
+from prebrief.cli.terminal import emit, verbatim
+from prebrief.schemas.errors import InputError
+
+app = typer.Typer(help="Make, list and revoke API keys.")
+
+
+@app.command()
+def create(
+    tenant: Annotated[str | None, typer.Option("--tenant", metavar="NAME", help="Whose data it opens.")] = None,
+    operator: Annotated[bool, typer.Option("--operator", help="For every tenant's data, and for /metrics.")] = False,
+    scopes: Annotated[
+        list[str] | None,
+        typer.Option("--scopes", metavar="A,B", help="Of ingest, read and admin. By default, ingest and read."),
+    ] = None,
+    name: Annotated[str | None, typer.Option("--name", metavar="TEXT", help="A note on what it is for.")] = None,
+    as_json: AsJson = False,
+) -> None:
+    """Print a new key, this once. From the first key on, the server answers no request without one."""
+    from prebrief.pipeline.steps import keys
+
+    if operator and tenant is not None:
+        raise InputError("Give --tenant or --operator, but not both.")
+    wanted = [scope.strip().lower() for given in scopes or ["ingest,read"] for scope in given.split(",")]
+    with opened("default" if tenant is None else tenant) as client:
+        key, secret = keys.create(client._services, None if operator else client.tenant, wanted, name)
+    if as_json:
+        emit({"key": secret} | key.model_dump(mode="json"))
+        return
+    from prebrief.cli import screen
+
+    verbatim(f"{secret}\n")
+    owner = "the operator" if operator else f'tenant "{key.tenant}"'
+    screen.note(f"Key {key.id} of {owner}, with {' and '.join(key.scopes)}. Keep it now: it is stored only as a hash.")
+
+
+@app.command("list")
+def list_keys(
+    tenant: Annotated[str | None, typer.Option("--tenant", metavar="NAME", help="Only this tenant's.")] = None,
+    as_json: AsJson = False,
+) -> None:
+    """List the keys, revoked ones too, without their secrets."""
+    from prebrief.pipeline.steps import keys
+
+    with opened_if_there("default" if tenant is None else tenant) as client:
+        found = keys.listed(client._services, tenant)
+    if as_json:
+        for key in found:
+            emit(key)
+        return
+    from prebrief.cli import screen
+
+    if not found:
+        screen.note("No keys. `prebrief keys create` makes one.")
+        return
+    rows = [
+        (
+            key.id,
+            key.tenant or "(operator)",
+            ",".join(key.scopes),
+            screen.clock(key.created_at),
+            screen.clock(key.revoked_at) if key.revoked_at else "",
+            key.name or "",
+        )
+        for key in found
+    ]
+    screen.show(screen.table(("Id", "~Tenant", "Scopes", "Made", "Revoked", "~Name"), rows))
+
+
+@app.command()
+def revoke(
+    key: Annotated[str, typer.Argument(metavar="ID", help="The key's id, or the key itself.")], as_json: AsJson = False
+) -> None:
+    """Once this returns, no server takes the key."""
+    from prebrief.pipeline.steps import keys
+
+    with opened_if_there("default") as client:
+        revoked = keys.revoke(client._services, key.strip())
+    if as_json:
+        emit(revoked)
+    else:
+        verbatim(f"Revoked key {revoked.id}.\n")
