@@ -58,7 +58,8 @@ def _store(reading: "Reading", tenant: str, bar: "ImportProgress") -> dict[str, 
     from prebrief.client import Client
     from prebrief.config import load_settings
 
-    with Client(load_settings(), tenant=tenant) as client:
+    # An import visits each conversation once, so a worker's cache would only take up memory.
+    with Client(load_settings(worker={"cache_megabytes": 4}), tenant=tenant) as client:
         imported = client.import_history(reading, progress=bar.store)
     return {"stored": imported.stored, "repeated": imported.repeated, "erased": imported.erased}
 
