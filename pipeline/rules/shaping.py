@@ -50,25 +50,33 @@ def as_chat_message(message: Message) -> Json:
 
 def shape(messages: Sequence[Message], counter: Counter, zone: tzinfo) -> tuple[list[Shaped], list[Message]]:
     """Messages in reading order, with every call closed. Also returns the results whose calls are not among them."""
-    shaped: list[Shaped] = []
+    groups: dict[int, list[Message]] = {}
+    open_calls: dict[str | None, int] = {}
     orphans: list[Message] = []
-    waiting: list[str] = []
     for message in messages:
         if message.role != "tool":
-            shaped += _placeholders(waiting, counter)
-            waiting = [call["id"] for call in message.tool_calls or ()]
-        elif message.tool_call_id in waiting:
-            waiting.remove(message.tool_call_id)
+            groups[message.seq] = [message]
+            open_calls.update((call["id"], message.seq) for call in message.tool_calls or ())
+        elif (caller := open_calls.pop(message.tool_call_id, None)) is not None:
+            # Nothing may stand between a call and its results, so the call moves down to them.
+            groups[caller] = [*groups.pop(caller), message]
         else:
             orphans.append(message)
-            continue
-        chat = as_chat_message(message)
-        tokens, mark = counter.message(chat), ""
-        if message.session == message.seq > 1 and message.role != "tool":
-            mark = session_mark(f"{datetime.fromtimestamp(message.at, zone):%Y-%m-%d %H:%M}")
-            tokens += counter.text(mark)
-        shaped.append(Shaped(message.seq, message.id, chat, tokens, mark))
-    return shaped + _placeholders(waiting, counter), orphans
+    shaped: list[Shaped] = []
+    for group in groups.values():
+        shaped += [_shaped(message, counter, zone) for message in group]
+        if calls := group[0].tool_calls:
+            answered = {message.tool_call_id for message in group}
+            shaped += _placeholders([call["id"] for call in calls if call["id"] not in answered], counter)
+    return shaped, orphans
+
+
+def _shaped(message: Message, counter: Counter, zone: tzinfo) -> Shaped:
+    chat = as_chat_message(message)
+    if message.session == message.seq > 1 and message.role != "tool":
+        mark = session_mark(f"{datetime.fromtimestamp(message.at, zone):%Y-%m-%d %H:%M}")
+        return Shaped(message.seq, message.id, chat, counter.message(chat) + counter.text(mark), mark)
+    return Shaped(message.seq, message.id, chat, counter.message(chat))
 
 
 def _placeholders(calls: Sequence[str], counter: Counter) -> list[Shaped]:

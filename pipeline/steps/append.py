@@ -106,7 +106,7 @@ class _Append:
         accepted, entries = [], []
         for item, outcome in zip(items, outcomes, strict=True):
             name = item.event.conversation
-            entry = outcome and self._known[self._logs[name].row.pk, outcome[1].message.id]
+            entry = outcome and self._known.get((self._logs[name].row.pk, outcome[1].message.id), outcome[1])
             message = entry and entry.message
             accepted.append(
                 Accepted(

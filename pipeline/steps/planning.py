@@ -44,7 +44,10 @@ def plan_for(tx: Tx, services: Services, policy: Policy, draft: Draft, users: Ma
     counter = services.counter(policy)
     rooms = rooms_for(policy, counter, draft.state_version > 0)
     before, total = asked[0].message.seq, asked[-1].tokens_before + asked[-1].message.tokens
-    if retry_after is not None:
+    if not request:
+        # A tool loop that no user began has only itself before it, and must keep its calls.
+        total = 0
+    elif retry_after is not None:
         before, total = retry_after + 1, draft.tail.tokens
     start, skipped = window_start(tx, services, draft.conversation, rooms, total, asked[-1].session_position, before)
     plan = Plan(

@@ -235,7 +235,8 @@ def note_call(tx: Tx, pk: int, usage: str, timeline: str) -> None:
 
 def count_model_error(tx: Tx, kind: str) -> None:
     tx.run(
-        "INSERT INTO counters (name, value) VALUES (:name, 1) ON CONFLICT (name) DO UPDATE SET value = counters.value + 1",
+        """INSERT INTO counters (name, value) VALUES (:name, 1)
+        ON CONFLICT (name) DO UPDATE SET value = counters.value + 1""",
         name=f"model_errors:{kind}",
     )
 

@@ -1,0 +1,103 @@
+import zlib
+
+import pytest
+from sqlalchemy import inspect
+
+from tests.support.events import assistant, exchanges, user
+from tests.support.requests import text_of
+
+
+@pytest.fixture
+def client(make_client, database_url):
+    return make_client(database_url=database_url, reply="external", policy={"budget": 1200})
+
+
+def everything_in(client):
+    """Every value of every table, with what is compressed opened."""
+    database, values = client._services.database, []
+    with database.read() as tx:
+        for table in inspect(database.engine).get_table_names():
+            values += [value for row in tx.all(f"SELECT * FROM {table}") for value in row]
+    return " ".join(str(opened(value)) for value in values).lower()
+
+
+def opened(value):
+    try:
+        return zlib.decompress(value)
+    except (TypeError, zlib.error):
+        return value
+
+
+def secrets(conversation, **who):
+    said = ["I live in Zanzibar.", "We decided to paint the Zanzibar house green."]
+    return [user(text, conversation, id=f"zanzibar-{number}", **who) for number, text in enumerate(said)]
+
+
+def test_an_erased_user_is_nowhere_and_a_redelivery_brings_nothing_back(client, tmp_path):
+    events = [*secrets("+255700"), *exchanges(40, conversation="+255700"), user("Where do I live?", "+255700", id="q")]
+    list(client.run([*events, *exchanges(2, conversation="other")], inline=True))
+    client.set_profile("+255700", name="Zanzibar Ana")
+    client.set_state("+255700", {"place": "Zanzibar"})
+    exported = list(client.export("+255700"))
+    assert "zanzibar" in everything_in(client)
+
+    erased = client.erase(user="+255700")
+    assert (erased.conversations, erased.events) == (1, len(events))
+    assert {each.status for each in client.send(events)} == {"erased"}
+    assert client.import_history(exported).erased == len(exported)
+    assert "zanzibar" not in everything_in(client) and "255700" not in everything_in(client)
+    assert not any(b"zanzibar" in path.read_bytes().lower() for path in tmp_path.iterdir())
+    assert client.replay.verify().matched == 2
+    assert "Zanzibar" not in text_of(client.preview(user("Where do I live?", "+255700")))
+
+
+def test_a_member_is_taken_out_of_a_group_and_the_others_keep_theirs(client):
+    others = [each | {"user": "ben"} for each in exchanges(40)]
+    answer = assistant("Zanzibar it is.", id="a", reply_to="zanzibar-1")
+    events = [*others[:4], *secrets("c", user="ana-77"), answer, *others[4:], user("Which house?", user="ben")]
+    assert "Zanzibar" in text_of(list(client.run(events, inline=True))[-1])
+
+    assert client.erase(user="ana-77").events == 3
+    assert "zanzibar" not in everything_in(client) and "ana-77" not in everything_in(client)
+    assert len(list(client.export())) == len(others) + 1
+    context = client.preview(user("Which house did we paint?", user="ben"))
+    assert "Zanzibar" not in text_of(context) and "answer 39" in text_of(context) and not context.degraded
+    verified = client.replay.verify()
+    assert (verified.matched, verified.differed) == (2, 0)
+
+
+def test_erasing_a_conversation_takes_its_facts_out_of_the_users_other_contexts(client):
+    client.import_history(secrets("first", user="ana"))
+    client.facts.add("ana", "Has a cat")
+    (context,) = client.run([user("Where do I live?", "second", user="ana")], inline=True)
+    assert "Zanzibar" in text_of(context)
+    client.erase(conversation="first")
+    assert "zanzibar" not in everything_in(client)
+    assert [fact.text for fact in client.facts.list("ana")] == ["Has a cat"]
+    assert client.turn(context.turn).expired
+
+
+def test_a_turn_in_flight_is_erased_and_its_late_reply_is_not_stored(client):
+    with client.workers(queues=["assemble"]):
+        client.send(secrets("c"))
+        context = next(client.contexts(timeout=30))
+        client.erase(user="c")
+        assert client.reply(context, "Zanzibar is lovely.").status == "erased"
+    assert "zanzibar" not in everything_in(client) and client.status().open_turns == 0
+
+
+def test_an_open_turn_of_a_group_is_built_again_without_the_erased_member(client):
+    with client.workers(queues=["assemble"]):
+        (*_, sent) = client.send([*secrets("c", user="ana"), user("Mine stays.", user="ben")])
+        assert "Zanzibar" in text_of(client.wait_for_context(sent))
+        client.erase(user="ana")
+        context = client.wait_for_context(sent)
+    assert context.event_ids == [sent.id] and "Zanzibar" not in text_of(context)
+
+
+def test_erasure_stays_within_its_tenant(client):
+    other = client.for_tenant("other")
+    other.import_history(secrets("c"))
+    client.import_history(secrets("c"))
+    client.erase(user="c")
+    assert len(list(other.export())) == 2 and other.facts.list("c")
