@@ -8,9 +8,9 @@ from contextlib import suppress
 from typing import Any, NoReturn
 
 import typer
-from typer.core import TyperGroup
 
-from prebrief.cli.process import handling, use_one_thread_for_maths
+from prebrief.cli.app import Commands, root
+from prebrief.cli.process import handling, tune_for_starting
 from prebrief.cli.terminal import plain
 from prebrief.schemas.errors import PrebriefError
 
@@ -21,7 +21,7 @@ class Terminated(KeyboardInterrupt):
     """SIGTERM unwinds as Ctrl-C does, so that temporary files go and transactions roll back."""
 
 
-class Commands(TyperGroup):
+class _Root(Commands):
     """Typer itself would end an interrupt or a closed pipe without a word."""
 
     def invoke(self, ctx: Any) -> Any:
@@ -45,15 +45,13 @@ class Commands(TyperGroup):
 
 def main(arguments: Sequence[str] | None = None) -> int:
     """Returns the exit status."""
-    use_one_thread_for_maths()
+    tune_for_starting()
     for stream in (sys.stdout, sys.stderr):
         with suppress(AttributeError):
             stream.reconfigure(errors="replace")  # type: ignore[union-attr]
     try:
         with handling([signal.SIGTERM], _terminate):
-            from prebrief.cli.app import app
-
-            typer.main.get_command(app).main(arguments, prog_name="prebrief")
+            root(_Root).main(arguments, prog_name="prebrief")
     except SystemExit as end:
         return end.code if isinstance(end.code, int) else int(end.code is not None)
     except KeyboardInterrupt:

@@ -10,8 +10,10 @@ from contextlib import contextmanager, suppress
 from queue import Empty, SimpleQueue
 
 
-def use_one_thread_for_maths() -> None:
-    """The arrays are small, and a pool's idle threads spin. This works only before numpy loads."""
+def tune_for_starting() -> None:
+    # Imports make many objects and no garbage, and the default of 700 has the collector walk them again and again.
+    gc.set_threshold(20_000)
+    # The arrays are small, and a pool's idle threads spin. This works only before numpy loads.
     for name in ("OPENBLAS_NUM_THREADS", "OMP_NUM_THREADS", "MKL_NUM_THREADS", "VECLIB_MAXIMUM_THREADS"):
         os.environ.setdefault(name, "1")
     os.environ.setdefault("TOKENIZERS_PARALLELISM", "false")

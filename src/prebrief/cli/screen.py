@@ -32,9 +32,9 @@ def text(value: object, style: str = "") -> Text:
     return Text(plain(value), style)
 
 
-def show(part: RenderableType) -> None:
+def show(part: RenderableType, *, stderr: bool = False) -> None:
     """Without the spaces that pad each line to the full width."""
-    screen = Screen()
+    screen = Screen(stderr=stderr)
     for segments in screen.render_lines(part, pad=False):
         line = Text.assemble(*((segment.text, segment.style or "") for segment in segments))
         line.rstrip()

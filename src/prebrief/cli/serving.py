@@ -3,7 +3,7 @@
 import logging
 from contextlib import suppress
 from importlib.util import find_spec
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated
 
 import typer
 
@@ -11,9 +11,6 @@ from prebrief.cli.opening import loaded_settings, opened
 from prebrief.cli.options import LogLevel, Tenant
 from prebrief.cli.process import stop_signals, tune_for_serving
 from prebrief.schemas.errors import SettingsError
-
-if TYPE_CHECKING:
-    from prebrief.schemas.settings import Settings
 
 log = logging.getLogger(__name__)
 
@@ -32,12 +29,15 @@ def worker(
     SIGTERM or Ctrl-C lets it finish the work in hand. A second one stops it at once; no turn is lost either way.
     """
     with stop_signals() as wait_for_signal:
-        from prebrief.workers.queues import checked
+        from prebrief import telemetry
+        from prebrief.workers.queues import ASSEMBLE, PROVIDERS, checked
 
         chosen = checked([name.strip().lower() for given in queues or () for name in given.split(",")])
-        settings = _node_settings(log_level)
-        if queues and not settings.redis_url and len(chosen) < len(checked(None)):
-            log.warning("with no Redis URL, work cannot pass between nodes: give each the queues that its work needs")
+        settings = loaded_settings(log_level)
+        telemetry.configure(settings)
+        if ASSEMBLE in chosen and not settings.redis_url:
+            # With no Redis, no other node could take the providers' tasks that this one sends.
+            chosen = checked([*chosen, PROVIDERS])
         with opened(settings=settings) as client, client.workers(queues=chosen):
             tune_for_serving()
             fields = {
@@ -62,8 +62,7 @@ def serve(
     """Serve the HTTP API and the inspector. With no Redis URL, run the workers too."""
     from prebrief import api
 
-    # The server raises the signal again once it has drained, and by then it is an orderly end.
-    with opened(settings=_node_settings(log_level)) as client, suppress(KeyboardInterrupt):
+    with opened(settings=loaded_settings(log_level)) as client:
         tune_for_serving()
         api.serve(client, host=host, port=port)
 
@@ -76,7 +75,3 @@ def mcp(tenant: Tenant = "default", log_level: LogLevel = "warning") -> None:
 
     with opened(tenant, loaded_settings(log_level)) as client, suppress(KeyboardInterrupt):
         mcp_server.serve(client)
-
-
-def _node_settings(log_level: str) -> "Settings":
-    return loaded_settings(log_level)

@@ -1,0 +1,134 @@
+"""`chat`: talk to the model in the terminal, through the whole pipeline."""
+
+import sys
+from contextlib import ExitStack, suppress
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from prebrief.cli.opening import loaded_settings, opened
+from prebrief.cli.options import AsJson, Tenant
+from prebrief.cli.terminal import emit, one_line
+from prebrief.schemas.errors import InputError, SettingsError, TurnError
+
+if TYPE_CHECKING:
+    from prebrief.client import Client
+    from prebrief.schemas.base import Json
+    from prebrief.schemas.context import Context
+    from prebrief.schemas.operations import Reply
+
+_HELP = "/show explains the last context, /request prints it, and /quit or Ctrl-D leaves."
+
+
+def chat(
+    conversation: Annotated[
+        str, typer.Option("--conversation", metavar="NAME", help="A stored one is carried on.")
+    ] = "terminal",
+    user: Annotated[
+        str | None, typer.Option("--user", metavar="NAME", help="Whose facts to use. By default, the conversation's.")
+    ] = None,
+    as_json: AsJson = False,
+    tenant: Tenant = "default",
+) -> None:
+    """Talk to the model of [llm] in the terminal. The conversation is stored, and remembered next time."""
+    from prebrief.cli import screen
+
+    settings = loaded_settings()
+    if not settings.llm.model:
+        raise SettingsError(
+            'Chat needs a model. In prebrief.toml, add [llm] with model = "...", and base_url if local.'
+        )
+    with ExitStack() as stack:
+        client = stack.enter_context(opened(tenant, loaded_settings(reply="llm")))
+        # A running node claims every conversation, so a second one with other settings would race it.
+        is_alone = not client.status().workers
+        with screen.progress("Starting"):
+            if is_alone:
+                stack.enter_context(client.workers(conversation=conversation))
+        session = _Session(client, conversation, user, as_json)
+        if sys.stdin.isatty():
+            screen.note(f'Talking to {settings.llm.model} in conversation "{conversation}". {_HELP}')
+        session.run()
+    if session.has_failed and not sys.stdin.isatty():
+        raise typer.Exit(1)
+
+
+class _Session:
+    def __init__(self, client: "Client", conversation: str, user: str | None, as_json: bool) -> None:
+        self._client, self._conversation, self._user, self._as_json = client, conversation, user, as_json
+        self._last: Context | None = None
+        self.has_failed = False
+
+    def run(self) -> None:
+        from prebrief.cli import screen
+
+        while (line := _read("you> ")) is not None and line.strip() != "/quit":
+            if line.strip() in ("/show", "/request", "/help"):
+                self._explain(line.strip())
+            elif line.strip():
+                try:
+                    self._converse(line)
+                except (InputError, TurnError) as error:
+                    self.has_failed = True
+                    screen.note(f"Error: {error}", "red")
+
+    def _converse(self, line: str) -> None:
+        """Whoever is at the keyboard stands in for the application's tools."""
+        reply = self._ask([{"text": line, "user": self._user}])
+        while reply.tool_calls:
+            results = []
+            for call in reply.tool_calls:
+                function = call["function"]
+                result = _read(f"result of {one_line(function['name'])}({one_line(function['arguments'])})> ")
+                if result is None:
+                    return
+                results.append({"role": "tool", "tool_call_id": call["id"], "text": result})
+            reply = self._ask(results)
+
+    def _ask(self, events: list["Json"]) -> "Reply":
+        from prebrief.cli import screen
+
+        client, llm = self._client, self._client.settings.llm
+        accepted = client.send([event | {"conversation": self._conversation} for event in events])[-1]
+        with screen.progress("Thinking"):
+            self._last = context = client.wait_for_context(accepted)
+            reply = client.wait_for_reply(accepted, timeout=llm.timeout * (2 + llm.recall_rounds))
+        if reply is None:
+            raise SettingsError('A running worker closed the turn with no reply. Set reply = "llm", and restart it.')
+        if self._as_json:
+            emit({"turn": context.turn, "tokens": context.tokens} | reply.model_dump(mode="json", exclude_none=True))
+            return reply
+        from prebrief.cli.context_view import contents
+
+        if reply.text:
+            screen.say(reply.text)
+        screen.note(f"{context.tokens:,} of {context.budget:,} tokens: {contents(context)}")
+        return reply
+
+    def _explain(self, command: str) -> None:
+        from prebrief.cli import context_view, screen
+
+        if command == "/help" or self._last is None:
+            screen.note(_HELP if command == "/help" else "There is no context yet. Say something first.")
+        elif self._as_json:
+            emit(self._last)
+        elif command == "/show":
+            context_view.show_context(self._last)
+        else:
+            context_view.show_request(self._last)
+
+
+def _read(prompt: str) -> str | None:
+    """None at the end of the input. The prompt never goes into a pipe."""
+    if sys.stdin.isatty() and sys.stdout.isatty():
+        with suppress(ImportError):
+            import readline  # noqa: F401 - importing it gives `input` editing and history
+        try:
+            return input(prompt)
+        except EOFError:
+            print()
+            return None
+    if sys.stdin.isatty():
+        print(prompt, end="", file=sys.stderr, flush=True)
+    line = sys.stdin.buffer.readline()
+    return line.decode(errors="replace").lstrip("\ufeff").rstrip("\r\n") if line else None

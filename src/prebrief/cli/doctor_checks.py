@@ -1,0 +1,201 @@
+"""The checks of `doctor`. Each uses the real part, and none changes what is stored."""
+
+import os
+import time
+from collections.abc import Callable, Iterator
+from contextlib import closing
+from typing import Literal, NamedTuple
+
+import orjson
+
+from prebrief.cli.opening import loaded_settings, missing_database, opened, scratch_database
+from prebrief.cli.terminal import counted, one_line
+from prebrief.config import DEFAULT_FILE
+from prebrief.pipeline.adapters.tokenizer import counter_for
+from prebrief.pipeline.providers.registry import providers_of
+from prebrief.pipeline.rules.counting import Counter
+from prebrief.pipeline.steps.reading_facts import extractor_named
+from prebrief.pipeline.store import newest
+from prebrief.schemas.completion import ModelError
+from prebrief.schemas.errors import PrebriefError
+from prebrief.schemas.operations import Status
+from prebrief.schemas.settings import Settings
+
+Outcome = Literal["ok", "skipped", "warning", "failed"]
+Result = tuple[Outcome, str]
+
+_RECENT_TURNS = 1000
+_PROBE_SECONDS = 20
+_PROBE = {"messages": [{"role": "system", "content": "Answer in one word."}, {"role": "user", "content": "Say ok."}]}
+_RAISE_THE_MARGIN = "Requests may pass the budget: raise margin_factor or margin_tokens in [policy]."
+
+
+class Finding(NamedTuple):
+    check: str
+    status: Outcome
+    detail: str
+
+
+def examine(*, call_model: bool) -> Iterator[Finding]:
+    try:
+        settings = loaded_settings("error")
+    except PrebriefError as error:
+        yield Finding("settings", "failed", str(error))
+        return
+    patient = _Installation(settings, call_model)
+    checks: dict[str, Callable[[], Result]] = {
+        "settings": patient.settings_file,
+        "vocabulary": patient.vocabulary,
+        "providers": patient.providers,
+        "embedder": patient.embedder,
+        "context": patient.context,
+        "database": patient.database,
+        "redis": patient.redis,
+        "workers": patient.workers,
+        "model": patient.model,
+        "usage": patient.usage,
+    }
+    for name, check in checks.items():
+        try:
+            yield Finding(name, *check())
+        except PrebriefError as error:
+            yield Finding(name, "failed", f"{error} {one_line(getattr(error, 'detail', ''), 300)}".strip())
+        except Exception as error:
+            # Providers and embedders are the user's code, and one fault must not hide the other findings.
+            yield Finding(name, "failed", f"{type(error).__name__}: {one_line(error, 300)}")
+
+
+class _Installation:
+    def __init__(self, settings: Settings, call_model: bool) -> None:
+        self._settings, self._policy, self._call_model = settings, settings.policy, call_model
+        self._has_providers = False
+        self._status: Status | None = None
+        self._calls: list[tuple[str, int, int]] = []
+        """Turns, each with our count and the reported one."""
+
+    def settings_file(self) -> Result:
+        named = os.environ.get("PREBRIEF_CONFIG", "").strip()
+        source = named or (DEFAULT_FILE if os.access(DEFAULT_FILE, os.F_OK) else f"no {DEFAULT_FILE}, so the defaults")
+        return "ok", f'{source}: a budget of {self._policy.limit:,} tokens, reply = "{self._settings.reply}"'
+
+    def vocabulary(self) -> Result:
+        wanted, found = self._policy.counter, self._counter().name
+        if found != wanted:
+            return "warning", (
+                f"{wanted} was not found, so every byte counts as a token and contexts hold about a quarter of what "
+                f'they could. Run pip install "prebrief[offline]", or put {wanted}.tiktoken in vocabulary_dir.'
+            )
+        return "ok", found if found.endswith("_base") else f'none is needed with counter = "{found}"'
+
+    def providers(self) -> Result:
+        extractor_named(self._settings.extractor)
+        names = [bound.name for bound in providers_of(self._policy)]
+        self._has_providers = True
+        return "ok", ", ".join(names)
+
+    def embedder(self) -> Result:
+        from prebrief.pipeline.adapters.embedder import outside_embedder
+        from prebrief.pipeline.steps.recall import vectors_for
+
+        recall = self._policy.recall
+        if not recall.enabled:
+            return "skipped", "recall is switched off"
+        vectors_for(recall)
+        if (outside := outside_embedder(recall)) is None:
+            return "ok", recall.embedder
+        return "ok", f"{recall.embedder}, {outside.embed(['Hello']).shape[1]} dimensions"
+
+    def context(self) -> Result:
+        """Shows a persona that overflows the budget, or a provider that fails, before a customer does."""
+        if not self._has_providers:
+            return "skipped", "it needs the providers"
+        with scratch_database() as url:
+            settings = self._settings.model_copy(update={"database_url": url, "redis_url": None})
+            with opened(settings=settings) as client:
+                context = client.preview({"conversation": "doctor", "text": "Hello"})
+        size = f'a first "Hello" takes {context.tokens:,} of {context.budget:,} tokens'
+        missing = [f"{row.section} ({row.reason})" for row in context.receipt if row.outcome == "missing"]
+        return ("warning", f"{size}, and lacks {', '.join(missing)}") if missing else ("ok", size)
+
+    def database(self) -> Result:
+        if missing := missing_database(self._settings):
+            if not os.access(missing.parent, os.W_OK | os.X_OK):
+                return "failed", f"{missing} cannot be made. Check its folder, or PREBRIEF_DATABASE_URL."
+            return "ok", f"{missing} will be made when something is first stored"
+        from prebrief.pipeline.steps import lookup
+
+        with opened(settings=self._settings) as client:
+            database = client._services.database
+            self._status = lookup.status(client._services, None)
+            with database.write() as tx:
+                calls = newest.model_calls(tx, _RECENT_TURNS)
+        reported = ((row.id, row.tokens, orjson.loads(row.usage).get("input_tokens", 0)) for row in calls)
+        self._calls = [call for call in reported if call[2]]
+        return "ok", str(database)
+
+    def redis(self) -> Result:
+        if not self._settings.redis_url:
+            return "ok", "embedded in each process; PREBRIEF_REDIS_URL names a shared one"
+        from prebrief.pipeline.adapters.bus import Bus
+
+        with closing(Bus(self._settings.redis_url)) as bus:
+            bus.ping()
+        return "ok", "it answers"
+
+    def workers(self) -> Result:
+        from prebrief.workers.queues import QUEUES
+
+        status = self._status
+        if status is None:
+            return "skipped", "there is no database to ask"
+        unserved = [queue for queue in QUEUES if not any(queue in worker.queues for worker in status.workers)]
+        problems = []
+        if not status.workers and (waiting := status.backlog + status.open_turns + status.jobs):
+            problems.append(
+                f"none is running, with {counted(waiting, 'item')} of work waiting: start `prebrief worker`"
+            )
+        elif status.workers and unserved:
+            problems.append(f"none takes {', '.join(unserved)}: start `prebrief worker --queues {','.join(unserved)}`")
+        if status.dead_letters:
+            problems.append(f"{counted(status.dead_letters, 'dead letter')}: see `prebrief dead list`")
+        return ("warning", "; ".join(problems)) if problems else ("ok", f"{len(status.workers)} running")
+
+    def model(self) -> Result:
+        settings = self._settings.llm
+        if not settings.model:
+            return "skipped", "none is set in [llm], so the pipeline stops at the context"
+        if not self._call_model:
+            return "skipped", f"{settings.model} was not called"
+        from prebrief.pipeline.adapters.llm import Llm
+
+        with closing(Llm(settings)) as llm:
+            llm.connect()
+            began = time.monotonic()
+            try:
+                # A model that reasons needs room to reach its first word.
+                completion = llm.complete(_PROBE, timeout=min(settings.timeout, _PROBE_SECONDS), max_tokens=256)
+            except ModelError as error:
+                if error.status == 429 and error.kind == "retry":
+                    return "warning", str(error)
+                raise
+        answered = f"{settings.model} answered in {time.monotonic() - began:.1f} s"
+        ours, theirs = self._counter().request(_PROBE["messages"]), completion.usage.input_tokens
+        if theirs > ours:
+            return "warning", f"{answered}, and reported {theirs} tokens where we counted {ours}. {_RAISE_THE_MARGIN}"
+        return "ok", answered
+
+    def usage(self) -> Result:
+        if not self._calls:
+            return "skipped", "no model has reported its usage yet"
+        over = [(theirs / ours, turn, ours, theirs) for turn, ours, theirs in self._calls if theirs > ours]
+        calls = counted(len(self._calls), "recent call")
+        if not over:
+            return "ok", f"reported usage was within our count in {calls}"
+        ratio, turn, ours, theirs = max(over)
+        return "warning", (
+            f"reported usage exceeded our count in {len(over):,} of {calls}, by up to {ratio:.2f} times "
+            f"({theirs:,} against {ours:,} in turn {turn}). {_RAISE_THE_MARGIN}"
+        )
+
+    def _counter(self) -> Counter:
+        return counter_for(self._policy, offline=self._settings.offline, vocabulary_dir=self._settings.vocabulary_dir)

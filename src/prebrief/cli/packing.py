@@ -1,0 +1,82 @@
+"""`pack` and `handoff`: context packages for agents."""
+
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from prebrief.cli.opening import loaded_settings, opened_if_there
+from prebrief.cli.options import AsJson, Budget, Conversation, Tenant, tokens
+from prebrief.cli.terminal import counted, emit, verbatim
+
+if TYPE_CHECKING:
+    from prebrief.schemas.package import Package
+
+
+def pack(
+    file: Annotated[
+        Path, typer.Argument(metavar="FILE", help="JSON Lines of text with a tier or a kind; - is standard input.")
+    ],
+    purpose: Annotated[
+        str, typer.Option(metavar="NAME", help="design, implementation, review, handoff, subagent, or your own.")
+    ],
+    budget: Budget = None,
+    stage: Annotated[str | None, typer.Option(metavar="NAME", help="The workflow stage whose items go first.")] = None,
+    summarise: Annotated[bool, typer.Option(help="Whether a model, if one is set, summarises long items.")] = True,
+    window: Annotated[
+        int | None,
+        typer.Option(metavar="TOKENS", parser=tokens, help="In place of --budget: this, less the next three."),
+    ] = None,
+    system: Annotated[int, typer.Option(metavar="TOKENS", help="The system prompt.")] = 0,
+    reply: Annotated[int, typer.Option(metavar="TOKENS", help="Kept for the reply.")] = 0,
+    tools: Annotated[int, typer.Option(metavar="TOKENS", help="Tool definitions.")] = 0,
+    encoding: Annotated[str | None, typer.Option(metavar="NAME", help="If not Unicode or Windows-1252.")] = None,
+    as_json: AsJson = False,
+) -> None:
+    """Pack items into one text for an agent, within a budget. Needs no database."""
+    from prebrief.cli.pack_items import read_items
+    from prebrief.cli.screen import progress
+    from prebrief.pipeline.steps import packages
+
+    settings, items = loaded_settings(), read_items(file, encoding)
+    with progress("Packing"):
+        package = packages.pack(
+            settings,
+            items,
+            purpose=purpose,
+            budget=budget,
+            window=window,
+            system=system,
+            reply=reply,
+            tools=tools,
+            stage=stage,
+            summarise=summarise,
+        )
+    _print(package, as_json)
+
+
+def handoff(
+    conversation: Conversation,
+    budget: Annotated[int, typer.Option(metavar="TOKENS", parser=tokens, help="The hard limit.")] = 4000,
+    as_json: AsJson = False,
+    tenant: Tenant = "default",
+) -> None:
+    """Make a package from which another agent can carry a conversation on."""
+    with opened_if_there(tenant) as client:
+        _print(client.handoff(conversation, budget=budget), as_json)
+
+
+def _print(package: "Package", as_json: bool) -> None:
+    """The text alone goes to standard output, so that it can be piped to an agent."""
+    if as_json:
+        emit(package)
+        return
+    from prebrief.cli.context_view import receipt_table
+    from prebrief.cli.screen import note, show
+
+    verbatim(f"{package.text}\n")
+    whole = len(package.receipt) - len(package.left_out)
+    size = f"{package.tokens:,} of {package.budget:,} tokens"
+    note(f"{size}; {whole:,} of {counted(len(package.receipt), 'item')} in full.")
+    if package.left_out:
+        show(receipt_table(package.left_out), stderr=True)
