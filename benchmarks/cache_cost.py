@@ -1,13 +1,14 @@
 """What the input of a long conversation is billed, beside a window that slides every turn.
 
     python -m benchmarks.cache_cost locomo.json --budget 16000
-    python -m benchmarks.cache_cost locomo.json --budget 2000 --model-url http://127.0.0.1:18734/v1
+    python -m benchmarks.cache_cost locomo.json --budget 4000 --model-url http://127.0.0.1:18734/v1
 
 The file's conversations are joined into one. With --model-url, its last turns are sent to that server instead, and the
 cache reads that the server reports are shown beside the share that the price rules assume.
 """
 
 import argparse
+import json
 import math
 import tempfile
 from collections.abc import Iterator
@@ -113,6 +114,7 @@ def main() -> None:
     parser.add_argument("--model-url", help="a server that reports cache reads, such as llama.cpp's")
     parser.add_argument("--model", default="local")
     parser.add_argument("--api", choices=["openai", "anthropic"], default="openai")
+    parser.add_argument("--options", type=json.loads, default={}, help="further fields of each request, as JSON")
     parser.add_argument("--turns", type=int, default=36, help="turns sent to the server")
     parser.add_argument("--sliding-turns", type=int, default=6, help="fewer, since the server reads each in full")
     asked = parser.parse_args()
@@ -128,9 +130,14 @@ def main() -> None:
         print_bills(ways, counter)
         return
     del ways["Sliding window"][asked.sliding_turns + 1 :]
-    settings = LlmSettings(api=asked.api, base_url=asked.model_url, model=asked.model, max_tokens=4, timeout=600)
+    settings = LlmSettings(
+        api=asked.api, base_url=asked.model_url, model=asked.model, max_tokens=4, timeout=600, options=asked.options
+    )
     print_cache_reads(ways, counter, settings)
 
 
 if __name__ == "__main__":
-    main()
+    try:
+        main()
+    except (prebrief.PrebriefError, OSError) as error:
+        raise SystemExit(str(error)) from None
