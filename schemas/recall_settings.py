@@ -39,7 +39,9 @@ class RecallSettings(Model):
     floor: float = Field(0.04, ge=0, le=1, description="The least relevance for a question. Statements need more.")
     count: int = Field(120, ge=0, le=1000, description="The most messages recalled in one turn.")
     snippet: int = Field(200, ge=20, description="A message longer than about this many tokens is cut to passages.")
-    whole: int = Field(900, ge=0, description="A best match is still quoted whole up to about this many tokens.")
+    whole: int | None = Field(
+        None, ge=0, description="A best match is still quoted whole up to this many tokens; by default, five snippets."
+    )
     embedder: str = Field("static", description='"static", "none", "openai" or "module:object".')
     endpoint: EndpointSettings | None = None
 

@@ -14,11 +14,13 @@ from prebrief.pipeline.rules.recall.terms import terms
 from prebrief.pipeline.rules.recall.vectors import Array, lengths
 
 BORROWED_MESSAGES = 10
+LOOKING_BACK = "About what you told me earlier."
 
 
 def reshaped(chat: Chat, others: Sequence[Chat]) -> Chat:
     """Each answer goes on with those messages of other conversations that are nearest to what it answers."""
-    user = next(message.speaker for message in chat.messages if message.role == "user") or ""
+    names = {message.role: message.speaker or "" for message in chat.messages}
+    persons = {"user": (names["user"], "I", "my"), "assistant": (names["assistant"], "you", "your")}
     pool = [message.text for other in others for message in other.messages]
     nearness = _directions([message.text for message in chat.messages]) @ _directions(pool).T
     messages = []
@@ -29,12 +31,12 @@ def reshaped(chat: Chat, others: Sequence[Chat]) -> Chat:
             text = " ".join([text, *(pool[place] for place in nearest)])
         messages.append(message._replace(text=text, speaker=None))
 
-    own = {message.seq for message in messages if message.role == "user"}
-    questions = [
-        Question(re.sub(rf"\b{user}\b", "I", question.text.replace(f"{user}'s", "my")), *question[1:])
-        for question in chat.questions
-        if user in question.text and question.evidence <= own
-    ]
+    questions = []
+    for question in chat.questions:
+        for role, (name, subject, possessive) in persons.items():
+            if name in question.text and all(messages[seq - 1].role == role for seq in question.evidence):
+                text = re.sub(rf"\b{name}\b", subject, question.text.replace(f"{name}'s", possessive))
+                questions.append(Question(text if role == "user" else f"{LOOKING_BACK} {text}", *question[1:]))
     return Chat(chat.name, messages, questions)
 
 

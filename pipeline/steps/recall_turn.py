@@ -67,7 +67,7 @@ class Recall:
             return Selection([], [], 0, 0)
         turn = self.turn
         # The recent window, the summary and the system prompt leave no more than this.
-        cap = min(turn.policy.recall.cap, turn.policy.limit * 3 // 4)
+        cap = min(turn.policy.recall.cap, turn.policy.limit * 2 // 3)
         return select(self.source.index, self.query, self.ranking, turn.policy.recall, room_for(self.query, cap))
 
     @cached_property

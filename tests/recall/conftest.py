@@ -1,5 +1,4 @@
 from collections.abc import Iterator
-from pathlib import Path
 
 import pytest
 
@@ -9,7 +8,16 @@ from tests.recall.chats import Chat
 
 
 @pytest.fixture
-def chat(tmp_path: Path) -> Iterator[Chat]:
-    services = Services(Settings(database_url=f"sqlite:///{tmp_path}/recall.db"))
+def chat(sqlite_url: str) -> Iterator[Chat]:
+    yield from _chat(sqlite_url)
+
+
+@pytest.fixture
+def chat_on_each_database(database_url: str) -> Iterator[Chat]:
+    yield from _chat(database_url)
+
+
+def _chat(url: str) -> Iterator[Chat]:
+    services = Services(Settings(database_url=url))
     yield Chat(services)
     services.close()

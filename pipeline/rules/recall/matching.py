@@ -14,6 +14,7 @@ from prebrief.pipeline.rules.recall.vectors import STEP, Array, WordVectors, as_
 MAX_TERMS = 14
 UNRELATED = 0.27
 """The cosine below which two words have nothing to do with each other."""
+UNKNOWN = 0.5
 SYNONYM = 0.8
 EXAMPLE = 0.7
 """How near a thing is to the word for its kind."""
@@ -81,7 +82,9 @@ def _by_vectors(
     centres = [vectors.centre(tuple(each.word for each in examples_of(terms[place]))) for place in kinds]
     products = _products(index, vectors, np.array([*own, *centres, (own * weights[:, None]).sum(axis=0)]))
     cosines = products[:-1] * index.inverse_word_length
-    nearness = np.clip((cosines[: len(terms)] - UNRELATED) * (1 / (SYNONYM - UNRELATED)), 0, 0.9)
+    # A word of many pieces is one that the vectors do not know, and it shares a piece with many by chance.
+    unrelated = np.array([[UNKNOWN if len(vectors.split(term.word)) > 3 else UNRELATED] for term in terms], np.float32)
+    nearness = np.clip((cosines[: len(terms)] - unrelated) * (1 / (SYNONYM - unrelated)), 0, 0.9)
     like_examples = np.clip((cosines[len(terms) :] - UNRELATED) * 2.5, 0, EXAMPLE)
     nearness[kinds] = np.maximum(nearness[kinds], like_examples)
     return nearness, products[-1], weights * np.where(sizes, np.minimum(sizes / TYPICAL_LENGTH, 1.5), 1) ** 0.75
@@ -113,7 +116,7 @@ def _authors(index: Index, query: Query) -> Array:
         is_alone = all(authors[number].speaker == first for number in named)
         wanted[named] = [1.0 if is_alone else 0.7 if authors[number].speaker == first else 0.4 for number in named]
     elif query.about_assistant:
-        wanted[:] = [0.6 * (author.role == "assistant") for author in authors]
+        wanted[:] = [author.role == "assistant" for author in authors]
     else:
         # What an assistant wrote can be written again; what its user said cannot.
         wanted[:] = [0.4 * (author.role == "user") for author in authors]

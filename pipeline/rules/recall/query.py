@@ -20,9 +20,10 @@ FOLLOW_UP_WEIGHTS = (0.5, 0.5, 0.25, 0.25)
 
 SENTENCE_END = re.compile(r"(?<=[.!?؟])(?<!\b\w\.)(?<!\b(?:dr|mr|ms|st|vs)\.)\s+|(?<=[。！？])|\n+")
 _OPENS_ASKING = re.compile(
-    r"\W*(?:(?:and|so|but|ok|okay|hey|hi|please|also)\W+)*"
+    r"\W*(?:(?:and|so|but|ok|okay|hey|hi|please|also|in|on|at|for|to|from|with)\W+)*"
     r"(?:(?:what|when|where|which|who|whose|why|how)(?:'?s)?\b(?! an? )"
     r"|(?:do|does|did|is|are|was|were|can|could|should|would|will|have|has) (?:i|we|you|my|our|the|there)\b"
+    r"|(?:does|did|has|is|would) (?!an? |some|be |love|like)|i(?:'m| am| was)? (?:just )?wonder|i (?:need|want) to know"
     r"|(?:tell|list|show|give|find|name|summari[sz]e|recap|explain|describe|suggest|recommend|write|draft|plan|help)\b)"
     r"|.*(?:什么|哪|多少|怎么|吗|ですか|ますか)"
 )
@@ -34,6 +35,7 @@ _LOOKS_BACK = re.compile(
     r"|记得|之前|上次|覚えて"
 )
 _OWN_AFFAIRS = re.compile(r"\b(?:i|my|our|advice|tips|suggest\w*|recommend\w*|(?:any|some) ideas|do you think)\b")
+_ADDRESSEE = re.compile(r"(?<!can )(?<!could )\b(?:you|your|yours|u|ur|ya)\b")
 _COUNTED_IN = re.compile(r"(?<=\bhow many )(?:day|week|month|year)s\b")
 _CONTINUES = re.compile(r"\W*(?:and|but|so|also|then|what about|how about|what else)\b")
 _YOUR_WORDS = re.compile(
@@ -83,10 +85,11 @@ def read_query(
     periods, undated = named_periods(folded, now)
     spoken = words(folded)
     weights, need = _weigh_sentences(_COUNTED_IN.sub("", undated))
-    is_small_talk = not is_search and all(found.word in english.SMALL_TALK for found in weights)
     need = 1.0 if is_search or _LOOKS_BACK.search(folded) else need
+    is_first_person = not english.FIRST_PERSON.isdisjoint(spoken)
 
-    if is_small_talk:
+    means_every_word = is_search or (need == 1 and is_first_person)  # "Who helped me?"
+    if not means_every_word and all(found.word in english.SMALL_TALK for found in weights):
         weights = {}
     if need and _is_follow_up(folded, spoken, len(weights)):
         earlier = [_bounded(previous) for previous in before()[-len(FOLLOW_UP_WEIGHTS) :]]
@@ -107,7 +110,7 @@ def read_query(
         periods=tuple(periods[:8]),
         now=now.timestamp(),
         asker=asker,
-        about_asker=not about_assistant and not english.FIRST_PERSON.isdisjoint(spoken),
+        about_asker=is_first_person and not about_assistant,
         about_assistant=about_assistant,
         wants_time=bool(_WANTS_TIME.search(folded)),
         wants_number=bool(_WANTS_NUMBER.search(folded)),
@@ -130,13 +133,18 @@ def _weigh_sentences(folded: str) -> tuple[dict[Term, float], float]:
     for sentence, found in sentences:
         asks = any(mark in sentence for mark in QUESTION_MARKS) or bool(_OPENS_ASKING.match(sentence))
         # However much background comes first, a question about one's own affairs is a question.
-        asks_for_help |= asks and bool(_OWN_AFFAIRS.search(sentence))
+        asks_for_help |= asks and bool(_OWN_AFFAIRS.search(sentence) or _is_impersonal(sentence))
         size = 0.1 + sum(each.word not in english.SMALL_TALK for each in found)
         asked, total = asked + asks * size, total + size
         for each in found:
             weight = FRAME_WEIGHT if each.word in english.QUESTION_FRAME else 1.0 if asks else BACKGROUND_WEIGHT
             weights[each] = max(weight, weights.get(each, 0.0))
     return weights, 1.0 if asks_for_help else min(1.0, 1.25 * asked / max(total, 0.1))
+
+
+def _is_impersonal(question: str) -> bool:
+    """Unlike "How about you?" and "Anything new?", which only keep a chat going."""
+    return question.count(" ") >= 5 and not _ADDRESSEE.search(question)
 
 
 def _is_follow_up(folded: str, spoken: list[str], own_terms: int) -> bool:

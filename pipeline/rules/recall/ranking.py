@@ -15,7 +15,7 @@ from prebrief.pipeline.rules.recall.weights import WEIGHTS
 OUTSIDE_WEIGHT = 0.7
 """Of an outside embedder, for each standard deviation."""
 LENGTH_WEIGHT = 1.5
-CHANCE_COSINE = 0.1
+CHANCE_COSINE = 0.2
 _ROWS_AT_ONCE = 1024
 
 
@@ -70,7 +70,9 @@ def gather_evidence(
     found = signals(index, query, match, rows)
     relevance = _relevance(found)
     lean = np.zeros(len(rows))
-    if not query.about_assistant:
+    if query.about_assistant:
+        lean += found["speaker.named"]
+    else:
         # A long answer touches on everything near its subject, and seldom holds what only this conversation knows.
         lean += LENGTH_WEIGHT * np.log(index.brevity[rows]) * (1 - found["speaker.named"])
     if outside is not None:
@@ -82,6 +84,8 @@ def gather_evidence(
 def _relevance(found: Signals) -> Array:
     """How much of the query a message covers, or failing that, the messages around it."""
     around = np.maximum(0.7 * found["neighbours.near"], 0.5 * np.maximum(found["neighbours.far"], found["date.inside"]))
+    # To "What does Ana enjoy?", whatever Ana said of herself may be an answer.
+    around = np.maximum(around, 0.05 * found["speaker.of_themselves"])
     alike = (found["meaning.cosine"] - CHANCE_COSINE) / (1 - CHANCE_COSINE)
     return np.asarray(np.minimum(np.maximum(np.maximum(found["related.cover"], alike), around), 1))
 

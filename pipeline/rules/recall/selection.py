@@ -21,7 +21,8 @@ LEAST_BELIEF = 2e-4
 """Of the best message's. Beside a clear answer, the rest would only fill room."""
 WHOLE_BELIEF = 1e-4
 """For each token: what makes a long message worth quoting whole."""
-SPARE = 1.08
+WHOLE_SNIPPETS = 5
+SPARE = 1.15
 """Costs here are estimates, and the join has the last word."""
 
 
@@ -61,7 +62,10 @@ def select(index: Index, query: Query, ranking: Ranking, settings: RecallSetting
     above = np.flatnonzero(is_relevant & (left > 0))
     rows, belief = ranking.rows[above], ranking.belief[above]
     cost = messages.cost[rows]
-    is_wanted_whole = (belief >= WHOLE_BELIEF * cost) & (cost <= min(settings.whole, 0.7 * room))
+    # One who asks what the assistant wrote mostly wants all of it: the list, the recipe, the code.
+    needed = WHOLE_BELIEF / 10 if query.about_assistant else WHOLE_BELIEF
+    longest = WHOLE_SNIPPETS * settings.snippet if settings.whole is None else settings.whole
+    is_wanted_whole = (belief >= needed * cost) & (cost <= min(longest, 0.8 * room))
     is_whole = (cost <= settings.snippet) | is_wanted_whole
     cost = np.where(is_whole, cost, settings.snippet) + LINE_TOKENS
 
