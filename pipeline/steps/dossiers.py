@@ -46,11 +46,13 @@ def dossier_of(services: Services, user: UserVersion, erasures: int, group: str 
     return dossier
 
 
-def dossier_with(services: Services, user: UserVersion, unsaved: Sequence[Change], group: str | None) -> Dossier:
-    """As it would be with changes that are not stored, such as those of a previewed message."""
+def dossier_with(
+    services: Services, user: UserVersion, unsaved: Sequence[Change], group: str | None, undone: Sequence[Change] = ()
+) -> Dossier:
+    """As it would be with changes that are not stored, such as those of a previewed message, and without others."""
     with services.database.read() as tx:
         rows = edits.of_user(tx, user.pk, 0, user.version)
-    return add_up([*map(_change, rows), *unsaved], group)
+    return add_up([*(each for each in map(_change, rows) if each not in undone), *unsaved], group)
 
 
 def _change(row: Row) -> Change:

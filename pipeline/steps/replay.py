@@ -48,7 +48,12 @@ def rebuilt(services: Services, row: Row, policy: Policy | None = None) -> Conte
     if policy is None:
         providers = [bound for bound in providers_of(turn.policy, from_log=True) if bound.name not in recorded]
         return context_from(turn, [*parts_for([turn], providers)[0], *recorded.values()])
-    return context_from(turn, _parts_under(turn, recorded))
+    return built_afresh(turn, row)
+
+
+def built_afresh(turn: Turn, row: Row) -> Context:
+    """The context of a stored turn that has been given another policy, or another message."""
+    return context_from(turn, _parts_under(turn, recorded_parts(row)))
 
 
 def _parts_under(turn: Turn, recorded: Mapping[str, Part]) -> list[Part]:
