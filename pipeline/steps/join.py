@@ -39,17 +39,17 @@ class _Built(NamedTuple):
 def join(services: Services, batch: Batch) -> None:
     encoded = services.bus.take_parts(batch.id)
     if encoded is not None:
-        _finish(services, batch, {branch: decode(part) for branch, part in encoded.items()}, time.time())
+        finish(services, batch, {branch: decode(part) for branch, part in encoded.items()}, time.time())
 
 
 def join_inline(services: Services, batch: Batch) -> None:
     """The fan-out and the join in one call, with no queue between."""
     with services.leases.keeping(turns.renew, batch.claims):
         gathered = collect(held_turns(services, batch))
-    _finish(services, batch._replace(branches=["inline"]), {"inline": gathered}, time.time())
+    finish(services, batch._replace(branches=["inline"]), {"inline": gathered}, time.time())
 
 
-def _finish(services: Services, batch: Batch, gathered: Mapping[str, Gathered], began: float) -> None:
+def finish(services: Services, batch: Batch, gathered: Mapping[str, Gathered], began: float) -> None:
     with services.leases.keeping(turns.renew, batch.claims):
         held = held_turns(services, batch)
         services.batches.discard(batch.id)

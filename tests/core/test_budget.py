@@ -82,7 +82,7 @@ def test_the_question_that_crosses_the_threshold_is_there_in_full(client):
 
 def test_history_that_a_long_question_pushes_out_enters_the_summary(client):
     context = after(client, exchanges(2, 300), words(1500, "why"), budget=2000)
-    assert [row.first_seq for row in rows(context, "history", "summarised")][0] == 1
+    assert rows(context, "history", "summarised")[0].first_seq == 1
     assert not rows(context, "history", "dropped")
 
 

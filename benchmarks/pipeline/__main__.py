@@ -1,0 +1,44 @@
+"""Run the measurements, and write their tables and plots for docs/performance.md."""
+
+import argparse
+import os
+import tempfile
+from pathlib import Path
+
+os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+
+from benchmarks.pipeline import history, memory, queueing, report
+from benchmarks.pipeline.stage import ROOT, Stage
+from benchmarks.recall import locomo
+from tests.support.servers import PostgresServer, RedisServer
+
+SECTIONS = {
+    "queueing": (queueing.measure, report.queueing),
+    "history": (history.measure, report.history),
+    "memory": (memory.measure, report.memory),
+}
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(prog="make bench", description=__doc__)
+    parser.add_argument("--locomo", type=Path, default=ROOT.parent / "shared/data/locomo-first-five.json")
+    parser.add_argument("--only", nargs="+", choices=SECTIONS, default=list(SECTIONS))
+    parser.add_argument("--rounds", type=int, default=3)
+    parser.add_argument("--scale", type=float, default=1.0, help="below 1, a trial that leaves the docs alone")
+    options = parser.parse_args()
+    if not options.locomo.is_file():
+        parser.error('the text comes from a file in LoCoMo\'s format: make bench ARGS="--locomo PATH"')
+
+    with PostgresServer(durable=True) as postgres, RedisServer() as redis, tempfile.TemporaryDirectory() as folder:
+        stage = Stage(postgres, redis, Path(folder), locomo.load(options.locomo), options.rounds, options.scale)
+        for section in options.only:
+            measure, tabulate = SECTIONS[section]
+            samples = measure(stage)
+            print(f"\n{tabulate(samples)}\n", flush=True)
+            if options.scale == 1:
+                report.write(ROOT / "docs/performance.md", section, tabulate(samples))
+                report.draw(ROOT / f"docs/images/{section}.png", section, samples)
+
+
+if __name__ == "__main__":
+    main()

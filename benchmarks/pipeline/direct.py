@@ -1,0 +1,27 @@
+"""The ceiling: the same steps called directly, a batch at a time, with no queue."""
+
+import gc
+import uuid
+
+from prebrief import load_settings
+from prebrief.pipeline.services import Services
+from prebrief.pipeline.steps import claim, join
+from prebrief.schemas.plan import Batch, Scope
+from prebrief.workers.node import warm_up
+
+
+def main() -> None:
+    services = Services(load_settings())
+    warm_up(services, ["assemble"])
+    gc.freeze()
+    print("ready", flush=True)
+    while True:
+        batches = claim.claim_live(services, Scope(), "direct", services.settings.worker.batch)
+        for claimed in batches:
+            join.join_inline(services, Batch(uuid.uuid4().hex, claimed.claims, []))
+        if not batches:
+            services.bus.wait(0.5)
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,106 @@
+"""One context as the history grows, warm and cold, beside the peers; and what a turn costs in rows and commands."""
+
+import time
+from collections import defaultdict
+from collections.abc import Callable
+from datetime import timedelta
+from functools import partial
+from statistics import median
+
+from sqlalchemy import event
+
+from benchmarks.pipeline import peers
+from benchmarks.pipeline.queueing import Samples
+from benchmarks.pipeline.stage import Stage
+from prebrief import Client
+from prebrief.pipeline.adapters import tokenizer
+
+SIZES = (1000, 10_000, 100_000)
+LARGE_BUDGET = 16_000
+
+_QUESTIONS = 40
+_SLOW_QUESTIONS = 5
+_TURNS = 64
+_TABLES = {"message": ("events", "segments", "summaries", "edits"), "turn": ("turns", "contexts")}
+
+
+def measure(stage: Stage) -> Samples:
+    samples: Samples = defaultdict(list)
+    databases = {size: stage.postgres.new_database() for size in SIZES}
+    clients = {size: stage.client(database, shared=False) for size, database in databases.items()}
+    ways: dict[str, Callable[[str], object]] = {}
+    for size, client in clients.items():
+        events = list(stage.events(0, 0, stage.sized(size // 2) * 2))
+        client.import_history(events)
+        stage.sql(databases[size], "VACUUM ANALYZE")
+        samples[f"{size} bytes a message"].append(_bytes(stage, databases[size], "message") / len(events))
+        ask = partial(_ask, client, events[-1]["at"] + timedelta(minutes=1))
+        ways[str(size)] = ask
+        if size == SIZES[1]:
+            others = stage.postgres.new_database()
+            counter = client._services.counter(client.settings.policy)
+            ways["large"] = partial(ask, budget=LARGE_BUDGET)
+            ways["LlamaIndex"] = peers.llama_index(others, events, LARGE_BUDGET)
+            ways["LangChain"] = peers.langchain(others, events, LARGE_BUDGET, counter)
+            stage.sql(others, "VACUUM ANALYZE")
+
+    questions = [question.text for chat in stage.chats for question in chat.questions][::3]
+    for way in ways.values():
+        way("Where did we leave off?")
+    for number in range(stage.rounds):
+        asked = questions[number * _QUESTIONS : (number + 1) * _QUESTIONS]
+        for name, way in ways.items():
+            samples[name].append(
+                median(_timed(way, text) for text in asked[: _SLOW_QUESTIONS if name == "LangChain" else None])
+            )
+    for number in range(stage.rounds):
+        asked = questions[-(number + 1) * 10 :][:10]
+        samples["cold"].append(
+            median(_timed(ways[str(SIZES[1])], text, partial(_forget, clients[SIZES[1]])) for text in asked)
+        )
+    for size, client in clients.items():
+        client.close()
+        _count_turns(stage, databases[size], size, samples)
+    return samples
+
+
+def _ask(client: Client, at: object, text: str, budget: int | None = None) -> None:
+    context = client.preview({"conversation": "c0", "text": text, "at": at}, budget=budget)
+    if context.degraded:
+        raise RuntimeError(f"the context was degraded: {context.degraded}")
+
+
+def _forget(client: Client) -> None:
+    """As a worker that has served other conversations, and never this one."""
+    client._services.cache.clear()
+    for measure_text in tokenizer._loaded.values():
+        memo = measure_text.__self__
+        memo._young, memo._old = {}, {}
+
+
+def _timed(way: Callable[[str], object], text: str, before: Callable[[], None] = lambda: None) -> float:
+    before()
+    began = time.perf_counter()
+    way(text)
+    return (time.perf_counter() - began) * 1000
+
+
+def _bytes(stage: Stage, database: str, kind: str) -> int:
+    return sum(stage.sql(database, f"SELECT pg_total_relation_size('{table}')")[0][0] for table in _TABLES[kind])
+
+
+def _count_turns(stage: Stage, database: str, size: int, samples: Samples) -> None:
+    """Turns one at a time, which is the dearest way: a batch shares most statements and commands."""
+    statements: list[str] = []
+    redis, first = stage.redis.connect(), stage.sized(size // 2) * 2
+    with stage.client(database) as client, stage.client(database) as worker, worker.workers(queues=["assemble"]):
+        client.wait_for_context(client.send(list(stage.events(0, first, 2)))[0])
+        event.listen(
+            worker._services.database.engine, "before_cursor_execute", lambda *given: statements.append(given[2])
+        )
+        commands, stored = redis.info("stats")["total_commands_processed"], _bytes(stage, database, "turn")
+        for turn in range(1, _TURNS + 1):
+            client.wait_for_context(client.send(list(stage.events(0, first + 2 * turn, 2)))[0])
+        samples[f"{size} statements"].append(len(statements) / _TURNS)
+        samples[f"{size} commands"].append((redis.info("stats")["total_commands_processed"] - commands) / _TURNS)
+    samples[f"{size} bytes a turn"].append((_bytes(stage, database, "turn") - stored) / _TURNS)
