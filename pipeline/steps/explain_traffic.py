@@ -1,0 +1,102 @@
+"""A tenant's turns over a period, in even slices of the turns' own clocks."""
+
+from collections.abc import Sequence
+from math import ceil
+from typing import NamedTuple
+
+import orjson
+
+from prebrief.pipeline.rules.explain_request import repeated_share
+from prebrief.pipeline.store import contexts, inspection
+from prebrief.pipeline.store.database import Row, Tx
+
+SAMPLE = 100
+"""Times and tokens come from this many of a slice's newest turns."""
+MOST_COUNTED = 50_000
+
+
+class Spread(NamedTuple):
+    median: float
+    high: float
+    """The 95th percentile."""
+
+
+class Slice(NamedTuple):
+    since: float
+    turns: int
+    waited: Spread | None
+    built: Spread | None
+    tokens: Spread | None
+    reuse: float | None
+
+
+class Traffic(NamedTuple):
+    slices: list[Slice]
+    is_reuse_reported: bool
+    """By the model's server. If not, it is the opening that one turn a slice shares with the turn before it."""
+    built: Spread | None
+    tokens: Spread | None
+
+    @property
+    def turns(self) -> int:
+        return sum(each.turns for each in self.slices)
+
+    @property
+    def is_capped(self) -> bool:
+        return any(each.turns >= MOST_COUNTED for each in self.slices)
+
+    @property
+    def is_sampled(self) -> bool:
+        return any(each.turns > SAMPLE for each in self.slices)
+
+    @property
+    def reuse(self) -> float | None:
+        known = [(each.reuse, each.turns) for each in self.slices if each.reuse is not None]
+        return sum(share * turns for share, turns in known) / sum(turns for _, turns in known) if known else None
+
+
+def traffic(tx: Tx, tenant: str, since: float, step: float, count: int) -> Traffic:
+    starts = [since + number * step for number in range(count)]
+    samples = [inspection.turns_between(tx, tenant, start, start + step, SAMPLE) for start in starts]
+    is_reported = any(row.usage for rows in samples for row in rows)
+    slices = []
+    built: list[tuple[float, float]] = []
+    tokens: list[tuple[float, float]] = []
+    for start, rows in zip(starts, samples, strict=True):
+        turns = len(rows)
+        if turns == SAMPLE:
+            turns = inspection.count_between(tx, tenant, start, start + step, MOST_COUNTED)
+        done, weight = [row for row in rows if row.built_at is not None], turns / max(1, len(rows))
+        waits = [(max(0.0, row.claimed_at - row.received_at), weight) for row in done]
+        times = [(max(0.0, row.built_at - row.claimed_at), weight) for row in done]
+        sizes = [(row.tokens, weight) for row in done]
+        reuse = _reported_reuse(done) if is_reported else _repeated_opening(tx, done)
+        slices.append(Slice(start, turns, _spread(waits), _spread(times), _spread(sizes), reuse))
+        built += times
+        tokens += sizes
+    return Traffic(slices, is_reported, _spread(built), _spread(tokens))
+
+
+def _spread(weighted: Sequence[tuple[float, float]]) -> Spread | None:
+    """A sampled turn stands for as many as its weight."""
+    ordered, total = sorted(weighted), sum(weight for _, weight in weighted)
+
+    def reaching(share: float) -> float:
+        left = float(ceil(total * share - 1e-9))
+        return next((value for value, weight in ordered if (left := left - weight) <= 1e-6), ordered[-1][0])
+
+    return Spread(reaching(0.5), reaching(0.95)) if ordered else None
+
+
+def _reported_reuse(rows: Sequence[Row]) -> float | None:
+    usages = [orjson.loads(row.usage) for row in rows if row.usage]
+    sent = sum(usage["input_tokens"] for usage in usages)
+    return min(1.0, sum(usage["cache_read_tokens"] for usage in usages) / sent) if sent else None
+
+
+def _repeated_opening(tx: Tx, rows: Sequence[Row]) -> float | None:
+    earlier = inspection.last_built(tx, rows[0].conversation, rows[0].pk) if rows else None
+    pair = [row.request for row in contexts.by_pk(tx, [earlier.pk, rows[0].pk])] if earlier else []
+    if len(pair) < 2 or None in pair:
+        return None
+    return repeated_share(contexts.unpack(pair[0]), contexts.unpack(pair[1]))

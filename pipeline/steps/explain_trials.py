@@ -1,0 +1,56 @@
+"""Contexts that are built only to be looked at. No event, turn, fact or policy is stored for them."""
+
+from dataclasses import replace
+
+from prebrief.pipeline.providers.base import Turn
+from prebrief.pipeline.services import Services
+from prebrief.pipeline.steps import planning
+from prebrief.pipeline.steps.append import prepare
+from prebrief.pipeline.steps.build import build_inline
+from prebrief.pipeline.steps.dossiers import dossier_with
+from prebrief.pipeline.steps.explain import Case
+from prebrief.pipeline.steps.preview import next_turn
+from prebrief.pipeline.steps.reading_facts import changes_from, extractor_named, notice
+from prebrief.pipeline.steps.replay import built_afresh, turn_again
+from prebrief.pipeline.store import events
+from prebrief.pipeline.store.database import Row
+from prebrief.schemas.errors import InputError
+from prebrief.schemas.event import Event, as_event
+from prebrief.schemas.policy import Policy
+
+
+def previewed(services: Services, tenant: str, event: Event, policy: Policy) -> Case:
+    turn = next_turn(services, tenant, event, policy)
+    return Case(build_inline(turn), turn.plan, turn)
+
+
+def what_if(services: Services, row: Row, policy: Policy, text: str | None = None) -> Case:
+    """A stored turn under a policy and, if `text` is given, with those words as its newest message."""
+    turn = turn_again(services, row, policy) if row.inputs is not None else None
+    if turn is None:
+        raise InputError("The turn's inputs have expired or were erased. Preview a next message instead.")
+    if text is not None:
+        turn = _reworded(turn, text)
+    return Case(built_afresh(turn, row), turn.plan, turn)
+
+
+def _reworded(turn: Turn, text: str) -> Turn:
+    services, real, name = turn.services, turn.new[-1], turn.conversation
+    if real.role != "user":
+        raise InputError("This turn answers a tool result. Change the message in the turn that began the tool loop.")
+    prepared = prepare(services, as_event({"conversation": name, "text": text, "speaker": real.speaker}))
+    message = real._replace(text=prepared.event.text or "", tokens=prepared.tokens)
+    with services.database.read() as tx:
+        *others, last = events.entries_at(tx, turn.plan.conversation.pk, turn.plan.seqs)
+        entries = [*others, last._replace(message=message, unread=prepared.noticed.failed)]
+        plan = planning.under(tx, services, turn.plan, turn.policy, entries)
+    new = [entry.message for entry in entries]
+    changed = replace(turn, plan=plan, new=new, request=new)
+
+    # Had "I moved to Lyon" never been said, the home before it would still be current.
+    undone = changes_from(notice(extractor_named(services.settings.extractor), real.text), name, real)
+    unsaved, group = changes_from(prepared.noticed, name, message), name if turn.is_group else None
+    changed.dossiers = [
+        dossier_with(services, user, unsaved if user.name == real.user else (), group, undone) for user in plan.users
+    ]
+    return changed

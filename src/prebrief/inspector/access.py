@@ -1,0 +1,113 @@
+"""Who is looking: the API's keys, held in a cookie, with the API's scopes."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from datetime import tzinfo
+from typing import Annotated, Any
+from urllib.parse import quote, unquote
+from zoneinfo import ZoneInfo
+
+from fastapi import Depends, Form, Request, Response
+
+from prebrief.api.auth import Caller, bearer, client_for, identify
+from prebrief.api.errors import RefusedError
+from prebrief.client import Client
+from prebrief.client.arguments import tenant_name
+from prebrief.inspector.routing import base_of, new_router, redirect, render
+from prebrief.pipeline.services import Services
+from prebrief.schemas.api_key import KeyScope
+from prebrief.schemas.errors import InputError
+
+router = new_router()
+
+_KEY, _TENANT = "prebrief_key", "prebrief_tenant"
+_SIGNED_IN_SECONDS = 12 * 3600
+
+
+@dataclass
+class Visit:
+    request: Request
+    caller: Caller
+    client: Client
+
+    @property
+    def services(self) -> Services:
+        return self.client._services
+
+    @property
+    def zone(self) -> tzinfo:
+        return ZoneInfo(self.client.settings.policy.timezone)
+
+    def may(self, scope: KeyScope) -> bool:
+        return scope in self.caller.scopes or "admin" in self.caller.scopes
+
+    def page(self, name: str, /, *, status_code: int = 200, **shown: Any) -> Response:
+        return render(self.request, name, status_code, visit=self, zone=self.zone, **shown)
+
+    def redirect(self, path: str) -> Response:
+        return redirect(self.request, path)
+
+
+def _needing(*scopes: KeyScope) -> Callable[[Request], Visit]:
+    def visit(request: Request) -> Visit:
+        caller = _caller(request)
+        client = client_for(request, caller, _chosen_tenant(request) if caller.tenant is None else None)
+        request.state.visit = found = Visit(request, caller, client)
+        caller.need(*scopes)
+        return found
+
+    return visit
+
+
+Reading = Annotated[Visit, Depends(_needing("read"))]
+Editing = Annotated[Visit, Depends(_needing("ingest", "read"))]
+Operating = Annotated[Visit, Depends(_needing("admin"))]
+
+
+def _caller(request: Request) -> Caller:
+    if key := bearer(request):
+        return identify(request, key)
+    try:
+        return identify(request, request.cookies.get(_KEY))
+    except RefusedError as refusal:
+        if refusal.status_code != 401:
+            raise
+    # Cookies know no ports, so this one may be for another server on this machine, and this server may need none.
+    return identify(request, None)
+
+
+def _chosen_tenant(request: Request) -> str | None:
+    try:
+        return tenant_name(unquote(request.cookies.get(_TENANT, "")))
+    except InputError:
+        return None
+
+
+@router.post("/sign-in")
+def sign_in(request: Request, key: Annotated[str, Form()] = "", to: Annotated[str, Form()] = "/") -> Response:
+    # It is put after the inspector's own path, so it cannot lead to another site.
+    to = to if to.startswith("/") and to.isprintable() else "/"
+    try:
+        identify(request, key.strip() or "none").need("read")
+    except RefusedError as refusal:
+        return render(request, "sign_in", refusal.status_code, to=to, problem=refusal.detail)
+    return _with_cookie(request, redirect(request, to), _KEY, key.strip())
+
+
+@router.post("/sign-out")
+def sign_out(request: Request) -> Response:
+    return _with_cookie(request, _with_cookie(request, redirect(request, "/"), _KEY, ""), _TENANT, "")
+
+
+@router.post("/tenant")
+def choose_tenant(visit: Reading, tenant: Annotated[str, Form()] = "") -> Response:
+    chosen = client_for(visit.request, visit.caller, tenant_name(tenant)).tenant
+    return _with_cookie(visit.request, visit.redirect("/"), _TENANT, quote(chosen, safe=""))
+
+
+def _with_cookie(request: Request, response: Response, name: str, value: str) -> Response:
+    # Behind a proxy that ends TLS, only the browser's Origin says that the page came over HTTPS.
+    is_secure = request.url.scheme == "https" or request.headers.get("origin", "").startswith("https:")
+    seconds = _SIGNED_IN_SECONDS if value else 0
+    response.set_cookie(name, value, seconds, path=base_of(request), secure=is_secure, httponly=True, samesite="strict")
+    return response

@@ -1,0 +1,153 @@
+"""A context as the pages show it: its receipt by section, its request, and how it differs from another."""
+
+from collections import Counter
+from typing import NamedTuple
+
+from prebrief.pipeline.rules.changes import compare, tokens_by_section
+from prebrief.pipeline.rules.explain_request import Passage, passages_of, repeated_share
+from prebrief.pipeline.services import Services
+from prebrief.pipeline.steps.explain import Case
+from prebrief.pipeline.store import inspection
+from prebrief.schemas.context import Context, ReceiptRow
+
+# In the order of a request. A provider's own section comes after the facts.
+_TITLES = {
+    "tools": "Tools",
+    "persona": "Persona and rules",
+    "summary": "Summary",
+    "history": "Recent messages",
+    "facts": "Facts",
+    "recalled": "Recalled messages",
+    "": "",
+    "message": "New message",
+    "tool rounds": "Tool rounds",
+    "decision": "First pass",
+    "time": "Time",
+    "verbosity": "Verbosity",
+    "framing": "Framing",
+}
+_PLACES = {name: place for place, name in enumerate(_TITLES)}
+_SMALL = ("time", "verbosity", "framing", "decision")
+_OTHER_COLOURS = 3
+_MOST_QUOTED = 300
+_QUOTE_LENGTH = 300
+
+
+class Item(NamedTuple):
+    row: ReceiptRow
+    text: str | None
+
+
+class Section(NamedTuple):
+    title: str
+    colour: str
+    tokens: int
+    x: float
+    width: float
+    """Both in percent of the bar."""
+    items: list[Item]
+
+    @property
+    def outcomes(self) -> dict[str, int]:
+        return Counter(item.row.outcome for item in self.items)
+
+
+class Difference(NamedTuple):
+    sections: list[tuple[str, str, int, int]]
+    """Title, colour, and the tokens before and after."""
+    entered: list[tuple[str, str, str]]
+    left: list[tuple[str, str, str]]
+    """Title, colour, and what it was."""
+    repeated: float | None
+
+
+class Marked(NamedTuple):
+    role: str
+    runs: list[tuple[str, bool]]
+    """Each text, and whether the other request lacks it."""
+
+
+def sections_of(services: Services, case: Case, scale: int | None = None) -> list[Section]:
+    """`scale` is the number of tokens that fills the bar; by default, the budget."""
+    context, texts = case.context, _texts(services, case)
+    tokens, grouped = tokens_by_section(context), dict[str, list[Item]]()
+    for row in sorted(context.receipt, key=lambda row: _place(row.section)):
+        is_one = row.first_seq is not None and row.first_seq == row.last_seq
+        text = texts.get(row.first_seq if is_one and row.first_seq else row.source)
+        grouped.setdefault(row.section, []).append(Item(row, text))
+    sections, used, scale = [], 0, scale or context.budget
+    for name, items in grouped.items():
+        x, width = (round(100 * value / scale, 3) for value in (used, tokens[name]))
+        sections.append(Section(_title(name), _colour(name), tokens[name], x, width, items))
+        used += tokens[name]
+    return sections
+
+
+def difference(old: Case, new: Case) -> Difference:
+    change = compare(old.context, new.context)[0]
+    before, after = tokens_by_section(old.context), tokens_by_section(new.context)
+    facts = _fact_texts(old) | _fact_texts(new)
+    names = sorted(before | after, key=_place)
+
+    def described(name: str) -> tuple[str, str, str]:
+        section = next((each for each in ("history", *names) if f"{name} ".startswith(f"{each} ")), "")
+        rest = name.removeprefix(section).strip()
+        return "Messages" if section == "history" else _title(section), _colour(section), facts.get(rest, rest)
+
+    has_both = not old.context.expired and not new.context.expired
+    return Difference(
+        [(_title(name), _colour(name), before[name], after[name]) for name in names],
+        list(map(described, change.entered)),
+        list(map(described, change.left)),
+        repeated_share(old.context.request, new.context.request) if has_both else None,
+    )
+
+
+def request_of(context: Context, other: Context | None = None) -> list[Marked]:
+    """With another context, the lines that it lacks are marked."""
+    passages = passages_of(context.request)
+    if other is None or other.expired:
+        return [Marked(role, [(text, False)]) for role, text in passages]
+    known = {line for passage in passages_of(other.request) for line in passage.text.splitlines()}
+    return [_marked(passage, known) for passage in passages]
+
+
+def _marked(passage: Passage, known: set[str]) -> Marked:
+    runs: list[tuple[list[str], bool]] = []
+    for line in passage.text.splitlines(keepends=True):
+        is_new = line.splitlines()[0] not in known
+        if not runs or runs[-1][1] != is_new:
+            runs.append(([], is_new))
+        runs[-1][0].append(line)
+    return Marked(passage.role, [("".join(lines), is_new) for lines, is_new in runs])
+
+
+def _texts(services: Services, case: Case) -> dict[str | int, str]:
+    """What the rows are about: messages by their seq, and facts by their source."""
+    seqs = [row.first_seq for row in case.context.receipt if row.first_seq and row.first_seq == row.last_seq]
+    with services.database.read() as tx:
+        quoted = inspection.openings_at(tx, case.plan.conversation.pk, seqs[:_MOST_QUOTED], _QUOTE_LENGTH)
+    own = case.turn.new if case.turn else []
+    texts: dict[str | int, str] = {message.seq: message.text for message in (*quoted.values(), *own)}
+    texts.update(_fact_texts(case).items())
+    return texts
+
+
+def _fact_texts(case: Case) -> dict[str, str]:
+    return {f"fact {fact.id}": fact.text for fact, _ in case.facts}
+
+
+def _place(section: str) -> int:
+    return _PLACES.get(section, _PLACES[""])
+
+
+def _title(section: str) -> str:
+    return _TITLES.get(section, section)
+
+
+def _colour(section: str) -> str:
+    if section in _SMALL or not section:
+        return "small"
+    if section in _TITLES:
+        return section.replace(" ", "-")
+    return f"other-{sum(map(ord, section)) % _OTHER_COLOURS}"

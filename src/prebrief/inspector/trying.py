@@ -1,0 +1,147 @@
+"""Contexts that are only tried: a past turn with something changed, and a conversation's next message.
+
+Texts are posted, so that no proxy's log and no browser's history gets them.
+"""
+
+from typing import Annotated
+
+from fastapi import Form, Query, Response
+from pydantic import BaseModel
+
+from prebrief.client.arguments import policy_with
+from prebrief.inspector import conversations, picking, receipts, turns
+from prebrief.inspector.access import Reading, Visit
+from prebrief.inspector.picking import Pk
+from prebrief.inspector.routing import new_router
+from prebrief.pipeline.rules.placing import Tail
+from prebrief.pipeline.steps.explain import LARGEST_BUDGET, Case, explain, stored_case
+from prebrief.pipeline.steps.explain_trials import previewed, what_if
+from prebrief.pipeline.store import inspection
+from prebrief.pipeline.store.database import Row
+from prebrief.schemas.base import Json, storable
+from prebrief.schemas.errors import BudgetError, InputError, SettingsError, TurnError
+from prebrief.schemas.event import as_event
+from prebrief.schemas.policy import Policy
+
+router = new_router()
+
+_FAILURES = (BudgetError, InputError, SettingsError, TurnError)
+_HITS, _HIT_LENGTH = 6, 200
+
+
+class Trial(BaseModel):
+    """As typed, so that a form with a mistake in it comes back filled in."""
+
+    budget: str = ""
+    strategy: str = ""
+    text: str = ""
+    user: str = ""
+    about: str = ""
+    """An earlier message to explain, by number or by words."""
+    seq: str = ""
+    """One of the messages that those words found."""
+
+    @property
+    def message(self) -> str:
+        """A browser sends every line break as CR LF."""
+        return storable(self.text).replace("\r\n", "\n")
+
+    def policy(self, policy: Policy) -> Policy:
+        budget, most = picking.number_in(self.budget), max(LARGEST_BUDGET, policy.limit)
+        if self.budget.strip() and not (budget and budget <= most):
+            raise InputError(f"The budget must be a whole number from 1 to {most:,}.")
+        return policy_with(policy, budget=None if budget == policy.limit else budget, strategy=self.strategy or None)
+
+
+@router.get("/turns/{turn_id}/what-if")
+def what_if_linked(
+    visit: Reading, turn_id: str, budget: str = "", strategy: str = "", about: Annotated[str, Query(max_length=20)] = ""
+) -> Response:
+    return _what_if(visit, turn_id, Trial(budget=budget, strategy=strategy, about=about), bool(budget or strategy))
+
+
+@router.post("/turns/{turn_id}/what-if")
+def what_if_posted(visit: Reading, turn_id: str, trial: Annotated[Trial, Form()]) -> Response:
+    return _what_if(visit, turn_id, trial, True)
+
+
+def _what_if(visit: Visit, turn_id: str, trial: Trial, is_asked: bool) -> Response:
+    services, (top, stored) = visit.services, turns.built(visit, turn_id)
+    old = stored_case(services, stored)
+    shown: Json = top | {"old": old, "new": None, "trial": trial, "problem": None}
+    if old.turn is None or old.context.expired or not is_asked:
+        return visit.page("what_if", **shown)
+    is_same = trial.message.strip() in ("", old.turn.new[-1].text.replace("\r\n", "\n").strip())
+    try:
+        new = what_if(services, stored, trial.policy(old.turn.policy), None if is_same else trial.message)
+    except _FAILURES as error:
+        return visit.page("what_if", status_code=422, **shown | {"problem": str(error)})
+    # Bars that are mostly empty would hide the difference, so both are drawn to the larger request.
+    scale = max(old.context.tokens, new.context.tokens)
+    seq = picking.number_in(trial.about)
+    message = picking.message_at(visit, old.plan.conversation.pk, seq) if seq else None
+    shown |= {
+        "new": new,
+        "changes": receipts.difference(old, new),
+        "sides": [
+            (
+                case.context,
+                receipts.sections_of(services, case, scale),
+                receipts.request_of(case.context, other.context),
+            )
+            for case, other in ((old, new), (new, old))
+        ],
+        "message": message,
+        "verdicts": [case.evidence.verdict(message) for case in (old, new)] if message else None,
+    }
+    return visit.page("what_if", **shown)
+
+
+@router.get("/conversations/{pk}/preview")
+def preview_form(visit: Reading, pk: Pk, about: Annotated[str, Query(max_length=20)] = "") -> Response:
+    return visit.page("preview", **_preview_top(visit, picking.conversation_row(visit, pk), Trial(about=about)))
+
+
+@router.post("/conversations/{pk}/preview")
+def preview(visit: Reading, pk: Pk, trial: Annotated[Trial, Form()]) -> Response:
+    row = picking.conversation_row(visit, pk)
+    shown = _preview_top(visit, row, trial)
+    try:
+        if not trial.message.strip():
+            raise InputError("Write the message that the user would send next.")
+        event = as_event({"conversation": row.name, "text": trial.message, "user": shown["user"]})
+        case = previewed(visit.services, visit.client.tenant, event, trial.policy(shown["policy"]))
+    except _FAILURES as error:
+        return visit.page("preview", status_code=422, **shown | {"problem": str(error)})
+    shown |= {
+        "context": case.context,
+        "sections": receipts.sections_of(visit.services, case),
+        "passages": receipts.request_of(case.context),
+    }
+    return visit.page("preview", **shown | _asked_about(visit, row, case, trial))
+
+
+def _preview_top(visit: Visit, row: Row, trial: Trial) -> Json:
+    with visit.services.database.read() as tx:
+        members = inspection.members(tx, row.pk, 50)
+    return conversations.heading(visit, row) | {
+        "trial": trial,
+        "policy": visit.client.settings.policy,
+        "members": members,
+        "user": trial.user or Tail.parse(row.tail).user,
+        "context": None,
+        "problem": None,
+    }
+
+
+def _asked_about(visit: Visit, row: Row, case: Case, trial: Trial) -> Json:
+    seq, hits = picking.number_in(trial.about), []
+    if trial.about.strip() and not (seq and seq <= row.head):
+        hits = picking.matching(visit, row, trial.about[:1000], _HITS, _HIT_LENGTH).messages
+        seq = picking.number_in(trial.seq) or next((each.seq for each in hits), None)
+    message = picking.message_at(visit, row.pk, seq) if seq else None
+    return {
+        "hits": [(each, case.evidence.verdict(each)) for each in hits],
+        "message": message,
+        "explanation": explain(case, message) if message else None,
+    }

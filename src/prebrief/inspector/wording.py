@@ -1,0 +1,68 @@
+"""How numbers, times and long texts are printed. Each function is a filter of the templates."""
+
+from datetime import datetime, tzinfo
+
+# Not strftime's, which follow the process's locale.
+_MONTHS = ("Jan", "Feb", "Mar", "Apr", "May", "Jun", "Jul", "Aug", "Sep", "Oct", "Nov", "Dec")
+_UNITS = (("day", 86_400), ("hour", 3600), ("minute", 60), ("second", 1))
+
+
+def number(value: float) -> str:
+    return f"{value:,.0f}"
+
+
+def compact(value: float) -> str:
+    for mark, size in (("M", 1e6), ("k", 1e3)):
+        if value >= size:
+            return f"{value / size:.3g}{mark}" if value < 999.5 * size else f"{value / size:,.0f}{mark}"
+    return f"{value:.3g}"
+
+
+def signed(value: int) -> str:
+    return f"{value:+,}".replace("-", "−") if value else "0"
+
+
+def percent(share: float) -> str:
+    return f"{share:.0%}"
+
+
+def count(value: int, noun: str) -> str:
+    return f"{value:,} {noun}{'' if value == 1 else 's'}"
+
+
+def duration(seconds: float) -> str:
+    if seconds < 0.9995:
+        return f"{1000 * seconds:.3g} ms" if seconds >= 0.01 else f"{round(1000 * seconds, 1):g} ms"
+    return f"{seconds:.3g} s" if seconds < 120 else span(seconds)
+
+
+def span(seconds: float) -> str:
+    unit, size = next((each for each in _UNITS if seconds >= each[1]), _UNITS[-1])
+    return count(round(seconds / size), unit)
+
+
+def day(at: float | datetime, zone: tzinfo, year: bool = True) -> str:
+    local = _local(at, zone)
+    return f"{local.day} {_MONTHS[local.month - 1]}" + (f" {local.year}" if year else "")
+
+
+def clock(at: float | datetime, zone: tzinfo, seconds: bool = False) -> str:
+    return _local(at, zone).strftime("%H:%M:%S" if seconds else "%H:%M")
+
+
+def when(at: float | datetime, zone: tzinfo) -> str:
+    return f"{day(at, zone)}, {clock(at, zone)}"
+
+
+def opening(text: str | None, length: int) -> str:
+    line = " ".join((text or "")[: 4 * length].split())
+    return line if len(line) <= length else line[: length - 1].rstrip() + "…"
+
+
+def _local(at: float | datetime, zone: tzinfo) -> datetime:
+    return at.astimezone(zone) if isinstance(at, datetime) else datetime.fromtimestamp(at, zone)
+
+
+def offset(at: float, zone: tzinfo) -> float:
+    ahead = _local(at, zone).utcoffset()
+    return ahead.total_seconds() if ahead else 0.0
