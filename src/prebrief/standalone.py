@@ -79,12 +79,20 @@ def pack(
     reply: int = 0,
     tools: int = 0,
     stage: str | None = None,
+    summarise: bool = True,
     settings: Settings | None = None,
 ) -> Package:
     """A context package within `budget`, or within `window` less the tokens kept for system, reply and tools."""
     reserved = {"system": system, "reply": reply, "tools": tools}
     return packages.pack(
-        settings or load_settings(), items, purpose=purpose, budget=budget, window=window, stage=stage, **reserved
+        settings or load_settings(),
+        items,
+        purpose=purpose,
+        budget=budget,
+        window=window,
+        stage=stage,
+        summarise=summarise,
+        **reserved,
     )
 
 
