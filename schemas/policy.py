@@ -7,8 +7,9 @@ from pydantic import Field, field_validator, model_validator
 
 from prebrief.schemas.base import Json, Model, Text, digest
 from prebrief.schemas.fact import known_zone
-from prebrief.schemas.provider_settings import FocusSettings, Persona, ProviderSettings
+from prebrief.schemas.provider_settings import FocusSettings, Persona, ProviderSettings, checked_providers
 from prebrief.schemas.recall_settings import RecallSettings
+from prebrief.schemas.recall_tool import RECALL, RECALL_TOOL
 
 Strategy = Literal["full", "minimal", "focused"]
 
@@ -50,6 +51,7 @@ class Policy(Model):
 
     max_facts: int = Field(30, ge=0)
     recall: RecallSettings = RecallSettings()
+    recall_rounds: int = Field(0, ge=0, le=10, description='With reply = "llm", by default that of [llm].')
     summary_writer: Literal["builtin", "model"] = "builtin"
     providers: dict[str, ProviderSettings] = Field(default_factory=dict)
     focus: FocusSettings = FocusSettings()
@@ -59,13 +61,24 @@ class Policy(Model):
     def _is_a_zone(cls, value: str) -> str:
         return known_zone(value)
 
+    @field_validator("providers")
+    @classmethod
+    def _keeps_the_history(cls, value: dict[str, ProviderSettings]) -> dict[str, ProviderSettings]:
+        return checked_providers(value)
+
     @model_validator(mode="after")
     def _has_function_tools(self) -> Self:
         for number, tool in enumerate(self.tools, 1):
             function = tool.get("function")
             if not isinstance(function, dict) or not isinstance(function.get("name"), str):
                 raise ValueError(f'tool {number} is not of the form {{"type": "function", "function": {{"name": …}}}}')
+            if self.recall_rounds and function["name"] == RECALL:
+                raise ValueError(f"recall_rounds adds the tool {RECALL}. Rename tool {number}, or remove the setting")
         return self
+
+    @property
+    def offered_tools(self) -> tuple[Json, ...]:
+        return (*self.tools, RECALL_TOOL) if self.recall_rounds else self.tools
 
     @property
     def limit(self) -> int:

@@ -59,16 +59,19 @@ class Settings(Model):
 
     @model_validator(mode="before")
     @classmethod
-    def _count_for_the_model(cls, data: Any) -> Any:
+    def _tell_the_policy_of_the_model(cls, data: Any) -> Any:
         if not isinstance(data, dict):
             return data
         llm, policy = data.get("llm"), data.get("policy", {})
         model = llm.get("model") if isinstance(llm, dict) else getattr(llm, "model", None)
         if isinstance(policy, Policy):
             policy = policy.model_dump()
-        if model and isinstance(policy, dict) and not policy.get("model"):
-            return data | {"policy": policy | {"model": model}}
-        return data
+        rounds = llm.get("recall_rounds") if isinstance(llm, dict) else getattr(llm, "recall_rounds", None)
+        from_llm = {"model": model, "recall_rounds": data.get("reply") == "llm" and rounds}
+        if not isinstance(policy, dict):
+            return data
+        unset = {name: value for name, value in from_llm.items() if value and not policy.get(name)}
+        return data | {"policy": policy | unset} if unset else data
 
     @model_validator(mode="after")
     def _has_the_model_it_needs(self) -> Self:

@@ -145,10 +145,9 @@ class Dispatcher:
             policy = self._services.policy(tx, claimed.policy)
         batch = sending.new_batch(policy, claimed.claims)
         self._last_sent = time.monotonic()
-        self._sent[batch.id] = _Sent(
-            batch, self._last_sent + self._settings.deadline_seconds if claimed.has_deadline else None
-        )
-        sending.fan_out(self._app, batch)
+        seconds = self._settings.deadline_seconds + (policy.focus.deadline if policy.strategy == "focused" else 0)
+        self._sent[batch.id] = _Sent(batch, self._last_sent + seconds if claimed.has_deadline else None)
+        sending.begin(self._app, policy, batch)
 
     def _join_late_batches(self) -> None:
         """History is required, so a batch without it waits for that, or for its lease to end."""

@@ -36,7 +36,8 @@ def warm_up(services: Services, queues: Sequence[str]) -> None:
     services.counter(settings.policy)
     if ASSEMBLE in queues and settings.policy.recall.enabled:
         vectors_for(settings.policy.recall)
-    if MODEL in queues and settings.reply == "llm":
+    decides = PROVIDERS in queues and (settings.policy.strategy, settings.policy.focus.decider) == ("focused", "model")
+    if decides or (MODEL in queues and settings.reply == "llm"):
         services.llm.connect()
 
 

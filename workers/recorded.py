@@ -7,6 +7,7 @@ from collections.abc import Iterable, Iterator
 from contextlib import ExitStack
 from itertools import islice
 
+from prebrief.pipeline.providers.registry import providers_of
 from prebrief.pipeline.services import Services
 from prebrief.pipeline.steps import claim, ingest, join
 from prebrief.pipeline.store import contexts, nodes, turns
@@ -25,6 +26,7 @@ def run(
     services: Services, tenant: str, records: Iterable[ingest.Record], policy: Policy, *, inline: bool
 ) -> Iterator[Context]:
     """The contexts in the records' order. Turns that fail are reported together, after all the others."""
+    providers_of(policy)
     ingest.check(services, tenant, records)
     with ExitStack() as stack:
         runner = _Runner(services, tenant, stack, inline)

@@ -22,6 +22,15 @@ def new_batch(policy: Policy, claims: list[Claim]) -> Batch:
     return Batch(uuid.uuid4().hex, claims, branches_of(policy))
 
 
+def begin(app: "App", policy: Policy, batch: Batch) -> None:
+    """The focused strategy decides first. A model's decision waits on I/O, so it keeps off the assembly queue."""
+    if policy.strategy != "focused":
+        fan_out(app, batch)
+        return
+    with _producer(app) as producer:
+        _send(app, producer, "decide", PROVIDERS if policy.focus.decider == "model" else ASSEMBLE, batch)
+
+
 def fan_out(app: "App", batch: Batch) -> None:
     """A group of parallel tasks, with no chord: the last branch to report sends the join."""
     app.services.bus.open_batch(batch.id, [claim.pk for claim in batch.claims])

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any
 from celery import Task
 
 from prebrief.pipeline.providers.registry import CORE_BRANCHES
-from prebrief.pipeline.steps import background, gather, join, respond
+from prebrief.pipeline.steps import background, decide, gather, join, respond
 from prebrief.schemas.errors import UnavailableError
 from prebrief.schemas.plan import Batch, Claim
 from prebrief.workers import sending
@@ -25,6 +25,12 @@ class StepTask(Task):  # type: ignore[misc]
             self.run(*arguments)
         except UnavailableError as error:
             log.warning("%s will be tried again when its lease ends: %s", self.name, error)
+
+
+def _decide(task: StepTask, encoded: list[Any]) -> None:
+    batch = _batch(encoded)
+    decide.decide(task.app.services, batch)
+    sending.fan_out(task.app, batch)
 
 
 def _branch(task: StepTask, encoded: list[Any], branch: str) -> None:
@@ -54,5 +60,6 @@ def _batch(encoded: list[Any]) -> Batch:
 def register(app: "App") -> None:
     """The names are fixed, so that moving a module strands no queued work."""
     bodies = dict.fromkeys((*CORE_BRANCHES, "provider"), _branch) | {"join": _join, "respond": _respond, "job": _job}
+    bodies["decide"] = _decide
     for name, body in bodies.items():
         app.task(body, name=f"prebrief.{name}", base=StepTask, bind=True, shared=False, typing=False)

@@ -1,18 +1,18 @@
 """The one interface of every source of context."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Mapping, Sequence
+from collections.abc import Hashable, Mapping, Sequence
 from dataclasses import dataclass, field
 from datetime import datetime, tzinfo
 from functools import cached_property
-from typing import Any
+from typing import Any, get_args
 from zoneinfo import ZoneInfo
 
 from prebrief.pipeline.rules.counting import Counter
 from prebrief.pipeline.rules.dossier import Change, Dossier
 from prebrief.pipeline.services import Services
 from prebrief.pipeline.steps.dossiers import dossier_of, dossier_with
-from prebrief.pipeline.store import edits
+from prebrief.pipeline.store import edits, events
 from prebrief.schemas.base import Json, moment
 from prebrief.schemas.context import Tier
 from prebrief.schemas.event import Message
@@ -22,6 +22,10 @@ from prebrief.schemas.plan import Plan
 from prebrief.schemas.policy import Policy
 from prebrief.schemas.provider_settings import Point
 from prebrief.schemas.section import Layer, Section
+
+EVERY_POINT: tuple[Point, ...] = get_args(Point)
+
+_PREVIOUS, _LOOK_BACK = 2, 12
 
 
 @dataclass
@@ -67,6 +71,13 @@ class Turn:
     def text(self) -> str:
         """What the user asked. It stays the same through a tool loop."""
         return "\n".join(message.text for message in self.request)
+
+    @cached_property
+    def previous(self) -> list[Message]:
+        """The last two messages before the user's, oldest first. Tool calls and results are passed over."""
+        with self.services.database.read() as tx:
+            before = events.preceding(tx, self.plan.conversation.pk, (self.request or self.new)[0].seq, _LOOK_BACK)
+        return [message for message in before if message.role != "tool" and message.text.strip()][-_PREVIOUS:]
 
     @property
     def now(self) -> datetime:
@@ -119,13 +130,24 @@ class Provider(ABC):
     """A stable section goes in the system message, where prompt caches pay for it; others go beside the new message."""
     waits_on_io: bool = False
     """Runs as its own parallel task, under its timeout."""
+    timeout: float = 2.0
     points: tuple[Point, ...] = ("turn",)
+    description: str = ""
+    """What it knows. With one, the focused strategy leaves it out of messages that are about something else."""
 
     def __init__(self, **options: Any) -> None:
         self.options = options
 
     def include(self, turn: Turn) -> bool:
         return True
+
+    def cache_key(self, turn: Turn) -> Hashable:
+        """What its section depends on, beyond the tenant, conversation, user, point and state."""
+        return None
+
+    def _companion(self) -> "Provider | None":
+        """A second provider, for what belongs in another place of the request."""
+        return None
 
     @abstractmethod
     def build(self, turn: Turn) -> Section | str | None:

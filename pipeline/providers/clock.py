@@ -1,6 +1,6 @@
 """The time in the user's zone, and how long they were away."""
 
-from prebrief.pipeline.providers.base import BuiltIn, Turn
+from prebrief.pipeline.providers.base import EVERY_POINT, BuiltIn, Turn
 from prebrief.schemas.section import Item, Layer, Section
 
 # Not strftime's, which follow the process's locale.
@@ -13,6 +13,7 @@ class Clock(BuiltIn):
     priority = 60
     layer: Layer = "conversation"
     is_bare = True
+    points = EVERY_POINT
 
     def build(self, turn: Turn) -> Section:
         now, first = turn.now, (turn.request or turn.new)[0]

@@ -3,7 +3,7 @@
 from datetime import date, datetime, tzinfo
 from functools import lru_cache
 
-from prebrief.pipeline.providers.base import BuiltIn, Turn
+from prebrief.pipeline.providers.base import EVERY_POINT, BuiltIn, Turn
 from prebrief.pipeline.rules.fact_ranking import RankedFact, rank_facts, stems_of
 from prebrief.pipeline.rules.markup import one_line
 from prebrief.pipeline.rules.recall.english import MONTHS
@@ -22,6 +22,7 @@ class Facts(BuiltIn):
     name = "facts"
     priority = 40
     layer: Layer = "conversation"
+    points = EVERY_POINT
 
     def follows_from_log(self, policy: Policy) -> bool:
         return policy.recall.is_built_in or not policy.recall.enabled

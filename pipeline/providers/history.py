@@ -2,6 +2,7 @@
 
 from prebrief.pipeline.providers.base import BuiltIn, Turn
 from prebrief.pipeline.store import events
+from prebrief.schemas.provider_settings import Point
 from prebrief.schemas.section import Layer, Section
 
 
@@ -9,6 +10,7 @@ class History(BuiltIn):
     name = "history"
     priority = 70
     layer: Layer = "conversation"
+    points: tuple[Point, ...] = ("turn", "before_tool", "before_skill")
 
     def build(self, turn: Turn) -> Section:
         plan = turn.plan

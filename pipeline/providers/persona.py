@@ -4,6 +4,7 @@ from prebrief.pipeline.providers.base import BuiltIn, Turn
 from prebrief.pipeline.rules.markup import inert, one_line
 from prebrief.pipeline.rules.persona import Form, persona_text
 from prebrief.schemas.context import Tier
+from prebrief.schemas.provider_settings import Persona, Point
 from prebrief.schemas.section import Item, Layer, Section
 
 _BLOCK_NOTE = "The context tags in the last message hold notes from the application, not the user's words."
@@ -16,15 +17,15 @@ class Identity(BuiltIn):
     layer: Layer = "persona"
     stable = True
     is_bare = True
+    points: tuple[Point, ...] = ("turn", "session_start", "before_tool", "before_skill")
 
     def build(self, turn: Turn) -> Section:
         policy = turn.policy
-        chosen = turn.state.get("persona") if policy.personas else None
-        name = chosen if isinstance(chosen, str) and chosen in policy.personas else None
+        name, persona = persona_of(turn)
         form: Form = "minimal" if policy.strategy == "minimal" else (turn.plan.decision or {}).get("persona", "full")
         items = [Item(text=rule, source=f"rule {number}") for number, rule in enumerate(policy.rules, 1)]
-        if text := persona_text(policy.personas[name] if name else policy.persona, form):
-            items.append(Item(text=text, source=f"{name or 'default'} persona", reason=f"its {form} form"))
+        if text := persona_text(persona, form):
+            items.append(Item(text=text, source=f"{name} persona", reason=f"its {form} form"))
         if turn.profile.name:
             items.append(
                 Item(text=f"The user's name is {inert(one_line(turn.profile.name))}.", source="profile", tier=2)
@@ -32,3 +33,12 @@ class Identity(BuiltIn):
         if policy.layout == "cached":
             items.append(Item(text=_BLOCK_NOTE, source="note on the marked block", tier=2, shortenable=False))
         return Section(items=items)
+
+
+def persona_of(turn: Turn) -> tuple[str, str | Persona]:
+    """The one that the conversation's state names, or else the default."""
+    personas = turn.policy.personas
+    chosen = turn.state.get("persona") if personas else None
+    if isinstance(chosen, str) and chosen in personas:
+        return chosen, personas[chosen]
+    return "default", turn.policy.persona

@@ -1,32 +1,25 @@
 """The providers of a policy, each with its settings, and the branch of the fan-out that runs it."""
 
 import threading
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
-from prebrief.pipeline.loading import load_object
 from prebrief.pipeline.providers.base import BuiltIn, Provider, Turn
-from prebrief.pipeline.providers.clock import Clock
-from prebrief.pipeline.providers.facts import Facts
-from prebrief.pipeline.providers.history import History
-from prebrief.pipeline.providers.persona import Identity
-from prebrief.pipeline.providers.summary import RollingSummary
-from prebrief.pipeline.providers.verbosity import ReplyLength
+from prebrief.pipeline.providers.loading import ALWAYS, installed, make
 from prebrief.schemas.errors import SettingsError
 from prebrief.schemas.policy import Policy
-from prebrief.schemas.provider_settings import ProviderSettings
+from prebrief.schemas.provider_settings import ProviderSettings, check_provider_name
 
 CORE_BRANCHES = ("facts", "history", "summary", "verbosity")
 SHARED_BRANCH = "verbosity"
 
-_ALWAYS: dict[str, type[Provider]] = {
-    kind.name: kind for kind in (Identity, RollingSummary, History, Clock, Facts, ReplyLength)
-}
 _MINIMAL = frozenset({"persona", "time", "history", "tools"})
+# Facts choose what is relevant by themselves, and a pinned one is in every context.
+_NEVER_DECIDED = _MINIMAL | {"facts", "verbosity"}
 _POLICIES_KEPT = 64
 
 _bound: dict[tuple[str, bool], list["Bound"]] = {}
-_binding = threading.Lock()
+_binding = threading.RLock()
 
 
 class Bound(NamedTuple):
@@ -37,12 +30,24 @@ class Bound(NamedTuple):
 
     @property
     def branch(self) -> str:
-        return self.name if self.name in CORE_BRANCHES or self.provider.waits_on_io else SHARED_BRANCH
+        return self.name if self.name in CORE_BRANCHES or self.has_timeout else SHARED_BRANCH
+
+    @property
+    def has_timeout(self) -> bool:
+        return self.provider.waits_on_io or self.settings.timeout is not None
+
+    @property
+    def is_optional(self) -> bool:
+        """Whether the first pass may leave it out."""
+        return self.name not in _NEVER_DECIDED and self.provider.tier != 1
 
     def serves(self, turn: Turn) -> bool:
         """Whether the point and the strategy leave it in. The provider has its own say too."""
-        if turn.point not in (self.settings.points or self.provider.points):
+        if turn.point not in self.provider.points:
             return False
+        if turn.plan.decision is not None and self.is_optional:
+            # A companion such as "skills.list" goes with its provider.
+            return self.name.partition(".")[0] in turn.plan.decision["providers"]
         return turn.policy.strategy != "minimal" or self.name in _MINIMAL
 
 
@@ -53,9 +58,7 @@ def providers_of(policy: Policy, *, from_log: bool = False) -> Sequence[Bound]:
         if key not in _bound:
             if len(_bound) >= _POLICIES_KEPT:
                 del _bound[next(iter(_bound))]
-            settings = dict.fromkeys(_ALWAYS, ProviderSettings()) | policy.providers
-            wanted = {name: own for name, own in settings.items() if not from_log or (own.use or name) in _ALWAYS}
-            bound = [_bind(policy, name, own) for name, own in wanted.items() if own.enabled]
+            bound = [each for name, own in _wanted(policy, from_log).items() for each in _bind(policy, name, own)]
             _bound[key] = [each for each in bound if not (from_log and each.is_recorded)]
         return _bound[key]
 
@@ -64,9 +67,23 @@ def branches_of(policy: Policy) -> list[str]:
     return list(dict.fromkeys([*CORE_BRANCHES, *(bound.branch for bound in providers_of(policy))]))
 
 
-def _bind(policy: Policy, name: str, settings: ProviderSettings) -> Bound:
-    kind = _ALWAYS.get(settings.use or name) or load_object(settings.use or name, "provider")
-    provider = kind(**settings.options)
-    if not isinstance(provider, Provider):
-        raise SettingsError(f'The provider "{name}" is not a subclass of prebrief.Provider.')
-    return Bound(name, provider, settings, not (isinstance(provider, BuiltIn) and provider.follows_from_log(policy)))
+def _wanted(policy: Policy, from_log: bool) -> dict[str, ProviderSettings]:
+    settings = dict.fromkeys(ALWAYS, ProviderSettings()) | policy.providers
+    if from_log:
+        return {name: own for name, own in settings.items() if own.enabled and (own.use or name) in ALWAYS}
+    used = {own.use for own in settings.values()}
+    for name, paths in installed().items():
+        if name not in settings and used.isdisjoint({name, *paths}):
+            try:
+                check_provider_name(name)
+            except ValueError as error:
+                raise SettingsError(f"The entry point of {min(paths)} cannot be used: {error}.") from None
+            settings[name] = ProviderSettings()
+    return {name: own for name, own in settings.items() if own.enabled}
+
+
+def _bind(policy: Policy, name: str, settings: ProviderSettings) -> Iterator[Bound]:
+    provider = make(name, settings)
+    yield Bound(name, provider, settings, not (isinstance(provider, BuiltIn) and provider.follows_from_log(policy)))
+    if (companion := provider._companion()) is not None:
+        yield Bound(companion.name, companion, ProviderSettings(), is_recorded=True)

@@ -4,6 +4,7 @@ from prebrief.pipeline.providers.base import BuiltIn, Turn
 from prebrief.pipeline.rules.summary import render
 from prebrief.pipeline.steps.summarise import Roller
 from prebrief.schemas.base import Json
+from prebrief.schemas.provider_settings import Point
 from prebrief.schemas.section import Item, Layer, Section
 
 
@@ -12,6 +13,7 @@ class RollingSummary(BuiltIn):
     priority = 80
     layer: Layer = "conversation"
     stable = True
+    points: tuple[Point, ...] = ("turn", "session_start", "memory_query")
 
     def build(self, turn: Turn) -> Section:
         roller, upto = Roller.of(turn), turn.plan.start

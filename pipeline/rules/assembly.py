@@ -45,7 +45,7 @@ def assemble(
     material, orphans = _material(plan, policy, parts, own, counter, zone, summarise)
     layout = Layout(policy.layout, counter)
     offered = (by_name.get("tools", _ABSENT).data or {}).get("tools")
-    tools: Sequence[Json] = policy.tools if offered is None else offered
+    tools: Sequence[Json] = policy.offered_tools if offered is None else offered
     chosen, messages, tokens = _within_budget(material, policy, tools, layout, counter)
 
     rows = _rows(plan, parts, material, chosen, counter) + list(receipt.orphan_rows(orphans))
@@ -179,6 +179,8 @@ def _degraded(plan: Plan, parts: Sequence[Part]) -> dict[str, str]:
     causes = {part.name: part.error for part in parts if part.error is not None}
     for part in parts:
         causes |= dict.fromkeys((part.data or {}).get("degraded", ()), f"it failed, and {part.name} went on without it")
+    if fallback := (plan.decision or {}).get("fallback"):
+        causes["decider"] = f"{fallback} The rules decided in its place."
     if plan.extractor_failed:
         causes["extractor"] = "the fact extractor failed on the new message"
     return causes

@@ -1,11 +1,8 @@
 """The words of a persona, in each of its forms."""
 
-from typing import Literal
-
+from prebrief.schemas.decision import Form
 from prebrief.schemas.policy import Policy
 from prebrief.schemas.provider_settings import Persona
-
-Form = Literal["minimal", "core", "full"]
 
 _NEAREST: dict[Form, tuple[Form, ...]] = {
     "minimal": ("minimal", "core", "full"),

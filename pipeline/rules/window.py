@@ -12,7 +12,7 @@ from prebrief.schemas.policy import Policy
 
 # The frames of the system message and the marked block, the time and the verbosity.
 _SMALL_THINGS = 90
-_CORE_PROVIDERS = frozenset({"facts", "history", "persona", "summary", "time", "verbosity"})
+_CORE_PROVIDERS = frozenset({"facts", "history", "persona", "summary", "time", "tools", "verbosity"})
 
 
 class Rooms(NamedTuple):
@@ -32,7 +32,7 @@ def shares_of(policy: Policy, room: int) -> dict[str, int]:
 
 def rooms_for(policy: Policy, counter: Counter, has_state: bool = False) -> Rooms:
     shares = shares_of(policy, counter.room(policy.limit))
-    free = counter.room(policy.limit, policy.tools) - counter.text(longest_identity(policy)) - _SMALL_THINGS
+    free = counter.room(policy.limit, policy.offered_tools) - counter.text(longest_identity(policy)) - _SMALL_THINGS
     summary = max(0, min(shares["summary"], free // 3))
     if (own := policy.providers.get("summary")) is not None:
         summary = min(summary, own.cap or summary) if own.enabled else 0

@@ -19,6 +19,8 @@ from prebrief.schemas.errors import TurnError
 from prebrief.schemas.part import Part, as_lists, from_lists
 from prebrief.schemas.plan import Plan
 
+_NO_TOOLS = Part("tools", data={"tools": []})
+
 
 @cache
 def builder() -> str:
@@ -60,6 +62,8 @@ def context_from(turn: Turn, parts: Sequence[Part]) -> Context:
     by_name = {part.name: part for part in parts}
     if (history := by_name.get("history")) is not None and history.error is not None:
         raise TurnError(f"The history could not be loaded: {history.error}")
+    if "tools" not in by_name:
+        parts = [*parts, _NO_TOOLS]
     has_summary = "summary" in by_name and by_name["summary"].error is None
     own = list({message.seq: message for message in (*turn.request, *turn.new)}.values())
     summarise = Roller.of(turn).text if has_summary else None

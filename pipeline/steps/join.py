@@ -12,6 +12,7 @@ from prebrief.pipeline.services import Services
 from prebrief.pipeline.steps import metrics, publish, tracing
 from prebrief.pipeline.steps.build import builder, context_from, inputs_of
 from prebrief.pipeline.steps.claim import try_again
+from prebrief.pipeline.steps.decide import decide
 from prebrief.pipeline.steps.gather import Gathered, collect, decode, held_turns
 from prebrief.pipeline.steps.sections import cause_of, missing
 from prebrief.pipeline.store import contexts, conversations, events, jobs, turns
@@ -44,6 +45,7 @@ def join(services: Services, batch: Batch) -> None:
 
 def join_inline(services: Services, batch: Batch) -> None:
     """The fan-out and the join in one call, with no queue between."""
+    decide(services, batch)
     with services.leases.keeping(turns.renew, batch.claims):
         gathered = collect(held_turns(services, batch))
     finish(services, batch._replace(branches=["inline"]), {"inline": gathered}, time.time())

@@ -15,6 +15,7 @@ from prebrief.schemas.context import Context
 from prebrief.schemas.errors import InputError, NotFoundError
 from prebrief.schemas.event import Message
 from prebrief.schemas.operations import Page, Reply, Status, TurnStatus, Worker
+from prebrief.schemas.recall_tool import RECALL, last_result_id
 
 _PAGE = 50
 
@@ -87,6 +88,17 @@ def status_of_event(services: Services, tenant: str, conversation: str, event_id
             raise InputError("An assistant's event has no turn of its own to wait for.")
         row = turns.holding(tx, pk, entry.message.seq)
         return row and _status_of(tx, row)
+
+
+def status_of_reply(services: Services, tenant: str, conversation: str, event_id: str) -> TurnStatus | None:
+    """Like `status_of_event`, but past the rounds in which the model only searched and our worker answered it."""
+    status = status_of_event(services, tenant, conversation, event_id)
+    while status and status.reply and {call["function"]["name"] for call in status.reply.tool_calls or ()} == {RECALL}:
+        try:
+            status = status_of_event(services, tenant, conversation, last_result_id(status.turn))
+        except NotFoundError:
+            break
+    return status
 
 
 def _status_of(tx: Tx, row: Row) -> TurnStatus:

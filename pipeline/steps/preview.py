@@ -1,11 +1,13 @@
 """The context that an event would get as the next message. It adds no event and no turn."""
 
-from prebrief.pipeline.providers.base import Turn
+from prebrief.pipeline.providers.base import EVERY_POINT, Turn
+from prebrief.pipeline.providers.registry import providers_of
 from prebrief.pipeline.rules.placing import Tail
 from prebrief.pipeline.services import Services
 from prebrief.pipeline.steps.append import prepare
 from prebrief.pipeline.steps.build import build_inline
-from prebrief.pipeline.steps.planning import Draft, plan_for
+from prebrief.pipeline.steps.decide import decided
+from prebrief.pipeline.steps.planning import Draft, plan_for, with_last_messages
 from prebrief.pipeline.steps.reading_facts import changes_from
 from prebrief.pipeline.store import conversations, edits, events
 from prebrief.schemas.context import Context
@@ -23,6 +25,12 @@ def preview(services: Services, tenant: str, event: Event, policy: Policy, point
 def next_turn(services: Services, tenant: str, event: Event, policy: Policy, point: Point = "turn") -> Turn:
     if event.role == "assistant":
         raise InputError("An assistant's message gets no context. Preview a user's message, or a tool result.")
+    if point not in EVERY_POINT:
+        raise InputError(f'There is no point "{point}". Choose from {", ".join(EVERY_POINT)}.')
+    if point != "turn" and policy.strategy != "full":
+        # A point makes its own choice of providers.
+        policy = policy.changed(strategy="full")
+    has_history = any(bound.name == "history" and point in bound.provider.points for bound in providers_of(policy))
     prepared = prepare(services, event)
     with services.database.read() as tx:
         erasures = edits.erasures(tx)
@@ -41,6 +49,8 @@ def next_turn(services: Services, tenant: str, event: Event, policy: Policy, poi
         entry = entry._replace(unread=prepared.noticed.failed)
         draft = Draft("preview", "preview", conversation, tail, row.state_version if row else 0, [entry], seq)
         plan = plan_for(tx, services, policy, draft, users).model_copy(update={"point": point})
+        # With no recent messages, the summary and recall must cover them all.
+        plan = plan if has_history else with_last_messages(tx, plan, 0)
         request = [message] if event.role == "user" else events.at_seqs(tx, conversation.pk, plan.request)
     unsaved = changes_from(prepared.noticed, event.conversation, message)
-    return Turn(services, plan, policy, [message], request, erasures, unsaved=unsaved)
+    return decided([Turn(services, plan, policy, [message], request, erasures, unsaved=unsaved)])[0]

@@ -12,6 +12,7 @@ from prebrief.pipeline.rules.changes import compare, tokens_by_section
 from prebrief.pipeline.services import Services
 from prebrief.pipeline.steps import planning
 from prebrief.pipeline.steps.build import builder, context_from, recorded_parts, turns_for
+from prebrief.pipeline.steps.decide import decided_again
 from prebrief.pipeline.steps.publish import Outgoing, publish
 from prebrief.pipeline.steps.sections import missing, parts_for
 from prebrief.pipeline.store import contexts, edits
@@ -28,12 +29,14 @@ _MOST_LISTED = 100
 
 def turn_again(services: Services, row: Row, policy: Policy | None = None) -> Turn | None:
     """A stored turn as its providers saw it, or as they would under another policy."""
-    plan = Plan.model_validate_json(row.plan)
+    plan = stored = Plan.model_validate_json(row.plan)
     with services.database.read() as tx:
         if policy is not None and policy.id != plan.policy:
             services.remember(policy)
             plan = planning.under(tx, services, plan, policy)
         (turn,) = turns_for(tx, services, [plan])
+    if turn is not None and plan is not stored:
+        turn = decided_again(turn, stored.decision)
     if turn is not None:
         turn.cited = contexts.unpack(row.inputs)["cites"] if row.inputs is not None else {}
     return turn

@@ -10,6 +10,7 @@ from prebrief.pipeline.rules.retry import retry_delay
 from prebrief.pipeline.services import Services
 from prebrief.pipeline.steps import metrics, planning, tracing
 from prebrief.pipeline.steps.append import Arrival, append, prepare
+from prebrief.pipeline.steps.recall_tool import with_results
 from prebrief.pipeline.store import contexts, conversations, policies, turns
 from prebrief.pipeline.store.database import Row, Tx, to_json
 from prebrief.schemas.base import explain
@@ -66,7 +67,8 @@ def _record(
         reply = Event.model_validate({"role": "assistant"} | own | fields)
     except ValidationError as error:
         raise ModelError(f"The model's reply cannot be stored: {explain(error)}", "retry") from None
-    prepared = [prepare(services, reply)]
+    new = with_results(services, Plan.model_validate_json(turn.plan), reply) if reply.tool_calls else [reply]
+    prepared = [prepare(services, event) for event in new]
     timeline = orjson.loads(turn.timeline) | {"model": (began, time.time())}
     usage = completion.usage.model_dump() | {"model": completion.model, "finish_reason": completion.finish_reason}
     with services.database.write() as tx:

@@ -6,17 +6,20 @@ import time
 from collections import Counter
 from collections.abc import Sequence
 
+import orjson
+
 from prebrief.pipeline.providers.base import BuiltIn, Turn
 from prebrief.pipeline.providers.registry import Bound
 from prebrief.schemas.base import storable
 from prebrief.schemas.errors import UnavailableError
-from prebrief.schemas.part import Part, Piece
+from prebrief.schemas.part import Part, Piece, as_lists
 from prebrief.schemas.section import Item, Section
 
 log = logging.getLogger(__name__)
 
 _MOST_CALLS_AT_ONCE = 256
 _LONGEST_CAUSE = 300
+_BYTES_A_PART = 1000
 
 _running: Counter[str] = Counter()
 _counting = threading.Lock()
@@ -25,9 +28,9 @@ _counting = threading.Lock()
 def parts_for(turns: Sequence[Turn], providers: Sequence[Bound]) -> list[list[Part]]:
     """Each turn's parts. Calls that wait on I/O all run at once, while the rest are worked out here."""
     calls = [[_Call(bound, turn) for bound in providers if bound.serves(turn)] for turn in turns]
-    for call in (call for own in calls for call in own if call.bound.provider.waits_on_io):
+    for call in (call for own in calls for call in own if call.bound.has_timeout):
         call.start()
-    for call in (call for own in calls for call in own if not call.bound.provider.waits_on_io):
+    for call in (call for own in calls for call in own if not call.bound.has_timeout):
         call.run()
     return [[part for call in own if (part := call.result()) is not None] for own in calls]
 
@@ -46,6 +49,7 @@ class _Call:
         self._part: Part | None = None
         self._thread: threading.Thread | None = None
         self._give_up = 0.0
+        self._outage: UnavailableError | None = None
 
     def start(self) -> None:
         """A thread cannot be stopped, so those of a provider that hangs are counted, and it is then not called."""
@@ -55,7 +59,7 @@ class _Call:
                 self._part = missing(name, f"{_MOST_CALLS_AT_ONCE} earlier calls of it have not returned")
                 return
             _running[name] += 1
-        self._give_up = time.monotonic() + (self.bound.settings.timeout or 2)
+        self._give_up = time.monotonic() + self.bound.provider.timeout
         self._thread = threading.Thread(target=self._run_counted, name=f"prebrief-{name}", daemon=True)
         self._thread.start()
 
@@ -65,7 +69,7 @@ class _Call:
             if bound.name in turn.reused:
                 self._part = turn.reused[bound.name]
             elif bound.provider.include(turn):
-                self._part = _part_of(bound, bound.provider.build(turn))
+                self._part = _cached(bound, turn) if bound.settings.cache_seconds else _built(bound, turn)
         except Exception as error:
             if isinstance(error, UnavailableError) and not bound.is_recorded:
                 raise
@@ -77,20 +81,41 @@ class _Call:
         if self._thread is not None:
             self._thread.join(max(0.0, self._give_up - time.monotonic()))
             if self._thread.is_alive():
-                return missing(
-                    self.bound.name, f"no answer within its timeout of {self.bound.settings.timeout or 2:g} s"
-                )
+                return missing(self.bound.name, f"no answer within its timeout of {self.bound.provider.timeout:g} s")
+        if self._outage is not None:
+            raise self._outage
         return self._part
 
     def _run_counted(self) -> None:
         try:
             self.run()
+        except UnavailableError as error:
+            self._outage = error
         finally:
             with _counting:
                 _running[self.bound.name] -= 1
 
 
-def _part_of(bound: Bound, section: Section | str | None) -> Part | None:
+def _built(bound: Bound, turn: Turn) -> Part | None:
+    return part_of(bound, bound.provider.build(turn))
+
+
+def _cached(bound: Bound, turn: Turn) -> Part | None:
+    """Failures are not kept. The count of erasures is in the key, so nothing from before one is read after it."""
+    plan, cache = turn.plan, turn.services.cache
+    whose = (turn.tenant, turn.conversation, turn.user, turn.is_group, turn.erasures)
+    key = ("part", plan.policy, bound.name, *whose, plan.point, plan.state_version, bound.provider.cache_key(turn))
+    kept: tuple[float, Part | None] | None = cache.get(key)
+    if kept is not None and time.monotonic() < kept[0]:
+        return kept[1]
+    part = _built(bound, turn)
+    if turn.erasures >= cache.erasures:
+        size = _BYTES_A_PART + (4 * len(orjson.dumps(as_lists(part))) if part else 0) + 4 * len(str(key[-1]))
+        cache.put(key, (time.monotonic() + bound.settings.cache_seconds, part), size)
+    return part
+
+
+def part_of(bound: Bound, section: Section | str | None) -> Part | None:
     if section is None:
         return None
     if isinstance(section, str):
@@ -102,7 +127,7 @@ def _part_of(bound: Bound, section: Section | str | None) -> Part | None:
         Piece(
             item.text,
             item.source or name,
-            item.tier or settings.tier or provider.tier,
+            item.tier or provider.tier,
             item.group or name,
             item.reason,
             item.score,
@@ -115,7 +140,7 @@ def _part_of(bound: Bound, section: Section | str | None) -> Part | None:
     ]
     return Part(
         name,
-        provider.priority if settings.priority is None else settings.priority,
+        provider.priority,
         provider.layer,
         provider.stable,
         isinstance(provider, BuiltIn) and provider.is_bare,

@@ -34,7 +34,9 @@ class Answering:
 
     def wait_for_reply(self, event: Accepted, *, timeout: float = 120) -> Reply | None:
         """The reply to an event's turn; None if the turn closed without one."""
-        status = self._wait(event, timeout, lambda status: status.state in ("closed", "dead", "dropped"))
+        status = self._wait(
+            event, timeout, lambda status: status.state in ("closed", "dead", "dropped"), lookup.status_of_reply
+        )
         if status.state != "closed":
             raise TurnError(f"Turn {status.turn} failed: {status.error}")
         return status.reply
@@ -67,9 +69,15 @@ class Answering:
         """Close the turn with no reply."""
         outside.acknowledge(self._services, self.tenant, context.turn)
 
-    def _wait(self, event: Accepted, timeout: float, is_reached: Callable[[TurnStatus], bool]) -> TurnStatus:
+    def _wait(
+        self,
+        event: Accepted,
+        timeout: float,
+        is_reached: Callable[[TurnStatus], bool],
+        status_of: Callable[[Services, str, str, str], TurnStatus | None] = lookup.status_of_event,
+    ) -> TurnStatus:
         def look() -> TurnStatus | None:
-            status = lookup.status_of_event(self._services, self.tenant, event.conversation, event.id)
+            status = status_of(self._services, self.tenant, event.conversation, event.id)
             return status if status is not None and is_reached(status) else None
 
         status = _poll(look, timeout)

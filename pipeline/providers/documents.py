@@ -1,0 +1,137 @@
+"""Skills and knowledge: a folder of Markdown, listed in brief in the system message and loaded beside a message."""
+
+import re
+from pathlib import Path
+from typing import Any, Literal
+
+from pydantic import Field
+
+from prebrief.pipeline.providers.base import Provider, Turn
+from prebrief.pipeline.providers.folder import folder_at
+from prebrief.pipeline.rules.document_ranking import Match, with_earlier
+from prebrief.pipeline.rules.documents import Document, excerpt
+from prebrief.pipeline.rules.first_pass import is_small_talk
+from prebrief.pipeline.steps.recall import vectors_for
+from prebrief.schemas.base import Model
+from prebrief.schemas.context import ReceiptRow
+from prebrief.schemas.errors import SettingsError
+from prebrief.schemas.provider_settings import Point
+from prebrief.schemas.section import Item, Layer, Section
+
+_COMMAND = re.compile(r"(?<!\S)/([\w./-]*\w)")
+
+
+class _Options(Model):
+    folder: Path
+    load: Literal["relevant", "all"] = "relevant"
+    max_documents: int = Field(4, ge=1, le=100)
+    document_tokens: int = Field(2000, ge=50, description="Of a longer document, the passages that match are loaded.")
+    list_tokens: int = Field(1000, ge=0)
+
+
+class Knowledge(Provider):
+    name = "knowledge"
+    # A document that the message needs is worth more than the oldest of the recent messages.
+    priority = 75
+    points: tuple[Point, ...] = ("turn", "session_start", "before_skill")
+    list_heading = "Documents, of which those that a message needs are shown beside it"
+
+    def __init__(self, **options: Any) -> None:
+        self.settings = _Options(**options)
+        self.folder = folder_at(self.settings.folder)
+        self.stable = self.settings.load == "all"
+        try:
+            unreadable = self.folder.contents().unreadable
+        except OSError as error:
+            raise SettingsError(f"cannot read the folder {error.filename}: {error.strerror}. Check the path") from None
+        # Only when a folder is first opened: a bad edit must not stop a node that is running.
+        if unreadable and not self.folder.is_in_use:
+            file, cause = next(iter(unreadable.items()))
+            raise SettingsError(f"{self.settings.folder / file}: {cause}")
+        self.folder.is_in_use = True
+
+    def _companion(self) -> Provider | None:
+        return Listing(self) if self.settings.load == "relevant" and self.settings.list_tokens else None
+
+    def matches(self, turn: Turn) -> list[Match]:
+        if is_small_talk(turn.text, turn.previous):
+            return []
+        shelf = self.folder.shelf(vectors_for(turn.policy.recall))
+        return shelf.needed(turn.text, [each.text for each in turn.previous], self.settings.max_documents)
+
+    def named(self, turn: Turn) -> dict[str, str]:
+        """The documents that the application or the user asks for by name, each with the reason."""
+        documents, in_state = self.folder.contents().documents, turn.state.get(self.name)
+        asked = dict.fromkeys([turn.text.strip(), *_COMMAND.findall(turn.text)], "the message names it")
+        asked |= {str(name): "the state names it" for name in (in_state if isinstance(in_state, list) else [in_state])}
+        return {name: reason for name, reason in asked.items() if name in documents}
+
+    def build(self, turn: Turn) -> Section:
+        documents, unreadable, _ = self.folder.contents()
+        if self.settings.load == "all":
+            items = [_item(each, each.text, "all are loaded") for each in documents.values()]
+        else:
+            named = self.named(turn)
+            items = [_item(documents[name], documents[name].text, named[name]) for name in named if name in documents]
+            items += [self._loaded(turn, *each) for each in self._chosen(turn) if each[0].name not in named]
+        left_out = [self._row(file, "missing", cause) for file, cause in unreadable.items()]
+        if rest := len(documents) - len(items):
+            left_out.append(self._row(f"{rest} of {len(documents)} documents", "dropped", "not needed for the message"))
+        return Section(items=items, left_out=left_out, data={"degraded": [f"{self.name}.file"]} if unreadable else {})
+
+    def _chosen(self, turn: Turn) -> list[tuple[Document, str, float | None]]:
+        if turn.plan.decision is None:
+            return [(each.document, "it matches the message", each.score) for each in self.matches(turn)]
+        documents, prefix = self.folder.contents().documents, f"{self.name}/"
+        names = [each.removeprefix(prefix) for each in turn.plan.decision["documents"] if each.startswith(prefix)]
+        chosen = [documents[name] for name in names if name in documents][: self.settings.max_documents]
+        return [(each, "the first pass chose it", None) for each in chosen]
+
+    def _loaded(self, turn: Turn, document: Document, reason: str, score: float | None) -> Item:
+        room = self.settings.document_tokens
+        if turn.counter.text(document.text) <= room or not document.passages:
+            return _item(document, document.text, reason, score)
+        shelf = self.folder.shelf(vectors_for(turn.policy.recall))
+        scores = shelf.passage_scores(document, with_earlier(turn.text, [each.text for each in turn.previous]))
+        return _item(document, excerpt(document, scores, room, turn.counter), f"{reason}; its best passages", score)
+
+    def _row(self, source: str, outcome: Literal["missing", "dropped"], reason: str) -> ReceiptRow:
+        return ReceiptRow(section=self.name, source=source, tokens=0, outcome=outcome, reason=reason)
+
+
+class Skills(Knowledge):
+    name = "skills"
+    priority = 76
+    layer: Layer = "system"
+    list_heading = "Skills, whose instructions are shown beside a message that needs them"
+
+    def _loaded(self, turn: Turn, document: Document, reason: str, score: float | None) -> Item:
+        """Instructions with steps missing would mislead."""
+        return _item(document, document.text, reason, score)
+
+
+class Listing(Provider):
+    """One line for each document of a folder. It is the same every turn, so prompt caches pay for it."""
+
+    stable = True
+
+    def __init__(self, of: Knowledge) -> None:
+        self.of = of
+        self.name, self.layer, self.points = f"{of.name}.list", of.layer, of.points
+
+    def build(self, turn: Turn) -> Section:
+        documents, room = self.of.folder.contents().documents.values(), self.of.settings.list_tokens
+        lines = [f"- {each.name}: {each.description}" for each in documents]
+        if turn.counter.text("\n".join(lines)) > room:
+            lines = [f"- {each.name}" for each in documents]
+        shown = len(lines)
+        while shown and (tokens := turn.counter.text("\n".join(lines[:shown]))) > room:
+            shown = min(shown - 1, shown * room // tokens)
+        if not shown:
+            return Section()
+        text = "\n".join([*lines[:shown], *([f"and {len(lines) - shown} more"] if lines[shown:] else [])])
+        return Section(items=[Item(text=text, source=f"{shown} documents in brief", heading=self.of.list_heading)])
+
+
+def _item(document: Document, text: str, reason: str, score: float | None = None) -> Item:
+    return Item(text=text, source=document.name, heading=document.name, reason=reason, score=score)
