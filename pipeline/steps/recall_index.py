@@ -1,6 +1,8 @@
 """Brings a conversation's index up to date: from the cache, then the stored segments, then the log."""
 
+from bisect import bisect_left
 from contextlib import suppress
+from itertools import accumulate
 from typing import NamedTuple
 
 from prebrief.pipeline.adapters.embedder import BATCH, Embedder
@@ -15,6 +17,8 @@ from prebrief.schemas.errors import UnavailableError
 from prebrief.schemas.plan import Conversation
 
 PAGE = 2048
+PAGE_CHARACTERS = 1_000_000
+"""Indexing a page takes many times its size in memory."""
 UNSTORED = 32
 """Fewer messages than this are quicker to index again than to commit."""
 
@@ -74,7 +78,7 @@ def _extended(
         held = _loaded(services, conversation, recipe, held)
     indexer: Indexer | None = None
     # An outside embedder's work is stored as it comes, so that a failure or a deadline loses little of it.
-    page = 8 * BATCH if recipe.outside else PAGE
+    most = page = 8 * BATCH if recipe.outside else PAGE
     while held.last < upto:
         with services.database.read() as tx:
             messages = events.between(tx, conversation.pk, held.last + 1, upto + 1, page)
@@ -83,6 +87,9 @@ def _extended(
                 indexer = Indexer(recipe.vectors, held.segment, earlier)
         if not messages or indexer is None:
             break
+        ends = list(accumulate(len(message.text) for message in messages))
+        messages = messages[: bisect_left(ends, PAGE_CHARACTERS) + 1]
+        page = min(most, 2 * len(messages))
         texts = [message.text for message in messages]
         embeddings = recipe.outside.embed(texts, recipe.width) if recipe.outside else None
         added = indexer.add(messages, embeddings)
