@@ -1,0 +1,37 @@
+import re
+from pathlib import Path
+
+import pytest
+
+import prebrief
+from prebrief.schemas.policy import Policy
+from prebrief.schemas.settings import BurstSettings, RetentionSettings, Settings, WorkerSettings
+
+ROOT = Path(__file__).parents[2]
+PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+
+
+@pytest.mark.parametrize("page", ["README.md", "docs/python.md"])
+def test_the_python_examples_run(page):
+    examples = re.findall(r"```python\n(.*?)```", (ROOT / page).read_text(), re.DOTALL)
+    assert examples
+    for example in examples:
+        exec(compile(example, page, "exec"), {})
+
+
+def test_every_public_name_and_method_is_in_the_docs():
+    manual = "\n".join(page.read_text() for page in PAGES)
+    methods = [name for name in dir(prebrief.Client) if not name.startswith("_") and name != "close"]
+    assert [name for name in [*prebrief.__all__, *methods] if not re.search(rf"[`.]{name}\b", manual)] == []
+
+
+def test_every_general_setting_is_in_the_configuration_page():
+    page = (ROOT / "docs/configuration.md").read_text()
+    models = (Settings, Policy, WorkerSettings, BurstSettings, RetentionSettings)
+    assert [name for model in models for name in model.model_fields if not re.search(rf"`\[?{name}\b", page)] == []
+
+
+def test_every_link_between_pages_leads_somewhere():
+    links = [(page, link) for page in PAGES for link in re.findall(r"\]\((?!https?:)([^)#]+)", page.read_text())]
+    assert len(links) > 20
+    assert [f"{page.name}: {link}" for page, link in links if not (page.parent / link).exists()] == []
