@@ -4,7 +4,7 @@ import logging
 import signal
 import socket
 import threading
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
 from types import FrameType
 
@@ -25,8 +25,10 @@ log = logging.getLogger(__name__)
 _KEEP_ALIVE_SECONDS = 75
 
 
-def serve(client: Client, host: str = "127.0.0.1", port: int = 8000) -> None:
-    """Returns after SIGTERM or SIGINT, once the requests and turns in hand are finished."""
+def serve(
+    client: Client, host: str = "127.0.0.1", port: int = 8000, *, on_ready: Callable[[str], object] | None = None
+) -> None:
+    """Returns after SIGTERM or SIGINT, once the requests and turns in hand are finished. `on_ready` gets the address."""
     app = create_app(client)
     runtime: Runtime = app.state.runtime
     if not runtime.has_keys.of().result() and not is_loopback(host):
@@ -54,7 +56,10 @@ def serve(client: Client, host: str = "127.0.0.1", port: int = 8000) -> None:
         prepare(runtime.services, Event(conversation="warm-up", text="Hello."))
         if not client.settings.redis_url:
             stack.enter_context(client.workers())
-        log.info("listening on http://%s:%d", f"[{host}]" if ":" in host else host, listener.getsockname()[1])
+        address = f"http://{f'[{host}]' if ':' in host else host}:{listener.getsockname()[1]}"
+        log.info("listening on %s", address)
+        if on_ready is not None:
+            on_ready(address)
         server.run([listener])
 
 

@@ -1,7 +1,6 @@
 """`demo`: the bundled conversation, through the real queue, in a database that is thrown away."""
 
-import socket
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated
 
 import typer
 
@@ -9,11 +8,6 @@ from prebrief.cli.opening import opened, scratch_database
 from prebrief.cli.options import AsJson
 from prebrief.cli.terminal import emit
 from prebrief.schemas.errors import InputError
-
-if TYPE_CHECKING:
-    from prebrief.client import Client
-
-_LOOPBACK = "127.0.0.1"
 
 
 def demo(
@@ -27,7 +21,6 @@ def demo(
     """See it work on a bundled conversation. Needs no key or server, and leaves nothing behind."""
     if port is not None and not serve:
         raise InputError("--port is the inspector's. Add --serve.")
-    port = _free_port(port or 0) if serve else None
     from prebrief import demo as bundled
     from prebrief import logs
     from prebrief.cli import screen
@@ -44,22 +37,13 @@ def demo(
             from prebrief.cli.demo_view import show_demo
 
             show_demo(client, contexts, with_next_steps=not serve)
-        if port:
-            _serve(client, port)
+        if serve:
+            from prebrief import api
+
+            api.serve(client, host="127.0.0.1", port=port or 0, on_ready=_announce)
 
 
-def _serve(client: "Client", port: int) -> None:
-    from prebrief import api
+def _announce(address: str) -> None:
     from prebrief.cli import screen
 
-    screen.note(f"The inspector is at http://{_LOOPBACK}:{port}/  Ctrl-C stops it and removes the data.", "bold")
-    api.serve(client, host=_LOOPBACK, port=port)
-
-
-def _free_port(wanted: int) -> int:
-    """Tried first, so that the address that is printed is never another program's."""
-    try:
-        with socket.create_server((_LOOPBACK, wanted)) as probe:
-            return int(probe.getsockname()[1])
-    except OSError:
-        raise InputError(f"Port {wanted} is taken or not allowed. Choose another, or leave --port out.") from None
+    screen.note(f"\nThe inspector is at {address}/  Ctrl-C stops it and removes the data.", "bold")

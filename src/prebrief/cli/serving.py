@@ -63,8 +63,7 @@ def serve(
     from prebrief import api
 
     with opened(settings=loaded_settings(log_level)) as client:
-        tune_for_serving()
-        api.serve(client, host=host, port=port)
+        api.serve(client, host=host, port=port, on_ready=lambda _: tune_for_serving())
 
 
 def mcp(tenant: Tenant = "default", log_level: LogLevel = "warning") -> None:
