@@ -29,6 +29,8 @@ _STREAMS = "prebrief:streams"
 _OPEN = b"+open"
 _PARTS_SECONDS = 120
 _WATCHED_ENTRIES = 2000
+# XDEL only marks an entry until its whole block is empty. Two of this size never share one of 4,096 bytes.
+_LEAST_ENTRY = 2048
 
 
 def stream_name(tenant: str, mode: str = "live") -> str:
@@ -121,9 +123,10 @@ class Bus:
         with self.reaching() as connection:
             pipe = connection.pipeline(transaction=False)
             for context, awaits_answer in contexts:
+                body = context.model_dump_json().ljust(_LEAST_ENTRY)
                 pipe.xadd(
                     stream_name(context.tenant, context.mode),
-                    {"turn": context.turn, "conversation": context.conversation, "context": context.model_dump_json()},
+                    {"turn": context.turn, "conversation": context.conversation, "context": body},
                     maxlen=None if awaits_answer else _WATCHED_ENTRIES,
                 )
             pipe.sadd(_STREAMS, *{stream_name(context.tenant, context.mode) for context, _ in contexts})

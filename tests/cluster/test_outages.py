@@ -1,0 +1,90 @@
+import signal
+import threading
+import time
+from contextlib import suppress
+
+import psycopg
+import pytest
+
+from prebrief.pipeline.store import database
+from tests.cluster.stunts import say
+from tests.support.servers import eventually
+
+
+def test_ingest_works_while_redis_is_down_and_the_turns_follow_when_it_is_back(make_cluster, redis_server):
+    client = make_cluster().client
+    redis_server.kill()
+    with client.workers():
+        accepted = [client.send(say(f"c{number}"))[0] for number in range(3)]
+        assert [event.status for event in accepted] == ["stored"] * 3
+        status = eventually(lambda: (status := client.status()).workers and status)
+        assert (status.backlog, status.open_turns) == (3, 0)
+
+        redis_server.start()
+
+        assert [client.wait_for_context(event).conversation for event in accepted] == ["c0", "c1", "c2"]
+
+
+def test_ingest_works_while_redis_is_frozen(make_cluster, redis_server):
+    client = make_cluster().client
+    client.send(say("a"))
+    redis_server.process.send_signal(signal.SIGSTOP)
+    assert client.send(say("a"))[0].seq == 2
+
+
+@pytest.mark.parametrize(("application", "is_ended"), [("prebrief", True), ("backup", False)])
+def test_only_our_own_transaction_is_ended_when_it_stalls_in_mid_pipeline(
+    make_cluster, postgres_url, monkeypatch, application, is_ended
+):
+    cluster = make_cluster()
+    cluster.client.send(say("a"))
+    stalled, thawed = threading.Event(), threading.Event()
+
+    def rows():
+        yield from ([1], [2])
+        stalled.set()
+        thawed.wait()
+
+    def stall():
+        with suppress(psycopg.Error), psycopg.connect(postgres_url, application_name=application) as connection:
+            connection.cursor().executemany("UPDATE conversations SET updated_at = %s", rows())
+
+    def is_locked():
+        return not cluster.rows("SELECT pk FROM conversations {claim}")
+
+    threading.Thread(target=stall).start()
+    try:
+        eventually(lambda: stalled.is_set() and is_locked())
+        cluster.client._services.database.end_stalled()
+        time.sleep(0.3)
+        assert is_locked()
+
+        monkeypatch.setattr(database, "_STALLED", "10ms")
+        cluster.client._services.database.end_stalled()
+        time.sleep(0.3)
+
+        assert eventually(lambda: is_locked() != is_ended)
+    finally:
+        thawed.set()
+
+
+def test_a_locked_turn_holds_up_neither_the_sweep_nor_other_leases(make_cluster, postgres_url):
+    from prebrief.pipeline.steps import claim
+    from prebrief.pipeline.store import turns
+    from prebrief.schemas.plan import Scope
+
+    cluster = make_cluster()
+    services = cluster.client._services
+    cluster.client.send([say("locked"), say("free")])
+    ((_, claims, _),) = claim.claim_live(services, Scope(), "gone", 10)
+    with services.database.write() as tx:
+        turns.renew(tx, claims, -1)
+
+    with psycopg.connect(postgres_url) as frozen:
+        frozen.execute(
+            "SELECT 1 FROM conversations, turns WHERE conversation = conversations.pk AND turns.pk = 1 FOR UPDATE"
+        )
+        with services.database.write() as tx:
+            turns.renew(tx, claims, -1)
+        claim.sweep(services, Scope())
+        assert [row.state for row in cluster.rows("SELECT state FROM turns ORDER BY pk")] == ["gathering", "queued"]
