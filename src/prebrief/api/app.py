@@ -21,7 +21,6 @@ def create_app(client: Client) -> FastAPI:
         # The document needs a key like everything else, so it has a route of ours.
         openapi_url=None,
         redirect_slashes=False,
-        generate_unique_id_function=lambda route: route.name,
         # FastAPI's own spans and logs would carry URLs, and so the names of conversations.
         telemetry={"tracing": False, "metrics": False, "logs": False},
     )
@@ -29,13 +28,14 @@ def create_app(client: Client) -> FastAPI:
     app.add_middleware(Gate, runtime=runtime)
     handle_errors(app)
     for module in (events, health, answering, reading, memory, operations, documents):
-        app.include_router(module.router)
+        # include_router would build every route anew, for half a second, during the first request.
+        app.router.routes += module.router.routes
     with suppress(ImportError):
         from prebrief.channels.webhooks import router_for
 
         app.include_router(router_for(client), include_in_schema=False)
-    with suppress(ImportError):
-        from prebrief import inspector
+    # It imports this package's `auth`.
+    from prebrief import inspector
 
-        app.include_router(inspector.router, include_in_schema=False)
+    app.router.routes += inspector.router.routes
     return app

@@ -1,5 +1,6 @@
 """Group commit: the posts that arrive during one transaction share the next. Nothing waits to fill a group."""
 
+import asyncio
 import threading
 import time
 from collections import deque
@@ -9,6 +10,7 @@ from dataclasses import dataclass, field
 from itertools import islice
 from typing import NamedTuple
 
+from prebrief.api.lookups import outcome
 from prebrief.client import Client
 from prebrief.schemas.errors import UnavailableError
 from prebrief.schemas.event import Accepted, Event
@@ -16,7 +18,7 @@ from prebrief.schemas.event import Accepted, Event
 _THREADS = 8
 _MOST_POSTS = 128
 _WRITERS_A_TENANT = 3
-_STALLED_SECONDS = 0.1
+_STALLED_SECONDS = 0.15
 
 
 class _Post(NamedTuple):
@@ -38,17 +40,29 @@ class Commits:
         self._lanes: dict[str, _Lane] = {}
         self._lock = threading.Lock()
 
-    def send(self, client: Client, events: Sequence[Event]) -> Future[list[Accepted]]:
-        """The future is done only once the events are committed, or refused."""
+    async def send(self, client: Client, events: Sequence[Event]) -> list[Accepted]:
+        """Returns only once the events are committed."""
         post = _Post(events, Future())
         with self._lock:
-            lane, now = self._lanes.setdefault(client.tenant, _Lane(client)), time.monotonic()
+            lane = self._lanes.setdefault(client.tenant, _Lane(client))
             lane.posts.append(post)
-            # A group that waits on one conversation's lock must not hold up the tenant's other conversations.
-            if not lane.writers or (lane.writers < _WRITERS_A_TENANT and now - lane.moved_at > _STALLED_SECONDS):
-                lane.writers, lane.moved_at = lane.writers + 1, now
-                self._threads.submit(self._write, lane)
-        return post.done
+            if not lane.writers:
+                self._add_writer(lane)
+        timer = asyncio.get_running_loop().call_later(2 * _STALLED_SECONDS, self._relieve, lane)
+        try:
+            return await outcome(post.done)
+        finally:
+            timer.cancel()
+
+    def _relieve(self, lane: _Lane) -> None:
+        """A group that waits on one conversation's lock must not hold up the tenant's other conversations."""
+        with self._lock:
+            if lane.posts and lane.writers < _WRITERS_A_TENANT and time.monotonic() - lane.moved_at > _STALLED_SECONDS:
+                self._add_writer(lane)
+
+    def _add_writer(self, lane: _Lane) -> None:
+        lane.writers, lane.moved_at = lane.writers + 1, time.monotonic()
+        self._threads.submit(self._write, lane)
 
     def _write(self, lane: _Lane) -> None:
         with self._lock:

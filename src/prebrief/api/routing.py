@@ -9,7 +9,6 @@ from fastapi.routing import APIRoute
 from starlette.concurrency import run_in_threadpool
 
 from prebrief.api import auth
-from prebrief.api.errors import Problem
 from prebrief.client import Client
 from prebrief.schemas.api_key import KeyScope
 from prebrief.schemas.base import Json, Name
@@ -36,8 +35,14 @@ def needs(*scopes: KeyScope) -> Json:
 
 
 def keyed_router(tag: str, prefix: str = "/v1") -> APIRouter:
-    failures: dict[int | str, Json] = {s: {"model": Problem, "description": text} for s, text in _FAILURES.items()}
-    return APIRouter(prefix=prefix, tags=[tag], route_class=_KeyedRoute, responses=failures)
+    content = {"application/json": {"schema": {"$ref": "#/components/schemas/Problem"}}}
+    return APIRouter(
+        prefix=prefix,
+        tags=[tag],
+        route_class=_KeyedRoute,
+        responses={status: {"description": text, "content": content} for status, text in _FAILURES.items()},
+        generate_unique_id_function=lambda route: route.name,
+    )
 
 
 class _KeyedRoute(APIRoute):

@@ -3,7 +3,7 @@
 from contextlib import suppress
 from typing import Annotated, Any, Literal
 
-from fastapi import Body, Query, Request
+from fastapi import Body, Query, Request, Response
 from pydantic import Field, SkipValidation
 from starlette.concurrency import run_in_threadpool
 
@@ -52,13 +52,13 @@ class Ran(Model):
     turns: list[str]
 
 
-@router.post("/events", status_code=202, response_model_exclude_unset=True, openapi_extra=needs("ingest"))
+@router.post("/events", status_code=202, response_model=Posted, openapi_extra=needs("ingest"))
 async def post_events(
     request: Request,
     body: Events,
     wait: Annotated[Wait | None, Query(description="Wait for the last event's turn. Needs the scope read.")] = None,
     timeout: Annotated[float, Query(ge=0, le=300, description="Seconds to wait.")] = 30,
-) -> Posted:
+) -> Response:
     """Commit one live event or a list, all or none. A repeat is ignored."""
     runtime, client = runtime_of(request), request.state.client
     if wait:
@@ -71,10 +71,11 @@ async def post_events(
     if any(event.role == "user" for event in events):
         await _check_backlog(runtime, client.tenant)
     if is_small:
-        accepted = await outcome(runtime.commits.send(client, events))
+        accepted = await runtime.commits.send(client, events)
     else:
         accepted = await run_in_threadpool(client.send, events)
-    return await _waited(request, client, accepted, wait, timeout) if wait else Posted(events=accepted)
+    posted = await _waited(request, client, accepted, wait, timeout) if wait else Posted(events=accepted)
+    return Response(posted.model_dump_json(include=None if wait else {"events"}), 202, media_type="application/json")
 
 
 @router.post("/preview", openapi_extra=needs("read"))
@@ -108,6 +109,8 @@ def _checked(given: list[Any]) -> list[Event]:
     events = []
     for number, each in enumerate(given, 1):
         try:
+            if not isinstance(each, dict):
+                raise InputError('An event is a JSON object, such as {"conversation": "c1", "text": "Hello"}.')
             events.append(as_event(each))
         except InputError as error:
             raise InputError(f"event {number}: {error}" if len(given) > 1 else str(error)) from None
@@ -137,12 +140,12 @@ async def _waited(request: Request, client: Client, accepted: list[Accepted], wa
                 if await request.is_disconnected():
                     break
     except NotFoundError:
-        return Posted(events=accepted, timed_out=False, turn=None, state=None, error="The event was erased.")
+        return Posted(events=accepted, error="The event was erased.")
     return Posted(events=accepted, timed_out=True, turn=status and status.turn, state=status and status.state)
 
 
 def _finished(client: Client, accepted: list[Accepted], status: TurnStatus, wait: Wait) -> Posted:
-    common = {"events": accepted, "timed_out": False} | status.model_dump(include={"turn", "state", "error"})
+    common = {"events": accepted} | status.model_dump(include={"turn", "state", "error"})
     if wait == "reply":
         return Posted.model_validate(common | {"reply": status.reply})
     return Posted.model_validate(common | {"context": client.turn(status.turn) if "join" in status.timeline else None})

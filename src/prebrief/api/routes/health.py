@@ -9,7 +9,9 @@ from prebrief.api.lookups import outcome
 from prebrief.api.runtime import runtime_of
 from prebrief.schemas.base import Model
 
-router = APIRouter(tags=["health"], responses={403: {"model": Problem}})
+router = APIRouter(
+    tags=["health"], responses={403: {"model": Problem}}, generate_unique_id_function=lambda route: route.name
+)
 
 _PROBE_SECONDS = 5
 
