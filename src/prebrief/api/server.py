@@ -28,7 +28,7 @@ _KEEP_ALIVE_SECONDS = 75
 def serve(
     client: Client, host: str = "127.0.0.1", port: int = 8000, *, on_ready: Callable[[str], object] | None = None
 ) -> None:
-    """Returns after SIGTERM or SIGINT, once the requests and turns in hand are finished. `on_ready` gets the address."""
+    """Returns after SIGTERM or SIGINT, once the work in hand is finished. `on_ready` gets the address."""
     app = create_app(client)
     runtime: Runtime = app.state.runtime
     if not runtime.has_keys.of().result() and not is_loopback(host):

@@ -52,7 +52,8 @@ _PLACES = {name: place for rows in _HEADINGS.values() for name, place, _ in rows
 class Commands(TyperGroup):
     def __init__(self, **attributes: Any) -> None:
         # Typer reads these names when it suggests one for a typing slip.
-        super().__init__(**attributes | {"commands": dict.fromkeys(_PLACES)})
+        attributes["commands"] = dict.fromkeys(_PLACES)
+        super().__init__(**attributes)
 
     def get_command(self, ctx: Any, cmd_name: str) -> Any:
         if cmd_name not in _PLACES:

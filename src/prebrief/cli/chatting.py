@@ -17,6 +17,8 @@ if TYPE_CHECKING:
     from prebrief.schemas.context import Context
     from prebrief.schemas.operations import Reply
 
+# Whoever leaves should not wait for a slow model. The next chat takes the turn up again.
+_DRAIN_SECONDS = 2
 _HELP = "/show explains the last context, /request prints it, and /quit or Ctrl-D leaves."
 
 
@@ -39,7 +41,9 @@ def chat(
             'Chat needs a model. In prebrief.toml, add [llm] with model = "...", and base_url if local.'
         )
     with ExitStack() as stack:
-        client = stack.enter_context(opened(tenant, loaded_settings(reply="llm")))
+        client = stack.enter_context(
+            opened(tenant, loaded_settings(reply="llm", worker={"drain_seconds": _DRAIN_SECONDS}))
+        )
         # A running node claims every conversation, so a second one with other settings would race it.
         is_alone = not client.status().workers
         with screen.progress("Starting"):

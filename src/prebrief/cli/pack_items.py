@@ -5,6 +5,7 @@ from pathlib import Path
 
 from pydantic import ValidationError
 
+from prebrief.cli.screen import note
 from prebrief.importers import ReadOptions, Understood
 from prebrief.importers.document import Document
 from prebrief.importers.json_stream import is_json, objects
@@ -16,15 +17,18 @@ from prebrief.schemas.package import PackItem
 _EXAMPLE = '{"text": "...", "tier": 1} or {"text": "...", "kind": "decisions"}'
 
 
-def read_items(file: Path, encoding: str | None) -> list[PackItem]:
+def read_items(file: Path, options: ReadOptions) -> list[PackItem]:
     """From JSON Lines or a JSON array."""
     with ExitStack() as cleanup:
         items = []
         for source in find_sources(file, cleanup)[0]:
+            understood = Understood(source.name)
             try:
-                items += _items(Document(source, ReadOptions(encoding=encoding), Understood(source.name)))
+                items += _items(Document(source, options, understood))
             except READ_ERRORS as error:
                 raise unreadable(source.name, error) from None
+            for remark in understood.notes:
+                note(f"{source.name}: {remark}", "yellow")
         return items
 
 

@@ -31,14 +31,16 @@ def pack(
     reply: Annotated[int, typer.Option(metavar="TOKENS", help="Kept for the reply.")] = 0,
     tools: Annotated[int, typer.Option(metavar="TOKENS", help="Tool definitions.")] = 0,
     encoding: Annotated[str | None, typer.Option(metavar="NAME", help="If not Unicode or Windows-1252.")] = None,
+    date_order: Annotated[str | None, typer.Option(metavar="ORDER", help="dmy, mdy or ymd, for 03/04/24.")] = None,
     as_json: AsJson = False,
 ) -> None:
     """Pack items into one text for an agent, within a budget. Needs no database."""
     from prebrief.cli.pack_items import read_items
     from prebrief.cli.screen import progress
+    from prebrief.importers import ReadOptions
     from prebrief.pipeline.steps import packages
 
-    settings, items = loaded_settings(), read_items(file, encoding)
+    settings, items = loaded_settings(), read_items(file, ReadOptions(encoding=encoding, date_order=date_order))
     with progress("Packing"):
         package = packages.pack(
             settings,
