@@ -57,8 +57,9 @@ class Bus:
             raise UnavailableError(f"Redis cannot be used: {error} Check PREBRIEF_REDIS_URL.") from error
 
     def ping(self) -> None:
+        """With a write, since a Redis that is full or read-only still answers PING."""
         with self.reaching() as connection:
-            connection.ping()
+            connection.set("prebrief:ping", b"", px=1)
 
     def wake(self) -> None:
         """Tell the dispatchers to look now. They also poll, so a failure costs only a moment, and is never raised."""

@@ -2,6 +2,7 @@
 
 import logging
 import time
+from collections.abc import Callable
 
 import orjson
 from pydantic import ValidationError
@@ -16,12 +17,14 @@ from prebrief.pipeline.store.database import Row, Tx, to_json
 from prebrief.schemas.base import explain
 from prebrief.schemas.completion import Completion, ModelError
 from prebrief.schemas.context import Context
+from prebrief.schemas.errors import UnavailableError
 from prebrief.schemas.event import Event
 from prebrief.schemas.plan import Claim, Plan
 
 log = logging.getLogger(__name__)
 
 _SMALLER = 0.7
+_RETRY_SECONDS = 0.5
 _LONGEST_DETAIL = 300
 
 
@@ -42,7 +45,7 @@ def respond(services: Services, claim: Claim) -> None:
             raise ModelError(f"No reply after {settings.attempts} calls: {turn.error or 'their workers stopped'}")
         with services.leases.keeping(turns.renew, [claim], longest=settings.timeout + 60):
             completion = services.llm.complete(context.request)
-        _record(services, claim, turn, context, completion, began)
+            _through_an_outage(services, lambda: _record(services, claim, turn, context, completion, began))
         tracing.trace_call(turn, context, settings, began, completion, is_last=True)
     except ModelError as error:
         log.warning("the model call of turn %s failed: %s", turn.id, error)
@@ -51,6 +54,17 @@ def respond(services: Services, claim: Claim) -> None:
                 _after_failure(tx, services, claim, turn, context, error)
         tracing.trace_call(turn, context, settings, began, error, is_last=_is_final(services, turn, error))
     services.wake()
+
+
+def _through_an_outage(services: Services, write: Callable[[], None]) -> None:
+    """A reply is paid for, so it waits out a restart of the database, for as long as its lease could last."""
+    give_up = time.monotonic() + services.settings.worker.lease_seconds
+    while time.monotonic() < give_up:
+        try:
+            return write()
+        except UnavailableError:
+            time.sleep(_RETRY_SECONDS)
+    return write()
 
 
 def _still_ours(tx: Tx, claim: Claim, turn: Row) -> bool:

@@ -25,6 +25,38 @@ def test_ingest_works_while_redis_is_down_and_the_turns_follow_when_it_is_back(m
         assert [client.wait_for_context(event).conversation for event in accepted] == ["c0", "c1", "c2"]
 
 
+def test_a_full_redis_costs_no_turn_its_attempts(make_cluster, redis_server):
+    client, redis = make_cluster(worker={"lease_seconds": 120}).client, redis_server.connect()
+    with client.workers():
+        client.wait_for_context(client.send(say("a"))[0])
+        redis.config_set("maxmemory", 1)
+        (event,) = client.send(say("a"))
+        time.sleep(1.5)
+        assert (client.status().backlog, client.status().open_turns) == (1, 0)
+
+        redis.config_set("maxmemory", 0)
+
+        assert client.wait_for_context(event).degraded == []
+
+
+def test_a_reply_that_comes_during_a_restart_of_postgres_is_kept(make_cluster, postgres_server, model, llm):
+    client, stopped = make_cluster(worker={"lease_seconds": 120}, **llm).client, threading.Event()
+    model.reply = lambda call: stopped.wait(60) and "Paid for."
+    with client.workers():
+        (event,) = client.send(say("a"))
+        model.wait_for_calls(1)
+        postgres_server.stop()
+        try:
+            stopped.set()
+            time.sleep(1)
+        finally:
+            postgres_server.start()
+
+        client.send(say("b", role="assistant"))
+        assert client.wait_for_reply(event, timeout=30).text == "Paid for."
+    assert model.received == 1
+
+
 def test_ingest_works_while_redis_is_frozen(make_cluster, redis_server):
     client = make_cluster().client
     client.send(say("a"))

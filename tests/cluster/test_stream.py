@@ -66,7 +66,7 @@ def test_the_next_turn_is_published_only_when_the_last_is_closed(make_cluster, r
 def held_in(redis):
     """Every byte, as a snapshot would have it. A deleted stream entry can live on in its block."""
     redis.config_set("rdbcompression", "no")
-    return b"".join(key + (redis.dump(key) or b"") for key in redis.keys())
+    return b"".join(key + (redis.dump(key) or b"") for key in redis.scan_iter())
 
 
 def test_erasure_leaves_nothing_in_redis_or_the_logs_with_a_turn_in_flight(make_cluster, redis):
