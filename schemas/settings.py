@@ -6,7 +6,7 @@ from typing import Any, Literal, Self
 from pydantic import Field, model_validator
 
 from prebrief.schemas.base import Model
-from prebrief.schemas.channel_settings import ChannelSettings
+from prebrief.schemas.channel_settings import ChannelName, ChannelSettings
 from prebrief.schemas.llm_settings import LlmSettings
 from prebrief.schemas.package import Purpose
 from prebrief.schemas.policy import Policy
@@ -54,7 +54,7 @@ class Settings(Model):
     bursts: BurstSettings = BurstSettings()
     retention: RetentionSettings = RetentionSettings()
     server: ServerSettings = ServerSettings()
-    channels: dict[str, ChannelSettings] = Field(default_factory=dict)
+    channels: dict[ChannelName, ChannelSettings] = Field(default_factory=dict)
     purposes: dict[str, Purpose] = Field(default_factory=dict)
 
     @model_validator(mode="before")

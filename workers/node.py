@@ -7,6 +7,7 @@ import uuid
 from collections.abc import Sequence
 from typing import Self
 
+from prebrief.pipeline.loading import load_object
 from prebrief.pipeline.providers.registry import providers_of
 from prebrief.pipeline.services import Services
 from prebrief.pipeline.steps.reading_facts import extractor_named
@@ -34,6 +35,8 @@ def warm_up(services: Services, queues: Sequence[str]) -> None:
     extractor_named(settings.extractor)
     providers_of(settings.policy)
     services.counter(settings.policy)
+    if BACKGROUND in queues and settings.channels:
+        load_object("prebrief.channels.kinds:channels_of", "check")(settings)
     if ASSEMBLE in queues and settings.policy.recall.enabled:
         vectors_for(settings.policy.recall)
     decides = PROVIDERS in queues and (settings.policy.strategy, settings.policy.focus.decider) == ("focused", "model")
@@ -49,6 +52,7 @@ class Node:
         self.queues = checked(queues)
         self._services = services
         settings, is_general = services.settings, scope == _EVERYTHING
+        self._is_general = is_general
         broker = settings.redis_url if settings.redis_url and is_general else private_broker()
         self._broker = broker_at(broker.removeprefix("memory://")) if broker.startswith("memory://") else None
         threads = {
@@ -67,7 +71,8 @@ class Node:
         )
 
     def start(self) -> Self:
-        warm_up(self._services, self.queues)
+        # A short-lived command needs no channel's secrets to start.
+        warm_up(self._services, [queue for queue in self.queues if self._is_general or queue != BACKGROUND])
         for lane in self._lanes:
             lane.start()
         self._dispatcher.start()

@@ -39,7 +39,7 @@ class Arrival(NamedTuple):
     is_live: bool = True
     quiet_seconds: float | None = None
     route: Json | None = None
-    """Where the conversation's replies go."""
+    """Where the conversation's replies go. Its "is_group" says that others are there, even if none has spoken."""
     revisable: Collection[str] = ()
     """Conversations from exports in which a message can be edited later. The stored text stays."""
 
@@ -173,6 +173,8 @@ class _Append:
         self._new.append((log, entry, item.noticed))
         spoke = entry.message.seq if event.role == "user" else conversations.SILENT
         log.speakers[entry.message.user] = min(spoke, log.speakers.get(entry.message.user, spoke))
+        if log.tail.group_from is None and (self._arrival.route or {}).get("is_group"):
+            log.tail.group_from = entry.message.seq
         if self._arrival.is_live:
             self._enqueue(log, entry, prompts)
         return True, entry

@@ -46,7 +46,7 @@ def _messages(document: Document) -> Iterator[Json]:
         yield {
             "conversation": conversation,
             "id": str(message.get("ts") or ""),
-            "text": _plain(text, names),
+            "text": plain_text(text, names),
             "at": an_epoch(document, message.get("ts"), "ts"),
             "speaker": message.get("username") or names.get(user) or _name(profile) or user,
             "user": user and f"slack:{user}",
@@ -85,7 +85,7 @@ def _attached_text(document: Document, message: Json) -> str:
     return "\n".join(text for text in texts if isinstance(text, str))
 
 
-def _plain(text: str, names: dict[str, str]) -> str:
+def plain_text(text: str, names: dict[str, str]) -> str:
     def shown(found: re.Match[str]) -> str:
         target, label = found.groups()
         if target[0] in "@#":

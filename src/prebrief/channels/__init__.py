@@ -1,0 +1,1 @@
+"""Chat channels: `webhooks` takes messages in, `delivery` sends replies out, and each vendor has one module."""

@@ -1,0 +1,56 @@
+"""The outbox's job that sends one reply through one channel."""
+
+import orjson
+
+from prebrief.channels.base import Channel, Chat, Outgoing
+from prebrief.channels.kinds import channel_named
+from prebrief.pipeline.services import Services
+from prebrief.pipeline.store import conversations, events, jobs
+from prebrief.pipeline.store.jobs import Job
+from prebrief.schemas.errors import JobError, SettingsError
+
+
+def deliver(services: Services, job: Job) -> None:
+    """A part is repeated only if its sending was cut off, since no vendor says whether it took that one."""
+    if (outgoing := _outgoing(services, job)) is None:
+        return
+    channel = _channel(services, job, outgoing)
+    parts = channel.parts(outgoing)
+    for number in range(job.payload.get("sent", 0), len(parts)):
+        try:
+            channel.send(outgoing, parts[number])
+        except JobError as error:
+            which = f", part {number + 1} of {len(parts)}" if len(parts) > 1 else ""
+            cause = f'Channel "{channel.name}"{which}: {error}'
+            raise JobError(cause, is_final=error.is_final, retry_after=error.retry_after) from None
+        if number + 1 < len(parts):
+            with services.database.write() as tx:
+                if not jobs.note_progress(tx, job.claim, job.payload | {"sent": number + 1}):
+                    return
+
+
+def _outgoing(services: Services, job: Job) -> Outgoing | None:
+    """None if the reply has been erased."""
+    with services.database.read() as tx:
+        row = conversations.by_pk(tx, job.conversation or 0)
+        if row is None or not (found := events.at_seqs(tx, row.pk, [job.payload["seq"]])):
+            return None
+        asked = [each for each in events.at_seqs(tx, row.pk, [found[0].anchor]) if each.role == "user"]
+    return Outgoing(row.name, found[0], asked[0] if asked else None, orjson.loads(row.route or "{}"))
+
+
+def _channel(services: Services, job: Job, outgoing: Outgoing) -> Channel:
+    """These failures are not final, since the next try may fall to a worker with newer settings."""
+    name = job.payload["channel"]
+    own = services.settings.channels.get(name)
+    if own is None or own.tenant != job.tenant:
+        raise JobError(f'Channel "{name}" is not in the worker\'s settings for this tenant. Add it to [channels].')
+    try:
+        channel = channel_named(name, services.settings)
+    except SettingsError as error:
+        raise JobError(str(error)) from None
+    route = outgoing.route
+    is_changed = own.kind != route.get("kind") if route.get("channel") == name else isinstance(channel, Chat)
+    if is_changed:
+        raise JobError(f'Channel "{name}" is now of another kind than when this conversation used it. Change it back.')
+    return channel

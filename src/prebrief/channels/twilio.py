@@ -1,0 +1,114 @@
+"""SMS and WhatsApp through Twilio's Programmable Messaging."""
+
+import hmac
+import logging
+import re
+from base64 import b64encode
+from urllib.parse import parse_qsl, quote, urlencode, urlsplit
+
+from prebrief.channels import transport
+from prebrief.channels.base import Chat, Incoming, Outgoing, Post, Skipped, is_same, media_kind, with_media
+from prebrief.schemas.channel_settings import is_web_address
+from prebrief.schemas.errors import InputError, JobError, SettingsError
+from prebrief.schemas.settings import Settings
+
+log = logging.getLogger(__name__)
+
+# Twilio answers these itself on SMS. YES also opts back in, but is far more often the answer to a question.
+_KEYWORDS = re.compile("stop|stopall|unsubscribe|cancel|end|quit|optout|revoke|start|unstop|help|info", re.IGNORECASE)
+_MOST_FIELDS = 500
+_REMEDIES = {
+    20003: "Check the auth token.",
+    21211: "The recipient's number is not valid.",
+    21408: "Allow the recipient's country in the account's geographic permissions.",
+    21608: "A trial account may write only to verified numbers.",
+    21610: "The recipient has opted out. Drop this dead letter.",
+}
+
+
+class Twilio(Chat):
+    API = "https://api.twilio.com"
+    LONGEST = 1600
+    ANSWER = "<Response/>"
+    ANSWER_TYPE = "text/xml"
+
+    def __init__(self, name: str, settings: Settings) -> None:
+        super().__init__(name, settings)
+        self._token = self._secret(self.own.token_env or "TWILIO_AUTH_TOKEN", "Twilio's auth token")
+        self._key = self._secret(self.own.secret_env, "Twilio's shared key") if self.own.secret_env else self._token
+
+    def check_can_receive(self) -> None:
+        if not is_web_address(self.settings.server.public_url or ""):
+            raise SettingsError(
+                f'Channel "{self.name}" needs public_url in [server], such as https://chat.example.com, '
+                "since Twilio signs the address that it calls. Set it."
+            )
+
+    def is_genuine(self, post: Post) -> bool:
+        try:
+            fields = "".join(name + value for name, value in sorted(set(_fields(post))))
+        except ValueError:
+            return False
+        given = post.headers.get("x-twilio-signature", "")
+        is_sha256 = "HMAC_SHA256" in post.headers.get("x-twilio-webhooks-signature-settings", "").upper()
+        macs = (
+            hmac.digest(self._key.encode(), (url + fields).encode(), "sha256" if is_sha256 else "sha1")
+            for url in self._signed_urls(post.query)
+        )
+        return any(is_same(given, b64encode(mac).decode()) for mac in macs)
+
+    def read(self, post: Post) -> Incoming | Skipped:
+        form = dict(_fields(post))
+        status = form.get("MessageStatus") or form.get("SmsStatus") or "received"
+        if status != "received":
+            if status in ("failed", "undelivered"):
+                code = form.get("ErrorCode", "")
+                log.warning("channel %s: Twilio could not deliver a message, error %s", self.name, code[:10])
+            return Skipped("a delivery callback")
+        if missing := [name for name in ("MessageSid", "AccountSid", "From", "To") if not form.get(name)]:
+            raise InputError(f'field "{missing[0]}" is required. Use this address only for incoming messages.')
+        sender, ours, body = form["From"], form["To"], form.get("Body", "").strip()
+        if sender == ours:
+            return Skipped("our own message")
+        media = [media_kind(value) for name, value in form.items() if name.startswith("MediaContentType")]
+        text = with_media(body, media + (["location"] if form.get("Latitude") else []))
+        if not text:
+            return Skipped("no text")
+        is_keyword = "OptOutType" in form or (not sender.startswith("whatsapp:") and _KEYWORDS.fullmatch(body))
+        return Incoming(
+            chat=f"{sender}:{ours}",
+            sender=sender,
+            id=form["MessageSid"],
+            text=text,
+            address={"account": form["AccountSid"], "to": sender, "from": ours},
+            speaker=form.get("ProfileName"),
+            wants_reply=not is_keyword or body.lower() == "yes",
+        )
+
+    def send(self, outgoing: Outgoing, part: str) -> None:
+        route = outgoing.route
+        credentials = b64encode(f"{route['account']}:{self._token}".encode()).decode()
+        answer = transport.post(
+            self._url(f"/2010-04-01/Accounts/{quote(route['account'], safe='')}/Messages.json"),
+            urlencode({"To": route["to"], "From": route["from"], "Body": part}).encode(),
+            {"authorization": f"Basic {credentials}", "content-type": "application/x-www-form-urlencoded"},
+        )
+        if not answer.is_success:
+            # Twilio's own words quote phone numbers, so only its code is passed on.
+            code = answer.body.get("code")
+            detail = f", error {code}. {_REMEDIES.get(code, '')}".strip() if isinstance(code, int) else "."
+            raise JobError(
+                f"Twilio answered {answer.status}{detail}", is_final=not answer.may_pass, retry_after=answer.retry_after
+            )
+
+    def _signed_urls(self, query: str) -> list[str]:
+        """Twilio signs the address now with its port and now without."""
+        public = urlsplit(self.settings.server.public_url or "")
+        host = re.sub(r":\d*$", "", public.netloc.rpartition("@")[2])
+        port = public.port or (443 if public.scheme == "https" else 80)
+        rest = f"{public.path.rstrip('/')}/v1/channels/{self.name}{'?' if query else ''}{query}"
+        return [f"{public.scheme}://{host}{rest}", f"{public.scheme}://{host}:{port}{rest}"]
+
+
+def _fields(post: Post) -> list[tuple[str, str]]:
+    return parse_qsl(post.body.decode(), keep_blank_values=True, max_num_fields=_MOST_FIELDS)

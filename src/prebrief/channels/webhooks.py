@@ -1,0 +1,48 @@
+"""The route that vendors call. It takes no API key: each channel checks its vendor's own proof."""
+
+import logging
+
+from fastapi import APIRouter, HTTPException, Request, Response
+from starlette.concurrency import run_in_threadpool
+
+from prebrief.channels.base import Chat, Post, Skipped
+from prebrief.channels.kinds import channels_of
+from prebrief.channels.receiving import store
+from prebrief.client import Client
+from prebrief.pipeline.services import Services
+from prebrief.schemas.errors import InputError
+
+log = logging.getLogger(__name__)
+
+
+def router_for(client: Client) -> APIRouter:
+    """Raises SettingsError if a channel could not check its sender."""
+    chats = {name: channel for name, channel in channels_of(client.settings).items() if isinstance(channel, Chat)}
+    for chat in chats.values():
+        chat.check_can_receive()
+    router = APIRouter()
+
+    @router.post("/v1/channels/{name}")
+    async def receive_from_channel(name: str, request: Request) -> Response:
+        if name not in chats:
+            raise HTTPException(404, "No channel of that name takes messages. Check [channels] in the settings.")
+        post = Post(request.headers, await request.body(), request.scope["query_string"].decode("latin-1"))
+        answer = await run_in_threadpool(_receive, client._services, chats[name], post)
+        return Response(answer, media_type=chats[name].ANSWER_TYPE)
+
+    return router
+
+
+def _receive(services: Services, chat: Chat, post: Post) -> str:
+    """An outage of the database rises from here, and its 503 makes the vendor try again."""
+    if not chat.is_genuine(post):
+        log.warning("channel %s refused a request whose signature is missing, wrong or stale", chat.name)
+        raise HTTPException(401, "The signature is missing, wrong or stale. Check the channel's secret and address.")
+    try:
+        read = chat.read(post)
+        outcome = f"skipped: {read.reason}" if isinstance(read, Skipped) else store(services, chat, read)
+    except InputError as error:
+        log.warning("channel %s could not read a signed request: %s", chat.name, error)
+        raise
+    log.debug("channel %s: %s", chat.name, outcome)
+    return read.answer if isinstance(read, Skipped) and read.answer is not None else chat.ANSWER
