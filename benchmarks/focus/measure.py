@@ -90,9 +90,8 @@ def main() -> None:
         tokens, cpu = mean([each.tokens for each in own]), mean([each.cpu for each in own])
         print(f"| {name} | {tokens:,.0f} | {1 - tokens / everything:.1%} | {found(own)} | {cpu * 1000:.1f} |")
 
-    print(
-        "\n| Focused, on | Messages | Mean tokens | Documents loaded | Has the needed documents |\n|---|---|---|---|---|"
-    )
+    print("\n| Focused, on | Messages | Mean tokens | Documents loaded | Has the needed documents |")
+    print("|---|---|---|---|---|")
     for column in ("set", "kind"):
         for value in dict.fromkeys(row[column] for row in rows):
             own = [each for each in results["focused"] if each.row[column] == value]

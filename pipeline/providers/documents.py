@@ -8,7 +8,7 @@ from pydantic import Field
 
 from prebrief.pipeline.providers.base import Provider, Turn
 from prebrief.pipeline.providers.folder import folder_at
-from prebrief.pipeline.rules.document_ranking import Match, with_earlier
+from prebrief.pipeline.rules.document_ranking import Bar, Match, with_earlier
 from prebrief.pipeline.rules.documents import Document, excerpt
 from prebrief.pipeline.rules.first_pass import is_small_talk
 from prebrief.pipeline.steps.recall import vectors_for
@@ -19,12 +19,14 @@ from prebrief.schemas.provider_settings import Point
 from prebrief.schemas.section import Item, Layer, Section
 
 _COMMAND = re.compile(r"(?<!\S)/([\w./-]*\w)")
+_LIKELY = 2
+"""Documents after these are guesses, which take only room that nothing else wants."""
 
 
 class _Options(Model):
     folder: Path
     load: Literal["relevant", "all"] = "relevant"
-    max_documents: int = Field(4, ge=1, le=100)
+    max_documents: int | None = Field(None, ge=1, le=100)
     document_tokens: int = Field(2000, ge=50, description="Of a longer document, the passages that match are loaded.")
     list_tokens: int = Field(1000, ge=0)
 
@@ -34,11 +36,14 @@ class Knowledge(Provider):
     # A document that the message needs is worth more than the oldest of the recent messages.
     priority = 75
     points: tuple[Point, ...] = ("turn", "session_start", "before_skill")
+    max_documents = 12
+    bar = Bar(score=0.15, belief=0.005)
     list_heading = "Documents, of which those that a message needs are shown beside it"
 
     def __init__(self, **options: Any) -> None:
         self.settings = _Options(**options)
         self.folder = folder_at(self.settings.folder)
+        self.max_documents = self.settings.max_documents or self.max_documents
         self.stable = self.settings.load == "all"
         try:
             unreadable = self.folder.contents().unreadable
@@ -57,7 +62,7 @@ class Knowledge(Provider):
         if is_small_talk(turn.text, turn.previous):
             return []
         shelf = self.folder.shelf(vectors_for(turn.policy.recall))
-        return shelf.needed(turn.text, [each.text for each in turn.previous], self.settings.max_documents)
+        return shelf.needed(turn.text, [each.text for each in turn.previous], self.max_documents, self.bar)
 
     def named(self, turn: Turn) -> dict[str, str]:
         """The documents that the application or the user asks for by name, each with the reason."""
@@ -73,7 +78,8 @@ class Knowledge(Provider):
         else:
             named = self.named(turn)
             items = [_item(documents[name], documents[name].text, named[name]) for name in named if name in documents]
-            items += [self._loaded(turn, *each) for each in self._chosen(turn) if each[0].name not in named]
+            chosen = [self._loaded(turn, *each) for each in self._chosen(turn) if each[0].name not in named]
+            items += chosen[:_LIKELY] + [each.model_copy(update={"tier": 3}) for each in chosen[_LIKELY:]]
         left_out = [self._row(file, "missing", cause) for file, cause in unreadable.items()]
         if rest := len(documents) - len(items):
             left_out.append(self._row(f"{rest} of {len(documents)} documents", "dropped", "not needed for the message"))
@@ -81,10 +87,10 @@ class Knowledge(Provider):
 
     def _chosen(self, turn: Turn) -> list[tuple[Document, str, float | None]]:
         if turn.plan.decision is None:
-            return [(each.document, "it matches the message", each.score) for each in self.matches(turn)]
+            return [(each.document, "it matches the message", each.belief) for each in self.matches(turn)]
         documents, prefix = self.folder.contents().documents, f"{self.name}/"
         names = [each.removeprefix(prefix) for each in turn.plan.decision["documents"] if each.startswith(prefix)]
-        chosen = [documents[name] for name in names if name in documents][: self.settings.max_documents]
+        chosen = [documents[name] for name in names if name in documents][: self.max_documents]
         return [(each, "the first pass chose it", None) for each in chosen]
 
     def _loaded(self, turn: Turn, document: Document, reason: str, score: float | None) -> Item:
@@ -103,6 +109,9 @@ class Skills(Knowledge):
     name = "skills"
     priority = 76
     layer: Layer = "system"
+    # A document too many costs tokens, but the wrong instructions do harm.
+    max_documents = 2
+    bar = Bar(score=0.25, belief=0.25)
     list_heading = "Skills, whose instructions are shown beside a message that needs them"
 
     def _loaded(self, turn: Turn, document: Document, reason: str, score: float | None) -> Item:
@@ -118,6 +127,11 @@ class Listing(Provider):
     def __init__(self, of: Knowledge) -> None:
         self.of = of
         self.name, self.layer, self.points = f"{of.name}.list", of.layer, of.points
+
+    def include(self, turn: Turn) -> bool:
+        """Once the first pass has chosen from the list, the second has no use for it."""
+        chosen = turn.plan.decision["documents"] if turn.plan.decision else ()
+        return not any(name.startswith(f"{self.of.name}/") for name in chosen)
 
     def build(self, turn: Turn) -> Section:
         documents, room = self.of.folder.contents().documents.values(), self.of.settings.list_tokens

@@ -1,4 +1,4 @@
-"""Sections from the tools of an MCP server. A turn can be built twice, so only tools that are safe to repeat are called."""
+"""Sections from the tools of an MCP server. A turn can be built twice, so only those safe to repeat are called."""
 
 from collections.abc import Hashable
 from contextlib import suppress

@@ -1,4 +1,4 @@
-"""A lasting connection to an MCP server, for threads that wait. The SDK is asynchronous, so it has a thread of its own."""
+"""A lasting connection to an MCP server, for threads that wait. The SDK is asynchronous, so it has its own thread."""
 
 import asyncio
 import atexit
@@ -89,9 +89,9 @@ class Connection:
             async with Client(program, validate_tool_results=False) as client:
                 yield client
             return
-        async with httpx2.AsyncClient(headers=dict(secrets), timeout=httpx2.Timeout(30, read=600)) as http:
-            async with Client(streamable_http_client(url, http_client=http), validate_tool_results=False) as client:
-                yield client
+        http = httpx2.AsyncClient(headers=dict(secrets), timeout=httpx2.Timeout(30, read=600))
+        async with http, Client(streamable_http_client(url, http_client=http), validate_tool_results=False) as client:
+            yield client
 
     async def _disconnect(self) -> None:
         if (session := self._session) is not None:

@@ -1,7 +1,7 @@
 """The first pass of the focused strategy, by rules: what kind of response a message asks for, and what that needs."""
 
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from typing import NamedTuple
 
 from prebrief.pipeline.rules.document_ranking import Match, asked_in
@@ -24,6 +24,11 @@ _RECAP = re.compile(
     r"|(?:what|where) (?:did|have|had|were) we|we(?:'ve| have)? (?:discussed|agreed|decided|talked about)"
     r"|you (?:said|told me|mentioned|suggested)|(?:our|this) (?:whole |entire )?(?:chat|conversation))\b"
 )
+_PLEASANTRY = re.compile(
+    r"\bhow(?: are|'re| r) (?:you|u|things)(?: doing)?(?: today)?|\bhow's (?:it going|your day)|\btake care\b"
+    r"|\bhave an? \w+ (?:day|week|weekend|night|evening|one)\b|\bgood (?:afternoon|day)\b"
+    r"|\b(?:give me|just|wait|one) (?:a )?(?:sec|second|moment|minute)\b|\bfor (?:your|the) help\b"
+)
 _TASK = re.compile(
     r"(?:^|[.!?]\s+|\b(?:please|(?:can|could|would) you|help me|i (?:want|need|'d like) to)\s+)"
     r"(?:write|draft|rewrite|plan|make|create|build|fix|change|book|cancel|translate|review|compare|continue|go on)\b"
@@ -45,7 +50,7 @@ class Catalogue(NamedTuple):
 
 def is_small_talk(text: str, previous: Sequence[Message]) -> bool:
     """A bare "yes" that answers the assistant's question is not."""
-    text = ends(text)
+    text = _PLEASANTRY.sub(" thanks ", plain(ends(text)).lower())
     if any(term.word not in SMALL_TALK for term in terms(text)):
         return False
     was_asked = bool(previous) and previous[-1].role == "assistant" and is_question(previous[-1].text.strip())
@@ -84,8 +89,9 @@ def by_rules(
         if (kind == "recap" if offer.provider == "summary" else is_needed(offer))
     ]
     providers += [name for name in documents if kind != "small_talk"] + [call.provider for call in calls]
-    chosen = {f"{name}/{each.document.name}": each.score for name, own in documents.items() for each in own}
+    chosen = {f"{name}/{each.document.name}": each.belief for name, own in documents.items() for each in own}
     chosen = {} if kind == "small_talk" else chosen
+    offered = dict.fromkeys([*(offer.provider for offer in (*catalogue.providers, *catalogue.tools)), *documents])
     decision = Decision(
         reasoning="",
         kind=kind,
@@ -95,7 +101,7 @@ def by_rules(
         history=_HISTORY[kind],
         calls=calls,
     )
-    return decision.model_copy(update={"reasoning": _reasoning(decision, chosen, catalogue)})
+    return decision.model_copy(update={"reasoning": _reasoning(decision, chosen, offered)})
 
 
 def _persona_for(text: str, kind: Kind) -> Form:
@@ -104,10 +110,9 @@ def _persona_for(text: str, kind: Kind) -> Form:
     return "minimal" if kind == "small_talk" else "core"
 
 
-def _reasoning(decision: Decision, scores: Mapping[str, float], catalogue: Catalogue) -> str:
+def _reasoning(decision: Decision, scores: Mapping[str, float], offered: Iterable[str]) -> str:
     """It quotes nothing of the message."""
     history = "all recent messages" if decision.history is None else f"the last {decision.history} messages"
-    offered = dict.fromkeys(offer.provider for offers in catalogue for offer in offers)
     lists = {
         "Documents that match": [f"{name} ({score:.2f})" for name, score in scores.items()],
         "Calls": [f"{call.provider}/{call.tool}" for call in decision.calls],

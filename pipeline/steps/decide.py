@@ -139,7 +139,8 @@ class _FirstPass:
             # It fails again in its branch, which puts the cause in the receipt.
             self._asked_for.append(provider.name)
             return []
-        shown = shelf.likeliest(self.turn.text, _MOST_DOCUMENTS_SHOWN if self.wants_the_model else 1)
+        earlier = [each.text for each in self.turn.previous]
+        shown = shelf.likeliest(self.turn.text, earlier, _MOST_DOCUMENTS_SHOWN) if self.wants_the_model else ()
         return [Offer(provider.name, each.name, each.description) for each in shown]
 
 
