@@ -100,7 +100,7 @@ class Evidence:
         if any(_is_in(row) for _, _, row in self.facts_from(message)):
             return "fact"
         if self.summary.heading_of(message.seq):
-            return "heading"
+            return "summarised" if self.summary.account else "heading"
         return "summarised" if self.context.expired and recent and recent.outcome == "summarised" else "dropped"
 
     def _row(self, seq: int, sections: Sequence[str]) -> ReceiptRow | None:
@@ -138,6 +138,8 @@ def summary_way(evidence: Evidence, message: Message) -> Way:
     if line := evidence.summary.lines.get(message.seq):
         return Way(name, "yes", "It has a line of its own.", line)
     if heading := evidence.summary.heading_of(message.seq):
+        if account := " ".join(evidence.summary.account):
+            return Way(name, "partly", "It has no line of its own, and is covered by a model's account:", account)
         text = "It has no line of its own: the room went to messages that ranked as more important. Its heading is:"
         return Way(name, "partly", text, heading)
     row = next((row for row in context.receipt if row.section == "summary"), None)
@@ -166,6 +168,9 @@ def recall_way(evidence: Evidence, message: Message, standing: Standing | str) -
         return Way(name, "no", f"Not recalled: {standing.reason}.")
     if standing.reason.startswith("it was offered"):
         return Way(name, "no", f"{rank}, but the turn passed over it, as it does when a fact says the same.")
+    if standing.reason.startswith("it matches too weakly"):
+        text = f"{rank}. Its relevance, {standing.relevance:.2f}, is over the floor, but better matches took the room."
+        return Way(name, "no", text)
     return Way(name, "no", f"{rank}, but {standing.reason}.")
 
 

@@ -25,6 +25,8 @@ class Passage(NamedTuple):
 class SummaryRead(NamedTuple):
     lines: dict[int, str]
     headings: list[tuple[int, int, str]]
+    account: list[str]
+    """What a model wrote, in place of the ordinary lines."""
 
     def heading_of(self, seq: int) -> str | None:
         return next((text for first, last, text in self.headings if first <= seq <= last), None)
@@ -35,7 +37,7 @@ def passages_of(request: Json) -> list[Passage]:
     passages = []
     if tools := request.get("tools"):
         plain = [{key: value for key, value in tool.items() if key != "cache_control"} for tool in tools]
-        passages.append(Passage("tools", orjson.dumps(plain, option=orjson.OPT_INDENT_2).decode()))
+        passages.append(Passage("tools", "\n".join(orjson.dumps(tool).decode() for tool in plain)))
     if "system" in request:
         passages.append(Passage("system", wire.system_prompt(request)))
     return passages + [Passage(each["role"], "\n".join(_texts(each))) for each in request.get("messages", ())]
@@ -61,12 +63,14 @@ def repeated_share(earlier: Json, later: Json) -> float:
 
 def summary_in(request: Json) -> SummaryRead:
     """What the model really saw, which the join may have condensed from the stored summary."""
-    read = SummaryRead({}, [])
+    read = SummaryRead({}, [], [])
     for row in _summary_text(request).split("\n"):
         if line := _LINE.match(row):
             read.lines[int(line[1])] = row
         elif heading := _HEADING.match(row):
             read.headings.append((int(heading[1]), int(heading[2] or heading[1]), row))
+        elif row.startswith("> "):
+            read.account.append(row[2:])
     return read
 
 

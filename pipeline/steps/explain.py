@@ -25,6 +25,7 @@ LARGEST_BUDGET = 1_000_000
 """The most that is suggested or tried. A larger one would read more of the log than a page should."""
 
 _BUDGET_STEP = 1.1
+_MOST_RECALLED = 1000
 
 
 @dataclass
@@ -118,7 +119,10 @@ def _recall_changes(turn: Turn, seq: int, standing: Standing) -> dict[str, float
     floors: list[dict[str, float]] = [{}, {"floor": 0}]
     if standing.relevance < standing.floor:
         floors[0] = {"floor": floor(100 * settings.floor * standing.relevance / standing.floor) / 100}
-    for changes in (lower | more for lower in floors for more in ({}, {"cap": 2 * settings.cap})):
+    rooms: list[dict[str, float]] = [{}, {"cap": 2 * settings.cap}]
+    if len(recall.selection.picks) >= settings.count:
+        rooms = [room | {"count": min(_MOST_RECALLED, times * settings.count)} for room in rooms for times in (2, 4)]
+    for changes in (lower | room for lower in floors for room in rooms):
         policy = turn.policy.model_copy(update={"recall": settings.model_copy(update=changes)})
         trial = Recall(replace(turn, policy=policy))
         # Neither setting changes the ranking, which is most of the work.

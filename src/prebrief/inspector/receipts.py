@@ -97,10 +97,17 @@ def difference(old: Case, new: Case) -> Difference:
     has_both = not old.context.expired and not new.context.expired
     return Difference(
         [(_title(name), _colour(name), before[name], after[name]) for name in names],
-        list(map(described, change.entered)),
-        list(map(described, change.left)),
+        [*map(described, change.entered), *(_own_lines(new, old) if has_both else ())],
+        [*map(described, change.left), *(_own_lines(old, new) if has_both else ())],
         repeated_share(old.context.request, new.context.request) if has_both else None,
     )
+
+
+def _own_lines(case: Case, other: Case) -> list[tuple[str, str, str]]:
+    """A receipt has one row for the whole summary, so its lines are compared in the requests."""
+    seqs = sorted(case.evidence.summary.lines.keys() - other.evidence.summary.lines.keys())
+    named = f"line{'s' * (len(seqs) > 1)} " + ", ".join(f"#{seq}" for seq in seqs)
+    return [("Summary", "summary", named if len(seqs) <= 4 else f"{len(seqs):,} lines")] if seqs else []
 
 
 def request_of(context: Context, other: Context | None = None) -> list[Marked]:
