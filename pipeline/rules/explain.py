@@ -144,7 +144,7 @@ def summary_way(evidence: Evidence, message: Message) -> Way:
         return Way(name, "partly", text, heading)
     row = next((row for row in context.receipt if row.section == "summary"), None)
     if row is None:
-        return Way(name, "no", "This context has no summary: its policy or strategy gave it no room.")
+        return Way(name, "no", "This context has no summary: its policy or its strategy left it out.")
     if not _is_in(row):
         return Way(name, "no", f"The summary is not in this context: {row.reason}.")
     if context.expired:

@@ -7,6 +7,7 @@ from prebrief.pipeline.services import Services
 from prebrief.pipeline.steps import planning
 from prebrief.pipeline.steps.append import prepare
 from prebrief.pipeline.steps.build import build_inline
+from prebrief.pipeline.steps.decide import decided_again
 from prebrief.pipeline.steps.dossiers import dossier_with
 from prebrief.pipeline.steps.explain import Case
 from prebrief.pipeline.steps.preview import next_turn
@@ -45,7 +46,7 @@ def _reworded(turn: Turn, text: str) -> Turn:
         entries = [*others, last._replace(message=message, unread=prepared.noticed.failed)]
         plan = planning.under(tx, services, turn.plan, turn.policy, entries)
     new = [entry.message for entry in entries]
-    changed = replace(turn, plan=plan, new=new, request=new)
+    changed = decided_again(replace(turn, plan=plan, new=new, request=new), turn.plan.decision)
 
     # Had "I moved to Lyon" never been said, the home before it would still be current.
     undone = changes_from(notice(extractor_named(services.settings.extractor), real.text), name, real)

@@ -72,13 +72,13 @@ def backlog(tx: Tx, tenant: str | None) -> Row:
     """Of one tenant, or of all."""
     mine = "1 = 1" if tenant is None else "tenant = :tenant"
     # The concatenation keeps the planner on the open work, and off all of the tenant's turns and conversations.
-    open_and_mine = "1 = 1" if tenant is None else "tenant || '' = :tenant"
-    waiting = f"FROM inbox i CROSS JOIN conversations c WHERE c.pk = i.conversation AND {open_and_mine}"
+    only_mine = "1 = 1" if tenant is None else "tenant || '' = :tenant"
+    waiting = f"FROM inbox i CROSS JOIN conversations c WHERE c.pk = i.conversation AND {only_mine}"
     return tx.first(
         f"""SELECT {{now}} AS now, (SELECT count(*) {waiting}) AS events,
         (SELECT min(received_at) {waiting}) AS oldest_event,
-        (SELECT count(*) FROM turns WHERE due_at IS NOT NULL AND {open_and_mine}) AS open_turns,
-        (SELECT min(received_at) FROM turns WHERE due_at IS NOT NULL AND mode = 'live' AND {open_and_mine}) AS oldest_turn,
+        (SELECT count(*) FROM turns WHERE due_at IS NOT NULL AND {only_mine}) AS open_turns,
+        (SELECT min(received_at) FROM turns WHERE due_at IS NOT NULL AND mode = 'live' AND {only_mine}) AS oldest_turn,
         (SELECT count(*) FROM jobs WHERE due_at IS NOT NULL AND {mine}) AS jobs,
         (SELECT count(*) FROM turns WHERE state = 'dead' AND {mine})
             + (SELECT count(*) FROM jobs WHERE state = 'dead' AND {mine}) AS dead""",

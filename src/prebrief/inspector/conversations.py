@@ -56,7 +56,7 @@ def named(visit: Reading, name: Words) -> Response:
 def transcript(visit: Reading, pk: Pk, upto: Seq = None, q: Words = "") -> Response:
     row, seq = picking.conversation_row(visit, pk), picking.number_in(q)
     if seq is not None and 0 < seq <= row.head:
-        return visit.redirect(f"/conversations/{pk}?upto={seq + _PAGE // 2}#m{seq}")
+        return visit.redirect(f"/conversations/{pk}?upto={max(_PAGE, seq + _PAGE // 2)}#m{seq}")
     if q.strip():
         picked = picking.matching(visit, row, q, _PAGE // 2, _SHOWN_LENGTH + 1)
     else:

@@ -47,7 +47,7 @@ def message_at(visit: Visit, pk: int, seq: int) -> Message | None:
 
 
 def page_of(visit: Visit, pk: int, head: int, upto: int | None, size: int, length: int) -> Picked:
-    upto = min(head, max(upto or head, size))
+    upto = min(head, upto or head)
     with visit.services.database.read() as tx:
         found = inspection.openings_before(tx, pk, upto + 1, size + 1, length)
     return Picked(found[-size:], found[0].seq if len(found) > size else None, upto + size if upto < head else None)

@@ -92,7 +92,7 @@ def why(visit: Reading, turn_id: str, seq: Seq = None, q: Words = "", upto: Seq 
     else:
         # With no message named, the page opens where recent history ends.
         middle = seq or (case.plan.start + 3 - _PAGE // 2 if case.plan.start > 1 else case.plan.seqs[-1] - _PAGE // 2)
-        upto = upto or max(1, middle + _PAGE // 2)
+        upto = upto or max(_PAGE, middle + _PAGE // 2)
         picked = picking.page_of(visit, row.pk, row.head, upto, _PAGE, _PICKED_LENGTH)
     message = picking.message_at(visit, row.pk, seq) if seq else None
     return visit.page(
