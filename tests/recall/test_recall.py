@@ -35,6 +35,14 @@ def test_small_talk_recalls_nothing(chat: Chat, message: str) -> None:
     assert chat.recalled(message) == []
 
 
+def test_small_talk_beside_a_match_is_not_recalled_unless_it_answers_it(chat: Chat) -> None:
+    chat.say([DECISION, "ok thanks", *chatter(21), "Shall the database run in Frankfurt?", "Yes please", *chatter(20)])
+    recalled = chat.recalled("Where does the database run?")
+    assert "User: Yes please" in recalled
+    assert "Assistant: ok thanks" not in recalled
+    assert len(recalled) < 12
+
+
 def test_an_unrelated_question_recalls_nothing(chat: Chat) -> None:
     chat.say(chatter(300))
     assert chat.recalled("What is the inflation rate of Argentina?") == []

@@ -14,7 +14,7 @@ from prebrief.pipeline.rules.recall.traits import traits
 from prebrief.pipeline.rules.recall.vectors import Array, WordVectors, as_bytes, lengths
 from prebrief.schemas.event import Message
 
-VERSION = 1
+VERSION = 2
 """Raise it with any change to what a segment holds, so that stored ones are built again."""
 SEARCHED_CHARACTERS = 200_000
 

@@ -11,7 +11,8 @@ from prebrief.pipeline.rules.recall.query import Query
 from prebrief.pipeline.rules.recall.terms import Term
 from prebrief.pipeline.rules.recall.vectors import STEP, Array, WordVectors, as_bytes, lengths
 
-MAX_TERMS = 14
+QUESTION_TERMS, STATEMENT_TERMS = 14, 7
+"""The most that are matched. Each costs time, and a statement recalls only its few best matches."""
 UNRELATED = 0.27
 """The cosine below which two words have nothing to do with each other."""
 UNKNOWN = 0.5
@@ -49,7 +50,8 @@ def match_words(index: Index, query: Query, vectors: WordVectors | None) -> Matc
     stress = np.array(query.weights) * [NAME_STRESS if term.stem in index.named else 1 for term in query.terms]
     weights = stress * index.rarity(np.maximum(frequency, 1))
     # Of a long message, a word that the conversation never used is the first to go.
-    kept = np.sort(np.argsort(-np.round(weights * np.where(frequency, 1, 0.5), 6), kind="stable")[:MAX_TERMS])
+    order = np.argsort(-np.round(weights * np.where(frequency, 1, 0.5), 6), kind="stable")
+    kept = np.sort(order[: QUESTION_TERMS if query.need > 0.5 else STATEMENT_TERMS])
     terms, weights = [query.terms[place] for place in kept], weights[kept]
 
     nearness = np.zeros((len(terms), len(index.frequency)), np.float32)

@@ -9,10 +9,11 @@ from prebrief.pipeline.rules.recall.index import Index
 from prebrief.pipeline.rules.recall.matching import Match, match_words
 from prebrief.pipeline.rules.recall.query import Query
 from prebrief.pipeline.rules.recall.signals import Signals, signals
+from prebrief.pipeline.rules.recall.traits import Traits
 from prebrief.pipeline.rules.recall.vectors import Array, WordVectors, as_bytes, lengths
 from prebrief.pipeline.rules.recall.weights import WEIGHTS
 
-OUTSIDE_WEIGHT = 0.7
+OUTSIDE_WEIGHT = 0.5
 """Of an outside embedder, for each standard deviation."""
 LENGTH_WEIGHT = 1.5
 CHANCE_COSINE = 0.2
@@ -68,7 +69,9 @@ def gather_evidence(
     if not len(rows):
         return Evidence(rows, {}, np.zeros(0), np.zeros(0), match)
     found = signals(index, query, match, rows)
-    relevance = _relevance(found)
+    # "Ok thanks" gains nothing from its neighbours, but "yes" does from a question.
+    has_substance = Traits(*index.messages.traits.take(rows, axis=0).T).substance > 0
+    relevance = _relevance(found) * (has_substance | (found["neighbours.question"] > 0.3) | (found["words.bm25"] > 0))
     lean = np.zeros(len(rows))
     if query.about_assistant:
         lean += found["speaker.named"]

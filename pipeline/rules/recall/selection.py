@@ -19,6 +19,8 @@ CHANCE, CERTAINTY = 0.1, 0.3
 """Best relevances: one that any query reaches by chance, and one that shows that its subject came up before."""
 LEAST_BELIEF = 2e-4
 """Of the best message's. Beside a clear answer, the rest would only fill room."""
+LONG = 400
+"""Messages. In a shorter conversation most are near a match, so more belief is asked of them."""
 WHOLE_BELIEF = 1e-4
 """For each token: what makes a long message worth quoting whole."""
 WHOLE_SNIPPETS = 5
@@ -57,7 +59,8 @@ def select(index: Index, query: Query, ranking: Ranking, settings: RecallSetting
     is_relevant = (ranking.relevance >= floor) & (messages.cost[ranking.rows] > 1)
     left = room * SPARE
     if floor:
-        is_relevant &= ranking.belief >= LEAST_BELIEF * ranking.belief.max(initial=0)
+        least = LEAST_BELIEF * min(max(1, LONG / len(index)) ** 2, 100)
+        is_relevant &= ranking.belief >= least * ranking.belief.max(initial=0)
         left *= min(1.0, (float(ranking.relevance.max(initial=0)) - CHANCE) / (CERTAINTY - CHANCE))
     above = np.flatnonzero(is_relevant & (left > 0))
     rows, belief = ranking.rows[above], ranking.belief[above]

@@ -6,7 +6,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from prebrief.pipeline.rules.recall.english import FIRST_PERSON, NUMBERS, TIME_WORDS
+from prebrief.pipeline.rules.recall.english import FIRST_PERSON, NUMBERS, SMALL_TALK, TIME_WORDS
+from prebrief.pipeline.rules.recall.terms import term
 from prebrief.pipeline.rules.recall.vectors import Array
 
 QUESTION_MARKS = ("?", "？", "؟")
@@ -18,6 +19,8 @@ _QUANTITIES = frozenset(NUMBERS) - {"one"} | {"twice", "second", "third", "coupl
 class Traits(NamedTuple):
     """Counts, with one row for each message."""
 
+    substance: Array
+    """Words that are neither stop words nor small talk."""
     first_person: Array
     times: Array
     quantities: Array
@@ -28,10 +31,8 @@ class Traits(NamedTuple):
 
 def traits(texts: Sequence[str], words: Sequence[str], spoken: Array, owner: Array) -> Array:
     """A column of bytes for each trait. `spoken` numbers the `words` as they occur, and `owner` says in which text."""
-    flags = [(word in FIRST_PERSON, word in TIME_WORDS, word in _QUANTITIES or word.isdigit()) for word in words]
-    of_words = [
-        np.bincount(owner[flag[spoken]], minlength=len(texts)) for flag in np.array(flags, bool).reshape(-1, 3).T
-    ]
+    flags = np.array([_flags(word) for word in words], bool).reshape(-1, 4)
+    of_words = [np.bincount(owner[flag[spoken]], minlength=len(texts)) for flag in flags.T]
     of_texts = [
         (
             "?" in text or "？" in text or "؟" in text,
@@ -41,3 +42,8 @@ def traits(texts: Sequence[str], words: Sequence[str], spoken: Array, owner: Arr
         for text in texts
     ]
     return np.asarray(np.minimum(np.column_stack([*of_words, np.array(of_texts, int).reshape(-1, 3)]), 255), np.uint8)
+
+
+def _flags(word: str) -> tuple[bool, ...]:
+    has_substance = word not in SMALL_TALK and term(word) is not None
+    return has_substance, word in FIRST_PERSON, word in TIME_WORDS, word in _QUANTITIES or word.isdigit()
