@@ -96,6 +96,7 @@ class Dispatcher:
             self._every(_BEAT_SECONDS, self._beat)
         self._sent = {key: sent for key, sent in self._sent.items() if not gathering.isdisjoint(sent.batch.claims)}
         self._join_late_batches()
+        self._every(self._settings.lease_seconds / 4, self._renew_queued)
         if not is_claiming:
             # Calls and jobs need only leave the queue. Whichever node took them finishes them.
             are_taken = time.monotonic() > self._last_handed + _HANDOVER_SECONDS
@@ -155,6 +156,13 @@ class Dispatcher:
             if deadline is not None and deadline <= time.monotonic() and self._services.bus.has_parts(key, ["history"]):
                 sending.send_join(self._app, batch)
                 self._sent[key] = _Sent(batch, None)
+
+    def _renew_queued(self) -> None:
+        """A batch that only waits behind others is not lost. Retrying it would add to the load that holds it up."""
+        queued = sending.batches_in_queue(self._app) if self._sent else set()
+        if claims := [each for key in queued & self._sent.keys() for each in self._sent[key].batch.claims]:
+            with self._services.database.write() as tx:
+                turns.renew(tx, claims, self._settings.lease_seconds)
 
     def _call_models(self, slots: int) -> None:
         if slots > 0:

@@ -30,6 +30,9 @@ def broker_at(name: str) -> _Broker:
 class Channel(virtual.Channel):  # type: ignore[misc]
     do_restore = False
 
+    def waiting(self, queue: str) -> list[Any]:
+        return list(self.connection.broker.queues[queue])
+
     def _get(self, queue: str, timeout: float | None = None) -> Any:
         try:
             return self.connection.broker.queues[queue].popleft()

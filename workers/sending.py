@@ -5,6 +5,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from typing import TYPE_CHECKING, Any
 
+import orjson
 from kombu.exceptions import OperationalError
 from redis import RedisError
 
@@ -12,6 +13,7 @@ from prebrief.pipeline.providers.registry import CORE_BRANCHES, branches_of
 from prebrief.schemas.errors import UnavailableError
 from prebrief.schemas.plan import Batch, Claim
 from prebrief.schemas.policy import Policy
+from prebrief.workers import in_process
 from prebrief.workers.queues import ASSEMBLE, PROVIDERS, queue_name
 
 if TYPE_CHECKING:
@@ -53,6 +55,18 @@ def send_each(app: "App", task: str, queue: str, claims: Sequence[Claim]) -> Non
             _send(app, producer, task, queue, [claim])
 
 
+def batches_in_queue(app: "App") -> set[str]:
+    """Those with a task that waits for a thread of assembly. The dispatchers' cap keeps this queue short."""
+    with _producer(app) as producer:
+        channel, queue = producer.channel, queue_name(ASSEMBLE)
+        if isinstance(channel, in_process.Channel):
+            messages = channel.waiting(queue)
+        else:
+            with channel.conn_or_acquire() as redis:
+                messages = [orjson.loads(message) for message in redis.lrange(queue, 0, -1)]
+    return {message["headers"].get("group") for message in messages}
+
+
 @contextmanager
 def _producer(app: "App") -> Iterator[Any]:
     try:
@@ -63,6 +77,6 @@ def _producer(app: "App") -> Iterator[Any]:
 
 
 def _send(app: "App", producer: Any, task: str, queue: str, *arguments: object) -> None:
-    app.send_task(
-        f"prebrief.{task}", arguments, queue=queue_name(queue), producer=producer, ignore_result=True, argsrepr="(ids)"
-    )
+    group = arguments[0].id if isinstance(arguments[0], Batch) else None
+    options = {"queue": queue_name(queue), "group_id": group, "ignore_result": True, "argsrepr": "(ids)"}
+    app.send_task(f"prebrief.{task}", arguments, producer=producer, **options)

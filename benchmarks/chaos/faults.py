@@ -6,7 +6,7 @@ from contextlib import suppress
 
 from prebrief import UnavailableError
 
-_AIM_SECONDS = 4
+_AIM_SECONDS = 8
 
 
 class Rig:

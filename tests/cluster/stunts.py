@@ -21,6 +21,12 @@ class Gate(Provider):
         return f"Asked: {turn.text}"
 
 
+class Hog(Gate):
+    """The same, on a thread of assembly."""
+
+    waits_on_io = False
+
+
 class Poison(Provider):
     def build(self, turn):
         if turn.text == "poison":
@@ -28,6 +34,7 @@ class Poison(Provider):
 
 
 GATE = {"gate": {"use": "tests.cluster.stunts:Gate", "timeout": 120}}
+HOG = {"hog": {"use": "tests.cluster.stunts:Hog"}}
 POISON = {"poison": {"use": "tests.cluster.stunts:Poison"}}
 
 

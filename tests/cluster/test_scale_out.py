@@ -4,7 +4,7 @@ from pathlib import Path
 import pytest
 
 from prebrief import Client, SettingsError
-from tests.cluster.stunts import GATE, say
+from tests.cluster.stunts import GATE, HOG, say
 from tests.support.model_server import Reply
 from tests.support.servers import eventually
 
@@ -45,6 +45,24 @@ def test_a_backlog_waits_in_sql_and_a_busy_tenant_does_not_starve_a_quiet_one(ma
         Path("open").touch()
 
         eventually(lambda: len(list(busy.turns())) == 30, pause=0.2)
+
+
+@pytest.mark.parametrize("has_redis", [True, False])
+def test_a_lease_does_not_end_while_its_batch_waits_in_the_queue(make_cluster, has_redis):
+    worker = {"lease_seconds": 3, "deadline_seconds": 120}
+    cluster = make_cluster(HOG, worker=worker, **{} if has_redis else {"redis_url": None})
+    client = cluster.client
+    with client.workers():
+        for name in ("first", "second"):
+            client.send(say(name, "wait"))
+            eventually(Path("entered").exists)
+            Path("entered").unlink()
+        (event,) = client.send(say("behind"))
+        time.sleep(4.5)
+        Path("open").touch()
+        client.wait_for_context(event)
+
+    assert [row.fence for row in cluster.rows("SELECT fence FROM turns")] == [1, 1, 1]
 
 
 def test_each_queue_can_have_a_node_of_its_own(make_cluster, model, llm):
