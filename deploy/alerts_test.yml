@@ -3,6 +3,7 @@ rule_files:
 
 tests:
   - name: Two healthy servers, one of them down, raise nothing
+    interval: 1m
     input_series:
       - {series: 'up{job="prebrief",instance="a"}', values: 1x20}
       - {series: 'up{job="prebrief",instance="b"}', values: 0x20}
@@ -20,6 +21,7 @@ tests:
       - {expr: ALERTS, eval_time: 20m, exp_samples: []}
 
   - name: A cluster in trouble raises every alert
+    interval: 1m
     input_series:
       - {series: 'up{job="prebrief",instance="a"}', values: 0x20}
       - {series: 'prebrief_workers{queue="assemble"}', values: 0x20}

@@ -1,4 +1,4 @@
-"""What a server asks on behalf of all its waiting requests at once."""
+"""What a server asks on behalf of all its requests at once."""
 
 from collections.abc import Collection
 
@@ -28,6 +28,11 @@ def claimable(tx: Tx, tenants: Collection[str]) -> dict[str, object]:
     return {row.tenant: tuple(row) for row in rows}
 
 
-def backlog(tx: Tx, tenant: str) -> int:
-    sql = "SELECT count(*) FROM inbox i CROSS JOIN conversations c WHERE c.pk = i.conversation AND c.tenant = :tenant"
-    return int(tx.value(sql, tenant=tenant))
+def backlogs(tx: Tx) -> dict[str, int]:
+    """How many events wait, by tenant."""
+    rows = tx.all(
+        """SELECT c.tenant, sum(i.events)
+        FROM (SELECT conversation, count(*) AS events FROM inbox GROUP BY conversation) i
+        CROSS JOIN conversations c WHERE c.pk = i.conversation GROUP BY c.tenant"""
+    )
+    return {tenant: int(events) for tenant, events in rows}

@@ -87,22 +87,21 @@ def test_every_post_that_got_a_202_is_in_the_log_after_a_kill(tmp_path, postgres
     port, numbers, accepted = free_port(), count(), []
 
     def post_until_refused():
-        with httpx.Client(base_url=f"http://127.0.0.1:{port}", trust_env=False, timeout=60) as http:
-            with suppress(httpx.TransportError):
-                for number in numbers:
-                    answer = http.post("/v1/events", json=user("Hello", f"c{number % 7}", id=str(number)))
-                    accepted.append(answer.raise_for_status().json()["events"][0]["id"])
+        with httpx.Client(trust_env=False, timeout=60) as http, suppress(httpx.TransportError):
+            for number in numbers:
+                answer = http.post(f"http://127.0.0.1:{port}/v1/events", json=user("Hi", f"c{number % 7}", id=number))
+                accepted.append(answer.raise_for_status().json()["events"][0]["id"])
 
-    with ThreadPoolExecutor(8) as pool:
-        with Cluster(tmp_path, database_url=postgres_url, redis_url=redis_server.url) as cluster:
-            server = started(cluster, ["prebrief", "serve", "--port", str(port)])
-            posting = [pool.submit(post_until_refused) for _ in range(8)]
-            eventually(lambda: len(accepted) >= 100)
-            cluster.kill(server)
-            for each in posting:
-                each.result()
-            assert set(accepted) <= {event["id"] for event in cluster.client.export()}
-            assert not cluster.rows("SELECT 1 FROM turns"), "with a Redis URL, the server runs no workers"
+    urls = {"database_url": postgres_url, "redis_url": redis_server.url}
+    with ThreadPoolExecutor(8) as pool, Cluster(tmp_path, **urls) as cluster:
+        server = started(cluster, ["prebrief", "serve", "--port", str(port)])
+        posting = [pool.submit(post_until_refused) for _ in range(8)]
+        eventually(lambda: len(accepted) >= 100)
+        cluster.kill(server)
+        for each in posting:
+            each.result()
+        assert set(accepted) <= {event["id"] for event in cluster.client.export()}
+        assert not cluster.rows("SELECT 1 FROM turns"), "with a Redis URL, the server runs no workers"
 
 
 def test_a_port_that_is_taken_gets_a_clear_error(client):

@@ -1,7 +1,5 @@
 """The ASGI application."""
 
-from contextlib import suppress
-
 from fastapi import FastAPI
 
 from prebrief import __version__
@@ -30,12 +28,10 @@ def create_app(client: Client) -> FastAPI:
     for module in (events, health, answering, reading, memory, operations, documents):
         # include_router would build every route anew, for half a second, during the first request.
         app.router.routes += module.router.routes
-    with suppress(ImportError):
-        from prebrief.channels.webhooks import router_for
-
-        app.include_router(router_for(client), include_in_schema=False)
-    # It imports this package's `auth`.
+    # Late, since the inspector imports this package's `auth`.
     from prebrief import inspector
+    from prebrief.channels.webhooks import router_for
 
+    app.include_router(router_for(client), include_in_schema=False)
     app.router.routes += inspector.router.routes
     return app

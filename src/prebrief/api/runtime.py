@@ -1,11 +1,12 @@
 """What the requests of one server share."""
 
+import time
 from concurrent.futures import ThreadPoolExecutor
 
 from starlette.requests import HTTPConnection
 
 from prebrief.api.commits import Commits
-from prebrief.api.lookups import Lookup
+from prebrief.api.lookups import Lookup, outcome
 from prebrief.api.rate import RateLimit
 from prebrief.api.watcher import Watcher
 from prebrief.client import Client
@@ -14,6 +15,7 @@ from prebrief.pipeline.store import watching
 
 _LOOKUP_THREADS = 4
 _COUNT_TRUSTED_SECONDS = 1.0
+_COUNT_USABLE_SECONDS = 3.0
 
 
 class Runtime:
@@ -32,8 +34,17 @@ class Runtime:
         threads = ThreadPoolExecutor(_LOOKUP_THREADS, "prebrief-lookup")
         self.has_keys = Lookup(threads, lambda _: self._has_keys(), keys.TRUSTED_SECONDS)
         self.keys = Lookup(threads, lambda hashed: keys.valid(services, hashed), keys.TRUSTED_SECONDS)
-        self.backlog = Lookup(threads, self._backlog, _COUNT_TRUSTED_SECONDS)
         self.status = Lookup(threads, lambda _: lookup.status(services, None), _COUNT_TRUSTED_SECONDS)
+        self._counting = Lookup(threads, lambda _: self._count_backlogs(), _COUNT_TRUSTED_SECONDS)
+        self._backlogs: dict[str, int] = {}
+        self._usable_until = 0.0
+
+    async def backlog(self, tenant: str) -> int:
+        """Under steady traffic the last count serves while the next is made, so that no post waits for one."""
+        counting = self._counting.of()
+        if time.monotonic() >= self._usable_until:
+            await outcome(counting)
+        return self._backlogs.get(tenant, 0)
 
     def stop_waiting(self) -> None:
         self.turns.release()
@@ -44,9 +55,10 @@ class Runtime:
             self.is_locked = True
         return self.is_locked
 
-    def _backlog(self, tenant: str) -> int:
+    def _count_backlogs(self) -> None:
         with self.services.database.read() as tx:
-            return watching.backlog(tx, tenant)
+            self._backlogs = watching.backlogs(tx)
+        self._usable_until = time.monotonic() + _COUNT_USABLE_SECONDS
 
 
 def runtime_of(request: HTTPConnection) -> Runtime:

@@ -8,7 +8,6 @@ from pydantic import Field, SkipValidation
 from starlette.concurrency import run_in_threadpool
 
 from prebrief.api.errors import RefusedError
-from prebrief.api.lookups import outcome
 from prebrief.api.routing import SMALL_BODY_BYTES, Tenant, keyed_router, needs
 from prebrief.api.runtime import Runtime, runtime_of
 from prebrief.client import Client
@@ -118,7 +117,7 @@ def _checked(given: list[Any]) -> list[Event]:
 
 
 async def _check_backlog(runtime: Runtime, tenant: str) -> None:
-    if await outcome(runtime.backlog.of(tenant)) >= runtime.settings.max_backlog:
+    if await runtime.backlog(tenant) >= runtime.settings.max_backlog:
         detail = f"The backlog is at its limit of {runtime.settings.max_backlog:,} events. Wait, or add workers."
         raise RefusedError(429, detail, retry_after=5)
 
@@ -126,15 +125,14 @@ async def _check_backlog(runtime: Runtime, tenant: str) -> None:
 async def _waited(request: Request, client: Client, accepted: list[Accepted], wait: Wait, seconds: float) -> Posted:
     """The events are committed, so nothing that happens here may turn the answer into an error."""
     runtime, last = runtime_of(request), accepted[-1]
+    look = lookup.status_of_reply if wait == "reply" else lookup.status_of_event
     status: TurnStatus | None = None
     try:
         with suppress(UnavailableError):
             pk = (await run_in_threadpool(client._conversation, last.conversation)).pk
             async for _ in runtime.turns.changes(pk, seconds):
                 with suppress(UnavailableError):
-                    status = await run_in_threadpool(
-                        lookup.status_of_event, runtime.services, client.tenant, last.conversation, last.id
-                    )
+                    status = await run_in_threadpool(look, runtime.services, client.tenant, last.conversation, last.id)
                     if status and status.state not in _UNFINISHED[wait]:
                         return await run_in_threadpool(_finished, client, accepted, status, wait)
                 if await request.is_disconnected():
