@@ -20,6 +20,10 @@ def router_for(client: Client) -> APIRouter:
     chats = {name: channel for name, channel in channels_of(client.settings).items() if isinstance(channel, Chat)}
     for chat in chats.values():
         chat.check_can_receive()
+    if chats and client.settings.reply == "none":
+        log.warning(
+            'reply is "none", so the channels will store messages and answer none. Set it to "llm" or "external"'
+        )
     router = APIRouter()
 
     @router.post("/v1/channels/{name}")
