@@ -46,6 +46,8 @@ class Turn:
     """In a preview, what the new message would add to its user's facts."""
     reused: Mapping[str, Part] = field(default_factory=dict, repr=False)
     """In a tool loop, the outputs that its first turn recorded, so that the marked block stays as it is."""
+    stand_in_room: int | None = None
+    """In the inspector's trials, a room whose stored summaries stand in for those that would take long to roll."""
 
     @property
     def tenant(self) -> str:

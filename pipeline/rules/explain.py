@@ -50,7 +50,6 @@ class Explanation(NamedTuple):
     verdict: Verdict
     ways: Sequence[Way]
     remedies: Sequence[Remedy] = ()
-    standing: Standing | None = None
 
     @property
     def headline(self) -> str:

@@ -76,9 +76,9 @@ def explain(case: Case, message: Message) -> Explanation:
     ways += rules.fact_ways(evidence, message)
     ranked = standing if isinstance(standing, Standing) else None
     if verdict == "recalled" or turn is None:
-        return Explanation(verdict, ways, (), ranked)
+        return Explanation(verdict, ways)
     remedies = [*_more_recall(case, turn, message, ranked), *larger, *_pinning(evidence, message)]
-    return Explanation(verdict, ways, remedies, ranked)
+    return Explanation(verdict, ways, remedies)
 
 
 def _why_no_recall(case: Case) -> str | None:

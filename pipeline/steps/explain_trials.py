@@ -3,6 +3,7 @@
 from dataclasses import replace
 
 from prebrief.pipeline.providers.base import Turn
+from prebrief.pipeline.rules.window import rooms_for
 from prebrief.pipeline.services import Services
 from prebrief.pipeline.steps import planning
 from prebrief.pipeline.steps.append import prepare
@@ -13,26 +14,44 @@ from prebrief.pipeline.steps.explain import Case
 from prebrief.pipeline.steps.preview import next_turn
 from prebrief.pipeline.steps.reading_facts import changes_from, extractor_named, notice
 from prebrief.pipeline.steps.replay import built_afresh, turn_again
+from prebrief.pipeline.steps.summarise import Roller
 from prebrief.pipeline.store import events
 from prebrief.pipeline.store.database import Row
 from prebrief.schemas.errors import InputError
 from prebrief.schemas.event import Event, as_event
+from prebrief.schemas.plan import Plan
 from prebrief.schemas.policy import Policy
 
+MOST_FOLDED = 3000
+"""Messages that a trial summarises anew without being asked to."""
 
-def previewed(services: Services, tenant: str, event: Event, policy: Policy) -> Case:
+
+def previewed(services: Services, tenant: str, event: Event, policy: Policy, *, exact: bool = False) -> Case:
     turn = next_turn(services, tenant, event, policy)
+    turn.stand_in_room = None if exact else _stand_in_room(turn, services.settings.policy)
     return Case(build_inline(turn), turn.plan, turn)
 
 
-def what_if(services: Services, row: Row, policy: Policy, text: str | None = None) -> Case:
+def what_if(services: Services, row: Row, policy: Policy, text: str | None = None, *, exact: bool = False) -> Case:
     """A stored turn under a policy and, if `text` is given, with those words as its newest message."""
     turn = turn_again(services, row, policy) if row.inputs is not None else None
     if turn is None:
         raise InputError("The turn's inputs have expired or were erased. Preview a next message instead.")
     if text is not None:
         turn = _reworded(turn, text)
+    with services.database.read() as tx:
+        real = services.policy(tx, Plan.model_validate_json(row.plan).policy)
+    turn.stand_in_room = None if exact else _stand_in_room(turn, real)
     return Case(built_afresh(turn, row), turn.plan, turn)
+
+
+def _stand_in_room(turn: Turn, usual: Policy) -> int | None:
+    """A budget that a conversation has never had needs a summary rolled from its first message."""
+    roller, start, room = Roller.of(turn), turn.plan.start, rooms_for(usual, turn.counter).summary
+    if start <= MOST_FOLDED or not room or roller.room in (0, room) or turn.policy.strategy == "minimal":
+        return None
+    unrolled = roller.unrolled(start)
+    return room if unrolled > MOST_FOLDED and replace(roller, room=room).unrolled(start) < unrolled else None
 
 
 def _reworded(turn: Turn, text: str) -> Turn:

@@ -4,7 +4,7 @@ Messages are folded in fixed blocks, and the last part block on top. So the summ
 boundaries were asked for before it, and on whichever worker.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import tzinfo
 from functools import cached_property
 from typing import Self
@@ -40,17 +40,27 @@ class Roller:
     counter: Counter
     zone: tzinfo
     erasures: int = 0
+    stand_in_room: int | None = None
 
     @classmethod
     def of(cls, turn: Turn) -> Self:
         room = rooms_for(turn.policy, turn.counter).summary
-        return cls(turn.services, turn.plan.conversation, room, turn.counter, turn.zone, turn.erasures)
+        conversation = turn.plan.conversation
+        return cls(turn.services, conversation, room, turn.counter, turn.zone, turn.erasures, turn.stand_in_room)
 
     @cached_property
     def recipe(self) -> str:
         return digest(_FOLDING, self.room, self.counter.name, self.zone, length=12)
 
+    def unrolled(self, upto: int) -> int:
+        """How many messages a roll to this boundary would have to fold."""
+        with self.services.database.read() as tx:
+            return upto - (summaries.latest(tx, self.conversation, self.recipe, upto, _BLOCK) or Summary()).upto
+
     def roll(self, upto: int) -> Summary:
+        if self.stand_in_room is not None:
+            other = replace(self, room=self.stand_in_room, stand_in_room=None).roll(upto)
+            return other if other.tokens <= self.room else fitted(other.stretches, other.lines, self.room, self.counter)
         key = ("summary", self.conversation.pk, self.conversation.generation, self.erasures, self.recipe, upto)
         summary: Summary | None = self.services.cache.get(key)
         if summary is None:

@@ -3,7 +3,7 @@ import re
 
 import pytest
 
-from prebrief.pipeline.steps import explain_traffic
+from prebrief.pipeline.steps import explain_traffic, explain_trials
 from prebrief.pipeline.steps.explain_trials import what_if
 from prebrief.pipeline.store import contexts
 from tests.inspector.pages import (
@@ -167,6 +167,17 @@ def test_a_what_if_that_cannot_be_built_says_why_and_keeps_what_was_typed(pages,
     page = text_of(pages.post(f"/turns/{last_turn.turn}/what-if", data=form | {"text": "My own words"}), 422)
     assert words in page
     assert "My own words" in page
+
+
+def test_on_a_long_conversation_the_stored_summary_stands_in_until_the_exact_one_is_asked_for(
+    tour, pages, last_turn, monkeypatch
+):
+    monkeypatch.setattr(explain_trials, "MOST_FOLDED", 20)
+    for path, budget in ((f"/turns/{last_turn.turn}/what-if", "700"), ("/conversations/1/preview", "1100")):
+        form = {"budget": budget, "text": "Which snacks?"}
+        assert "The summary is approximate" in text_of(pages.post(path, data=form))
+        assert "approximate" not in text_of(pages.post(path, data=form | {"exact": "true"}))
+        assert "approximate" not in text_of(pages.post(path, data=form))
 
 
 def test_odd_addresses_get_a_page_and_never_a_crash(pages, last_turn):

@@ -40,6 +40,7 @@ class Trial(BaseModel):
     """An earlier message to explain, by number or by words."""
     seq: str = ""
     """One of the messages that those words found."""
+    exact: bool = False
 
     @property
     def message(self) -> str:
@@ -73,7 +74,8 @@ def _what_if(visit: Visit, turn_id: str, trial: Trial, is_asked: bool) -> Respon
         return visit.page("what_if", **shown)
     is_same = trial.message.strip() in ("", old.turn.new[-1].text.replace("\r\n", "\n").strip())
     try:
-        new = what_if(services, stored, trial.policy(old.turn.policy), None if is_same else trial.message)
+        text = None if is_same else trial.message
+        new = what_if(services, stored, trial.policy(old.turn.policy), text, exact=trial.exact)
     except _FAILURES as error:
         return visit.page("what_if", status_code=422, **shown | {"problem": str(error)})
     # Bars that are mostly empty would hide the difference, so both are drawn to the larger request.
@@ -110,11 +112,12 @@ def preview(visit: Reading, pk: Pk, trial: Annotated[Trial, Form()]) -> Response
         if not trial.message.strip():
             raise InputError("Write the message that the user would send next.")
         event = as_event({"conversation": row.name, "text": trial.message, "user": shown["user"]})
-        case = previewed(visit.services, visit.client.tenant, event, trial.policy(shown["policy"]))
+        case = previewed(visit.services, visit.client.tenant, event, trial.policy(shown["policy"]), exact=trial.exact)
     except _FAILURES as error:
         return visit.page("preview", status_code=422, **shown | {"problem": str(error)})
     shown |= {
         "context": case.context,
+        "case": case,
         "sections": receipts.sections_of(visit.services, case),
         "passages": receipts.request_of(case.context),
     }

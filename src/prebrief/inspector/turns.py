@@ -18,7 +18,6 @@ from prebrief.schemas.plan import Plan
 router = new_router()
 
 _ASKED_LENGTH = 700
-_MOST_ASKED = 5
 _PAGE = 14
 _PICKED_LENGTH = 200
 
@@ -28,12 +27,11 @@ def heading(visit: Visit, turn_id: str) -> tuple[Json, Row | None]:
     with visit.services.database.read() as tx:
         row = lookup.turn_row(tx, visit.client.tenant, turn_id)
         plan, stored = Plan.model_validate_json(row.plan), contexts.by_pk(tx, [row.pk])
-        asked = inspection.openings_at(tx, row.conversation, plan.seqs[-_MOST_ASKED:], _ASKED_LENGTH + 1)
+        asked = inspection.openings_at(tx, row.conversation, [row.last_seq], _ASKED_LENGTH)
         top = {
             "turn": row,
             "plan": plan,
-            "asked": [asked[seq] for seq in sorted(asked)],
-            "length": _ASKED_LENGTH,
+            "asked": asked.get(row.last_seq),
             "previous": next((each.id for each in inspection.turns_before(tx, row.conversation, row.pk, 1)), None),
             "following": inspection.turn_after(tx, row.conversation, row.pk),
             "is_built": bool(stored),
