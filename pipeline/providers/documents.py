@@ -1,6 +1,7 @@
 """Skills and knowledge: a folder of Markdown, listed in brief in the system message and loaded beside a message."""
 
 import re
+from collections.abc import Hashable
 from pathlib import Path
 from typing import Any, Literal
 
@@ -58,6 +59,9 @@ class Knowledge(Provider):
     def _companion(self) -> Provider | None:
         return Listing(self) if self.settings.load == "relevant" and self.settings.list_tokens else None
 
+    def cache_key(self, turn: Turn) -> Hashable:
+        return turn.text, *(each.seq for each in turn.previous)
+
     def matches(self, turn: Turn) -> list[Match]:
         if is_small_talk(turn.text, turn.previous):
             return []
@@ -68,7 +72,8 @@ class Knowledge(Provider):
         """The documents that the application or the user asks for by name, each with the reason."""
         documents, in_state = self.folder.contents().documents, turn.state.get(self.name)
         asked = dict.fromkeys([turn.text.strip(), *_COMMAND.findall(turn.text)], "the message names it")
-        asked |= {str(name): "the state names it" for name in (in_state if isinstance(in_state, list) else [in_state])}
+        listed = in_state if isinstance(in_state, list) else [in_state]
+        asked |= {name: "the state names it" for name in listed if isinstance(name, str)}
         return {name: reason for name, reason in asked.items() if name in documents}
 
     def build(self, turn: Turn) -> Section:
