@@ -1,6 +1,7 @@
 """Help, bad flags, and what holds for every command."""
 
 import re
+import socket
 import sys
 from pathlib import Path
 
@@ -78,6 +79,21 @@ def test_commands_that_only_read_make_no_database(cli, tmp_path):
     cli.ok("preview", "-", "--conversation", "c", stdin='{"text": "Hello"}')
 
     assert not list(tmp_path.iterdir())
+
+
+def test_a_key_is_made_listed_and_revoked(cli):
+    (made,) = cli.json("keys", "create", "--tenant", "acme")
+    cli.ok("keys", "revoke", made["id"])
+
+    (listed,) = cli.json("keys", "list")
+    assert (listed["tenant"], bool(listed["revoked_at"])) == ("acme", True)
+    assert made["key"] not in str(listed)
+
+
+def test_serve_names_a_port_that_is_taken(cli):
+    with socket.create_server(("127.0.0.1", 0)) as taken:
+        port = taken.getsockname()[1]
+        assert f"port {port}" in cli.refusal("serve", "--port", port)
 
 
 def test_mcp_names_its_extra_when_that_is_missing(cli, monkeypatch):

@@ -77,6 +77,10 @@ def test_an_unknown_purpose_and_a_tier_1_that_does_not_fit_are_named(cli):
     assert "the budget is 3" in cli.refusal("pack", cli.file(ITEMS), "--purpose", "subagent", "--budget", 3)
 
 
+def test_an_empty_file_is_not_packed_in_silence(cli):
+    assert "holds no items" in cli.ok("pack", cli.file([]), *PACK, "--json").err
+
+
 def test_handoff_keeps_a_conversations_decisions(cli):
     cli.ok("import", cli.file([user("We decided to use PostgreSQL for the orders."), user("What is left to do?")]))
     (package,) = cli.json("handoff", "c", "--budget", 600)

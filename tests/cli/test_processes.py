@@ -109,6 +109,18 @@ def test_ctrl_c_gets_one_line_and_leaves_no_temporary_file(spawn, tmp_path):
     assert not list(tmp_path.iterdir())
 
 
+def test_mcp_answers_on_standard_output_and_ends_with_its_input(spawn):
+    server = spawn("mcp", stdin=subprocess.PIPE)
+    hello = {"protocolVersion": "2025-06-18", "capabilities": {}, "clientInfo": {"name": "test", "version": "1"}}
+    print(
+        json.dumps({"jsonrpc": "2.0", "id": 1, "method": "initialize", "params": hello}), file=server.stdin, flush=True
+    )
+
+    assert "tools" in json.loads(server.stdout.readline())["result"]["capabilities"]
+    assert server.communicate() == ("", "")
+    assert server.returncode == 0
+
+
 def test_the_demo_serves_its_data_until_it_is_stopped(spawn, tmp_path):
     served = spawn("demo", "--serve", env=os.environ | {"TMPDIR": str(tmp_path)})
     address = re.search(r"http://\S+", wait_for_line(served.stderr, "The inspector is at"))[0]

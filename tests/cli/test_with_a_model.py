@@ -79,6 +79,7 @@ def test_doctor_passes_a_fresh_installation_and_makes_nothing(cli, tmp_path):
         ('database_url = "postgresql://u:hunter2@127.0.0.1:{port}/x"', "database", "PREBRIEF_DATABASE_URL"),
         ('redis_url = "redis://:hunter2@127.0.0.1:{port}"', "redis", "PREBRIEF_REDIS_URL"),
         ('[llm]\nmodel = "m"\nbase_url = "http://127.0.0.1:{port}/v1"', "model", "base_url"),
+        ('[channels.slack]\nkind = "slack"\ntoken_env = "UNSET_A"\nsecret_env = "UNSET_B"', "channels", "UNSET_"),
     ],
 )
 def test_doctor_names_what_is_broken_and_exits_1(cli, toml, check, named):

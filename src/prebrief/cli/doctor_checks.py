@@ -51,6 +51,7 @@ def examine(*, call_model: bool) -> Iterator[Finding]:
         "context": patient.context,
         "database": patient.database,
         "redis": patient.redis,
+        "channels": patient.channels,
         "workers": patient.workers,
         "model": patient.model,
         "usage": patient.usage,
@@ -141,6 +142,13 @@ class _Installation:
         with closing(Bus(self._settings.redis_url)) as bus:
             bus.ping()
         return "ok", "it answers"
+
+    def channels(self) -> Result:
+        if not self._settings.channels:
+            return "skipped", "none is set"
+        from prebrief.channels.kinds import channels_of
+
+        return "ok", f"the secrets of {', '.join(channels_of(self._settings))} are set; no vendor was called"
 
     def workers(self) -> Result:
         from prebrief.workers.queues import QUEUES

@@ -29,7 +29,9 @@ def read_items(file: Path, options: ReadOptions) -> list[PackItem]:
                 raise unreadable(source.name, error) from None
             for remark in understood.notes:
                 note(f"{source.name}: {remark}", "yellow")
-        return items
+    if not items:
+        note(f"{file} holds no items, so the package is empty.", "yellow")
+    return items
 
 
 def _items(document: Document) -> list[PackItem]:

@@ -1,5 +1,6 @@
 """What a command changes in its own process: signals, threads and the collector."""
 
+import atexit
 import gc
 import os
 import signal
@@ -13,6 +14,9 @@ from queue import Empty, SimpleQueue
 def tune_for_starting() -> None:
     # Imports make many objects and no garbage, and the default of 700 has the collector walk them again and again.
     gc.set_threshold(20_000)
+    # Nor need it walk them as the process ends.
+    atexit.unregister(gc.freeze)
+    atexit.register(gc.freeze)
     # The arrays are small, and a pool's idle threads spin. This works only before numpy loads.
     for name in ("OPENBLAS_NUM_THREADS", "OMP_NUM_THREADS", "MKL_NUM_THREADS", "VECLIB_MAXIMUM_THREADS"):
         os.environ.setdefault(name, "1")
