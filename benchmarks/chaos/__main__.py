@@ -1,6 +1,7 @@
 """python -m benchmarks.chaos [--events 5000] [--conversations 100] [--seed 1] [--without fencing|sweep]"""
 
 import argparse
+import signal
 import sys
 import tempfile
 from pathlib import Path
@@ -19,6 +20,8 @@ def main():
     parser.add_argument("--without", choices=SAFEGUARDS, help="take a safeguard out, to see the checks fail")
     parser.add_argument("--keep", type=Path, help="a new folder for the nodes' logs")
     given = vars(parser.parse_args())
+    # So that the nodes and servers are stopped too.
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
     with tempfile.TemporaryDirectory(prefix="prebrief-chaos-") as scratch:
         folder = (given.pop("keep") or Path(scratch)).absolute()
         folder.mkdir(parents=True, exist_ok=True)
