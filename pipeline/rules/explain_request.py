@@ -40,7 +40,12 @@ def passages_of(request: Json) -> list[Passage]:
         passages.append(Passage("tools", "\n".join(orjson.dumps(tool).decode() for tool in plain)))
     if "system" in request:
         passages.append(Passage("system", wire.system_prompt(request)))
-    return passages + [Passage(each["role"], "\n".join(_texts(each))) for each in request.get("messages", ())]
+    return passages + [Passage(each["role"], _text_of(each)) for each in request.get("messages", ())]
+
+
+def _text_of(message: Json) -> str:
+    content = message.get("content")
+    return content if isinstance(content, str) and "tool_calls" not in message else "\n".join(_texts(message))
 
 
 def _texts(message: Json) -> Iterator[str]:

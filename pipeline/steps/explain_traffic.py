@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 import orjson
 
+from prebrief.pipeline.cache import Cache
 from prebrief.pipeline.rules.explain_request import repeated_share
 from prebrief.pipeline.store import contexts, inspection
 from prebrief.pipeline.store.database import Row, Tx
@@ -13,6 +14,8 @@ from prebrief.pipeline.store.database import Row, Tx
 SAMPLE = 100
 """Times and tokens come from this many of a slice's newest turns."""
 MOST_COUNTED = 50_000
+
+_BYTES_A_SHARE = 300
 
 
 class Spread(NamedTuple):
@@ -55,7 +58,7 @@ class Traffic(NamedTuple):
         return sum(share * turns for share, turns in known) / sum(turns for _, turns in known) if known else None
 
 
-def traffic(tx: Tx, tenant: str, since: float, step: float, count: int) -> Traffic:
+def traffic(tx: Tx, cache: Cache, tenant: str, since: float, step: float, count: int) -> Traffic:
     starts = [since + number * step for number in range(count)]
     samples = [inspection.turns_between(tx, tenant, start, start + step, SAMPLE) for start in starts]
     is_reported = any(row.usage for rows in samples for row in rows)
@@ -70,7 +73,7 @@ def traffic(tx: Tx, tenant: str, since: float, step: float, count: int) -> Traff
         waits = [(max(0.0, row.claimed_at - row.received_at), weight) for row in done]
         times = [(max(0.0, row.built_at - row.claimed_at), weight) for row in done]
         sizes = [(row.tokens, weight) for row in done]
-        reuse = _reported_reuse(done) if is_reported else _repeated_opening(tx, done)
+        reuse = _reported_reuse(done) if is_reported else _repeated_opening(tx, cache, done)
         slices.append(Slice(start, turns, _spread(waits), _spread(times), _spread(sizes), reuse))
         built += times
         tokens += sizes
@@ -94,9 +97,15 @@ def _reported_reuse(rows: Sequence[Row]) -> float | None:
     return min(1.0, sum(usage["cache_read_tokens"] for usage in usages) / sent) if sent else None
 
 
-def _repeated_opening(tx: Tx, rows: Sequence[Row]) -> float | None:
-    earlier = inspection.last_built(tx, rows[0].conversation, rows[0].pk) if rows else None
-    pair = [row.request for row in contexts.by_pk(tx, [earlier.pk, rows[0].pk])] if earlier else []
-    if len(pair) < 2 or None in pair:
+def _repeated_opening(tx: Tx, cache: Cache, rows: Sequence[Row]) -> float | None:
+    if not rows:
         return None
-    return repeated_share(contexts.unpack(pair[0]), contexts.unpack(pair[1]))
+    turn = rows[0]
+    key = ("repeated opening", turn.pk, turn.built_at)
+    share: float | None = cache.get(key)
+    if share is None and (earlier := inspection.last_built(tx, turn.conversation, turn.pk)):
+        pair = [row.request for row in contexts.by_pk(tx, [earlier.pk, turn.pk])]
+        if len(pair) == 2 and None not in pair:
+            share = repeated_share(contexts.unpack(pair[0]), contexts.unpack(pair[1]))
+            cache.put(key, share, _BYTES_A_SHARE)
+    return share

@@ -38,7 +38,7 @@ def overview(visit: Reading, period: Period | None = None) -> Response:
         now, span = tx.now(), inspection.clock_span(tx, tenant)
         period = period or ("day" if span and span[0] < now - _DAY < span[1] <= now + _HOUR else "all")
         slicing = _slicing(period, now, span or (now, now), visit.zone)
-        seen = traffic(tx, tenant, *slicing) if span else None
+        seen = traffic(tx, visit.services.cache, tenant, *slicing) if span else None
         turns = inspection.newest_turns(tx, tenant, _NEWEST_TURNS)
         conversations = [] if turns else inspection.newest_conversations(tx, tenant, None, _NEWEST_TURNS)
     label = _labeller(slicing, visit.zone)
