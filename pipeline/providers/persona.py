@@ -2,8 +2,9 @@
 
 from prebrief.pipeline.providers.base import BuiltIn, Turn
 from prebrief.pipeline.rules.markup import inert, one_line
-from prebrief.pipeline.rules.persona import Form, persona_text
+from prebrief.pipeline.rules.persona import persona_text
 from prebrief.schemas.context import Tier
+from prebrief.schemas.decision import Form
 from prebrief.schemas.provider_settings import Persona, Point
 from prebrief.schemas.section import Item, Layer, Section
 

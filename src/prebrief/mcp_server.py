@@ -3,7 +3,7 @@
 import logging
 from collections.abc import Callable
 from functools import wraps
-from typing import TYPE_CHECKING, Annotated, ParamSpec
+from typing import TYPE_CHECKING, Annotated
 
 from pydantic import Field
 
@@ -18,8 +18,6 @@ from prebrief.schemas.recall_tool import time_range
 
 if TYPE_CHECKING:
     from mcp.server.mcpserver import MCPServer
-
-P = ParamSpec("P")
 
 # Optional text is "" and not None: the SDK reads a string as JSON wherever the type is not plain `str`.
 Conversation = Annotated[str, Field(description="The conversation's name, as in its events.")]
@@ -129,14 +127,14 @@ def serve(client: Client) -> None:
     server_for(client).run("stdio")
 
 
-def _explaining(tool: Callable[P, Json]) -> Callable[P, Json]:
+def _explaining(tool: Callable[..., Json]) -> Callable[..., Json]:
     """The SDK hides the message of any other exception from the caller."""
     from mcp.server.mcpserver.exceptions import ToolError
 
     @wraps(tool)
-    def explained(*arguments: P.args, **named: P.kwargs) -> Json:
+    def explained(**arguments: object) -> Json:
         try:
-            return tool(*arguments, **named)
+            return tool(**arguments)
         except PrebriefError as error:
             raise ToolError(str(error)) from None
 

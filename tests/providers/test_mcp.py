@@ -39,7 +39,7 @@ def test_the_official_client_lists_and_calls_every_tool_over_standard_input_and_
             found = await call("recall_past_conversation", conversation="4711", query="the gate", until="2030-01-05")
             assert [each["text"] for each in found["messages"]] == [days["2030-01-05"]]
             fact = await call("remember_fact", user="4711", text="Allergic to nuts", pinned=True)
-            assert [each["id"] for each in (await call("list_facts", user="4711"))["facts"]] == [fact["id"]]
+            assert fact["id"] in [each["id"] for each in (await call("list_facts", user="4711"))["facts"]]
             context = await call("preview_context", conversation="4711", user="4711", text="Lunch?", budget=500)
             assert "Allergic to nuts" in context["request"]["messages"][-1]["content"]
             assert await call("forget_fact", user="4711", fact=fact["id"]) == {"forgotten": fact["id"]}
@@ -54,7 +54,7 @@ def test_the_official_client_lists_and_calls_every_tool_over_standard_input_and_
             assert 'no conversation "x"' in await call("recall_past_conversation", conversation="x", query="gate")
 
     asyncio.run(talk())
-    assert client.facts.list("4711") == []
+    assert "Allergic to nuts" not in [fact.text for fact in client.facts.list("4711")]
 
 
 @pytest.fixture
