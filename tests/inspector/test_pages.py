@@ -169,10 +169,10 @@ def test_a_what_if_that_cannot_be_built_says_why_and_keeps_what_was_typed(pages,
     assert "My own words" in page
 
 
-def test_on_a_long_conversation_the_stored_summary_stands_in_until_the_exact_one_is_asked_for(
-    tour, pages, last_turn, monkeypatch
-):
-    monkeypatch.setattr(explain_trials, "MOST_FOLDED", 20)
+def test_on_a_long_conversation_the_stored_summary_stands_in_until_the_exact_one_is_asked_for(make_client, monkeypatch):
+    monkeypatch.setattr(explain_trials, "MOST_FOLDED", 100)
+    client = make_client(policy={"budget": 900})
+    last_turn, pages = last_as_turn(client, chat("I live in Oslo.", "Thanks.", filler=90)), browser_of(client)
     for path, budget in ((f"/turns/{last_turn.turn}/what-if", "700"), ("/conversations/1/preview", "1100")):
         form = {"budget": budget, "text": "Which snacks?"}
         assert "The summary is approximate" in text_of(pages.post(path, data=form))
