@@ -8,6 +8,7 @@ from prebrief.pipeline.adapters.tokenizer import counter_for
 from prebrief.pipeline.cache import Cache
 from prebrief.pipeline.leases import LeaseKeeper
 from prebrief.pipeline.rules.counting import Counter
+from prebrief.pipeline.rules.remembering import forget_all
 from prebrief.pipeline.store import policies
 from prebrief.pipeline.store.database import Database, Tx
 from prebrief.pipeline.store.migrate import migrate
@@ -82,6 +83,8 @@ class Services:
         self._policies[policy.id] = policy
 
     def note_erasures(self, erasures: int) -> None:
+        if erasures > self.cache.erasures:
+            forget_all()
         self.cache.note_erasures(erasures)
         self.batches.note_erasures(erasures)
 

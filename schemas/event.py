@@ -51,6 +51,7 @@ class Event(Model):
     tool_call_id: Name | None = None
     reply_to: Name | None = Field(None, description="The id of the last event of the turn that this answers.")
     extra: StorableJson | None = Field(None, description="The model provider's opaque parts, sent back unchanged.")
+    is_group: bool = Field(False, description="Others can read the conversation, though they may not have spoken.")
 
     @model_validator(mode="before")
     @classmethod

@@ -4,7 +4,7 @@ Importing wordllama would try a download and keep the table as 32 MB of floats. 
 """
 
 import threading
-from functools import cache, lru_cache
+from functools import cache
 from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
@@ -12,6 +12,7 @@ from typing import Any
 import numpy as np
 
 from prebrief.pipeline.rules.recall.vectors import STEP, Array, WordVectors
+from prebrief.pipeline.rules.remembering import remembered
 from prebrief.schemas.errors import SettingsError
 
 NAME = "static-l2-supercat-128"
@@ -36,7 +37,7 @@ def _load() -> WordVectors:
 
     model = Tokenizer.from_file(str(_packaged(_TOKENIZER))).model
 
-    @lru_cache(maxsize=16_384)
+    @remembered(16_384)
     def split(word: str) -> tuple[int, ...]:
         # Words arrive in lower case, but "Paris" is one meaningful piece where "paris" is two empty ones.
         best: list[Any] = []

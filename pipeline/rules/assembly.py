@@ -50,7 +50,16 @@ def assemble(
 
     rows = _rows(plan, parts, material, chosen, counter) + list(receipt.orphan_rows(orphans))
     if tools:
-        rows.append(receipt.row("tools", f"{len(tools)} definitions", counter.tools(tools), "kept", "offered", tier=1))
+        rows.append(
+            receipt.row(
+                "tools",
+                f"{len(tools)} definition{'s' * (len(tools) > 1)}",
+                counter.tools(tools),
+                "kept",
+                "offered",
+                tier=1,
+            )
+        )
     degraded = _degraded(plan, parts)
     rows += [receipt.row(name, name, 0, "missing", cause) for name, cause in degraded.items()]
     request: Json = {"messages": messages} | ({"tools": list(tools)} if tools else {})

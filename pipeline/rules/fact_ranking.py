@@ -2,7 +2,6 @@
 
 import math
 from collections.abc import Sequence
-from functools import lru_cache
 from typing import NamedTuple
 
 import numpy as np
@@ -11,6 +10,7 @@ from prebrief.pipeline.rules.recall.english import QUESTION_FRAME, SMALL_TALK
 from prebrief.pipeline.rules.recall.query import Query
 from prebrief.pipeline.rules.recall.terms import Term, terms
 from prebrief.pipeline.rules.recall.vectors import Array, WordVectors, as_bytes, lengths
+from prebrief.pipeline.rules.remembering import remembered
 from prebrief.schemas.context import Tier
 from prebrief.schemas.fact import Fact
 
@@ -79,7 +79,7 @@ def _relevances(facts: Sequence[Fact], query: Query, vectors: WordVectors | None
     return list(np.round(np.minimum(shared, 1), 3).tolist())
 
 
-@lru_cache(maxsize=4096)
+@remembered(4096)
 def _read(text: str, vectors: WordVectors | None) -> tuple[frozenset[int], bytes]:
     found = {term: 1.0 for term in terms(text) if term.word not in _EMPTY_WORDS}
     return frozenset(term.stem for term in found), _direction(found, vectors).tobytes() if vectors else b""

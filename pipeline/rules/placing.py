@@ -21,7 +21,8 @@ class Tail:
     user: str | None = None
     user_seq: int = 0
     group_from: int | None = None
-    """The message with which a second user spoke."""
+    """The message with which a second user spoke, or which said that others are there."""
+    is_declared_group: bool = False
     burst: int = 0
     """The first of the user messages that nothing has come between; 0 once something has."""
     calls: dict[str, list[Any]] = field(default_factory=dict)
@@ -44,6 +45,10 @@ class Tail:
     def is_group_at(self, seq: int) -> bool:
         return self.group_from is not None and self.group_from <= seq
 
+    def declare_group(self, seq: int) -> None:
+        if self.group_from is None:
+            self.group_from, self.is_declared_group = seq, True
+
     def place(
         self, event: Event, event_id: str, seq: int, now: float, tokens: int, answered: Message | None, idle: float
     ) -> tuple[Entry, list[int]]:
@@ -54,6 +59,8 @@ class Tail:
         if gap >= idle and answered is None and call is None:
             self.session, self.session_position = seq, self.tokens
 
+        if event.is_group:
+            self.declare_group(seq)
         prompts: list[int] = []
         if event.role == "user":
             anchor, user, prompts = seq, event.user or event.conversation, [seq]

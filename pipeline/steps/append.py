@@ -80,7 +80,8 @@ def check_repeat(event: Event, stored: Entry, place: str, revisable: Collection[
     if differs:
         raise ConflictError(
             f'{place + ": " if place else ""}id "{event.id}" is taken in conversation "{event.conversation}" by an '
-            f'event whose field "{differs}" differs. Give each event an id of its own.'
+            f'event whose field "{differs}" differs. Give each event an id of its own, or read the file with the '
+            "options of its first import."
         )
 
 
@@ -173,8 +174,8 @@ class _Append:
         self._new.append((log, entry, item.noticed))
         spoke = entry.message.seq if event.role == "user" else conversations.SILENT
         log.speakers[entry.message.user] = min(spoke, log.speakers.get(entry.message.user, spoke))
-        if log.tail.group_from is None and (self._arrival.route or {}).get("is_group"):
-            log.tail.group_from = entry.message.seq
+        if (self._arrival.route or {}).get("is_group"):
+            log.tail.declare_group(entry.message.seq)
         if self._arrival.is_live:
             self._enqueue(log, entry, prompts)
         return True, entry

@@ -27,7 +27,10 @@ def builder() -> str:
     """Names the code that shapes a context, so that replay can tell a turn that another version built."""
     pipeline = Path(__file__).resolve().parent.parent
     sources = [*(pipeline / "rules").rglob("*.py"), *(pipeline / "providers").rglob("*.py")]
-    sources += [*(pipeline / "steps").glob("recall*.py"), pipeline / "steps" / "summarise.py"]
+    sources += [
+        *(pipeline / "steps").glob("recall*.py"),
+        *(pipeline / "steps" / name for name in ("sections.py", "summarise.py")),
+    ]
     hashed = hashlib.sha256()
     for source in [*sorted(sources), pipeline.parent / "schemas" / "wire.py"]:
         hashed.update(source.read_bytes().replace(b"\r\n", b"\n"))

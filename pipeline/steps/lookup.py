@@ -5,6 +5,7 @@ from datetime import datetime
 
 import orjson
 
+from prebrief.pipeline.rules.placing import Tail
 from prebrief.pipeline.services import Services
 from prebrief.pipeline.store import contexts, conversations, edits, events, nodes, turns
 from prebrief.pipeline.store.contexts import Chosen
@@ -120,8 +121,14 @@ def _status_of(tx: Tx, row: Row) -> TurnStatus:
 def export(services: Services, tenant: str, conversation: str | None) -> Iterator[Json]:
     """Events in log order, then the edits, which an import applies after the facts that it reads from them."""
     pk = choose(services, tenant, conversation).conversation
+    with services.database.read() as tx:
+        groups = {row.name: Tail.parse(row.tail).group_from for row in conversations.declared_groups(tx, tenant, pk)}
     for name, message in events.scan(services.database, tenant, pk):
-        yield exported(name, message)
+        if message.seq >= (groups.get(name) or message.seq + 1):
+            del groups[name]
+            yield exported(name, message) | {"is_group": True}
+        else:
+            yield exported(name, message)
     for edit in edits.scan(services.database, tenant, pk):
         yield edit.model_dump(mode="json", exclude_none=True)
 

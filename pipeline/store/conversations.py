@@ -42,6 +42,12 @@ def pks_by_name(tx: Tx, tenant: str, names: Collection[str]) -> dict[str, int]:
     return {row.name: row.pk for row in tx.all(sql, tenant=tenant, names=names)}
 
 
+def declared_groups(tx: Tx, tenant: str, pk: int | None) -> Sequence[Row]:
+    one = "" if pk is None else "AND pk = :pk"
+    sql = f"SELECT name, tail FROM conversations WHERE tenant = :tenant AND tail LIKE :mark {one}"
+    return tx.all(sql, tenant=tenant, pk=pk, mark='%"is_declared_group":true%')
+
+
 def end_hold(tx: Tx, pk: int) -> None:
     tx.run("UPDATE conversations SET held_until = NULL WHERE pk = :pk", pk=pk)
 

@@ -114,3 +114,12 @@ def test_an_export_imports_as_the_same_conversations_and_facts(client, make_clie
     assert other.facts.list("c", history=True) == client.facts.list("c", history=True)
     assert [fact.text for fact in other.facts.list("c")] == ["Lives in Bergen", "Has a cat"]
     assert other.preview(user("Hi", at=START)).request == client.preview(user("Hi", at=START)).request
+
+
+def test_a_declared_group_gets_no_private_fact_before_a_second_user_speaks(client, make_client, tmp_path):
+    client.facts.add("ana", "Has asthma", pinned=True)
+    (context,) = client.run([user("Hello all", "room", user="ana", is_group=True)], inline=True)
+    assert "asthma" not in text_of(context) and "asthma" in text_of(client.preview(user("Hello", "alone", user="ana")))
+    other = make_client(database_url=f"sqlite:///{tmp_path / 'other.db'}")
+    other.import_history(client.export())
+    assert "asthma" not in text_of(other.preview(user("Anyone?", "room", user="ana")))

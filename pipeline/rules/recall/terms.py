@@ -4,12 +4,12 @@ import hashlib
 import re
 import threading
 import unicodedata
-from functools import lru_cache
 from typing import NamedTuple
 
 import Stemmer
 
 from prebrief.pipeline.rules.recall.english import BASE_FORMS, STOP_WORDS
+from prebrief.pipeline.rules.remembering import remembered
 
 LONGEST_WORD = 40
 
@@ -75,7 +75,7 @@ def words(text: str) -> list[str]:
     return found
 
 
-@lru_cache(maxsize=16_384)
+@remembered(16_384)
 def term(word: str) -> Term | None:
     """The term for a folded word; none for a stop word."""
     head, _, tail = word.partition("'")

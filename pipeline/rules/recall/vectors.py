@@ -2,11 +2,12 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from functools import lru_cache
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
+
+from prebrief.pipeline.rules.remembering import remembered
 
 Array = NDArray[Any]
 
@@ -43,13 +44,13 @@ class WordVectors:
         return _centre(self, words)
 
 
-@lru_cache(maxsize=2048)
+@remembered(2048)
 def _of_word(vectors: WordVectors, word: str) -> Array:
     pieces = [] if word.isdigit() else list(vectors.split(word)[:MAX_PIECES])
     return np.asarray(vectors.table[pieces].sum(axis=0) * STEP, np.float32)
 
 
-@lru_cache(maxsize=256)
+@remembered(256)
 def _centre(vectors: WordVectors, words: tuple[str, ...]) -> Array:
     rows = vectors.of(vectors.pieces(words))
     return np.asarray((rows / np.maximum(lengths(rows), 1e-6)[:, None]).sum(axis=0), np.float32)

@@ -23,6 +23,7 @@ _NAMES = {
     "tool_call_id": "toolcallid",
     "reply_to": "replyto",
     "extra": "extra",
+    "is_group": "isgroup",
     "private": "private isprivate internal isinternal internalnote privatenote isnote",
     "public": "public ispublic",
     "type": "type messagetype commenttype parttype visibility",

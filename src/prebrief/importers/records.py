@@ -26,7 +26,7 @@ _FLAGS = dict.fromkeys(("true", "yes", "y", "t", "1", "x", "wahr", "vrai"), True
     ("false", "no", "n", "f", "0", "falsch", "faux"), False
 )
 _OWN_FIELDS = {"conversation", "text", "role", "id", "at", "user", "speaker", "tool_calls", "tool_call_id"}
-_OWN_FIELDS |= {"reply_to", "extra"}
+_OWN_FIELDS |= {"reply_to", "extra", "is_group"}
 _HINTS = {"private", "public", "type", "direction"}
 _MAX_SHAPES = 256
 _CLOCK_ONLY = re.compile(r"\s*\d\d?(:\d\d|\.\d\d(\.\d\d)?\s*$|\s*[ap]\.?m)", re.I)
