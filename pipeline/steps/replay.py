@@ -2,7 +2,7 @@
 
 import heapq
 from collections import Counter
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Collection, Iterable, Iterator, Mapping
 
 import orjson
 
@@ -56,15 +56,18 @@ def rebuilt(services: Services, row: Row, policy: Policy | None = None) -> Conte
 
 def built_afresh(turn: Turn, row: Row) -> Context:
     """The context of a stored turn that has been given another policy, or another message."""
-    return context_from(turn, _parts_under(turn, recorded_parts(row)))
+    with turn.services.database.read() as tx:
+        original = turn.services.policy(tx, Plan.model_validate_json(row.plan).policy)
+    asked = {name for name, own in original.providers.items() if own.enabled}
+    return context_from(turn, _parts_under(turn, recorded_parts(row), asked))
 
 
-def _parts_under(turn: Turn, recorded: Mapping[str, Part]) -> list[Part]:
-    """A recorded output takes the new policy's priority and cap. One that was never recorded is missing."""
+def _parts_under(turn: Turn, recorded: Mapping[str, Part], asked: Collection[str]) -> list[Part]:
+    """A recorded output takes the new policy's priority and cap. A provider that the turn never had is missing."""
     parts = parts_for([turn], providers_of(turn.policy, from_log=True))[0]
     from_log = {bound.name for bound in providers_of(turn.policy, from_log=True)}
     for bound in providers_of(turn.policy):
-        if bound.name in from_log or not bound.serves(turn):
+        if bound.name in from_log or not bound.serves(turn) or (bound.name in asked and bound.name not in recorded):
             continue
         part = recorded.get(bound.name) or missing(bound.name, "the turn recorded no output of it")
         priority = part.priority if bound.settings.priority is None else bound.settings.priority
