@@ -8,7 +8,6 @@ from typing import NamedTuple, get_args
 from prometheus_client import generate_latest
 from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, HistogramMetricFamily, Metric
 from prometheus_client.registry import Collector
-from prometheus_client.utils import floatToGoString
 
 from prebrief.pipeline.services import Services
 from prebrief.pipeline.steps import lookup
@@ -103,6 +102,6 @@ def _histogram(name: str, kind: _Kind, counts: Counter[str]) -> Metric:
     family = HistogramMetricFamily(f"prebrief_{name}", kind.help, labels=[kind.label] if kind.label else [])
     for value in sorted({*kind.always, *(key.rpartition("|")[0] for key in counts)}):
         running = accumulate(counts[f"{value}|{bound}"] for bound in BUCKETS)
-        buckets = [(floatToGoString(bound), count) for bound, count in zip(BUCKETS, running, strict=True)]
+        buckets = [(str(bound).replace("inf", "+Inf"), count) for bound, count in zip(BUCKETS, running, strict=True)]
         family.add_metric([value] if kind.label else [], buckets, counts[f"{value}|microseconds"] / 1e6)
     return family

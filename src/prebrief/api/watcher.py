@@ -72,7 +72,8 @@ class Watcher(Generic[K]):
             with self._lock:
                 for changed, (subject, seen) in waiting.items():
                     mark = seen if marks is None else marks.get(subject)
-                    if (mark != seen or self._is_released) and self._waiting.pop(changed, None):
+                    if (mark != seen or self._is_released) and changed in self._waiting:
+                        del self._waiting[changed]
                         changed.set_result(mark)
 
     def _read(self, subjects: Collection[K]) -> Mapping[K, object] | None:

@@ -117,7 +117,8 @@ def diff(client: Tenant, asked: Comparing) -> Difference:
 @router.post("/replay/publish", openapi_extra=needs("admin"))
 def publish(client: Tenant, asked: Publishing) -> Published:
     """Put contexts on the replay stream."""
-    return Published(published=client.replay.publish(asked.policy and asked.policy.applied(client), **asked.chosen()))
+    policy = asked.policy.applied(client) if asked.policy else None
+    return Published(published=client.replay.publish(policy, **asked.chosen()))
 
 
 @router.post("/rebuild", openapi_extra=needs("admin"))
