@@ -1,13 +1,14 @@
 import asyncio
 import json
 import threading
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import Future, ThreadPoolExecutor
 
 import httpx
 import pytest
 
-from prebrief import ConflictError, Event, InputError
+from prebrief import ConflictError, Event, InputError, UnavailableError
 from prebrief.api.commits import Commits
+from prebrief.api.lookups import outcome
 from prebrief.pipeline.store import conversations
 from tests.conftest import needing
 from tests.support.events import assistant, user
@@ -178,3 +179,11 @@ def test_a_locked_conversation_does_not_hold_up_the_others(make_client, postgres
 
 def posting(commits, client, *events):
     return asyncio.create_task(commits.send(client, [Event(**event) for event in events]))
+
+
+def test_a_database_that_never_answers_is_unavailable_and_its_read_is_left_for_others():
+    frozen = Future()
+    with pytest.raises(UnavailableError):
+        asyncio.run(outcome(frozen, 0.01))
+    frozen.set_result("late")
+    assert asyncio.run(outcome(frozen)) == "late"

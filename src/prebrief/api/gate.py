@@ -2,6 +2,7 @@
 
 import ipaddress
 import re
+from functools import lru_cache
 
 from starlette.datastructures import Headers
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
@@ -20,6 +21,7 @@ _FOREIGN = (
 )
 
 
+@lru_cache(maxsize=64)
 def is_loopback(host: str) -> bool:
     try:
         address = ipaddress.ip_address(host)

@@ -5,6 +5,7 @@ import threading
 import time
 from collections.abc import Callable
 from concurrent.futures import Executor, Future
+from contextlib import suppress
 from typing import Generic, TypeVar
 
 from prebrief.schemas.errors import UnavailableError
@@ -17,13 +18,21 @@ _MOST_KEPT = 10_000
 
 async def outcome(future: Future[T], seconds: float = PATIENCE_SECONDS) -> T:
     """Wait without a thread. A frozen database never fails by itself, hence the limit."""
-    if future.done():
-        return future.result()
-    try:
-        # Others may wait for the same future, so giving up must not cancel it.
-        return await asyncio.wait_for(asyncio.shield(asyncio.wrap_future(future)), seconds)
-    except TimeoutError:
-        raise UnavailableError(f"The database did not answer in {seconds:g} s.") from None
+    if not future.done():
+        # Not wrap_future: others may wait for the same future, so giving up must not cancel it.
+        loop, woken = asyncio.get_running_loop(), asyncio.Event()
+
+        def wake(_: object) -> None:
+            with suppress(RuntimeError):  # The server has stopped.
+                loop.call_soon_threadsafe(woken.set)
+
+        future.add_done_callback(wake)
+        timer = loop.call_later(seconds, woken.set)
+        await woken.wait()
+        timer.cancel()
+        if not future.done():
+            raise UnavailableError(f"The database did not answer in {seconds:g} s.")
+    return future.result()
 
 
 class Lookup(Generic[T]):

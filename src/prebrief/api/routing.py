@@ -14,6 +14,8 @@ from prebrief.schemas.api_key import KeyScope
 from prebrief.schemas.base import Json, Name
 from prebrief.schemas.errors import InputError
 
+Handler = Callable[[Request], Coroutine[Any, Any, Response]]
+
 SMALL_BODY_BYTES = 32 * 1024
 """Up to here a body is parsed on the event loop, which is quicker than handing it to a thread."""
 
@@ -39,15 +41,18 @@ def keyed_router(tag: str, prefix: str = "/v1") -> APIRouter:
     return APIRouter(
         prefix=prefix,
         tags=[tag],
-        route_class=_KeyedRoute,
+        route_class=KeyedRoute,
         responses={status: {"description": text, "content": content} for status, text in _FAILURES.items()},
         generate_unique_id_function=lambda route: route.name,
     )
 
 
-class _KeyedRoute(APIRoute):
-    def get_route_handler(self) -> Callable[[Request], Coroutine[Any, Any, Response]]:
-        handle, scopes = super().get_route_handler(), (self.openapi_extra or {})["x-scopes"]
+class KeyedRoute(APIRoute):
+    def handler_once_admitted(self) -> Handler:
+        return super().get_route_handler()
+
+    def get_route_handler(self) -> Handler:
+        handle, scopes = self.handler_once_admitted(), (self.openapi_extra or {})["x-scopes"]
 
         async def guarded(request: Request) -> Response:
             caller = await auth.identified(request)
@@ -55,7 +60,7 @@ class _KeyedRoute(APIRoute):
             request.state.caller = caller
             request.state.client = auth.client_for(request, caller, auth.tenant_asked_for(request))
             response = await handle(await _JsonRequest.of(request) if self.body_field else request)
-            response.headers.update({"Cache-Control": "no-store", "X-Content-Type-Options": "nosniff"})
+            response.raw_headers += [(b"cache-control", b"no-store"), (b"x-content-type-options", b"nosniff")]
             return response
 
         return guarded
