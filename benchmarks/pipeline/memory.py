@@ -31,7 +31,8 @@ def _multiply(stage: Stage, database: str, count: int) -> None:
     stage.sql(
         database,
         f"""INSERT INTO conversations (tenant, name, head, tail) SELECT tenant, 'c' || number, head, tail
-        FROM generate_series({_ORIGINALS}, {count - 1}) number JOIN conversations ON name = 'c' || number % {_ORIGINALS}""",
+        FROM generate_series({_ORIGINALS}, {count - 1}) number
+        JOIN conversations ON name = 'c' || number % {_ORIGINALS}""",
     )
     for table in _TABLES:
         listed = f"""SELECT column_name FROM information_schema.columns

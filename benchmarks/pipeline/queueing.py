@@ -82,7 +82,8 @@ def _trial(
         timed = f"SELECT * FROM turns ORDER BY pk OFFSET {count}"
         ((seconds, degraded),) = stage.sql(
             database,
-            f"""SELECT max(built_at) - min(claimed_at), count(*) FILTER (WHERE stats NOT LIKE '%"degraded":[]%') FROM ({timed}) t""",
+            f"""SELECT max(built_at) - min(claimed_at),
+            count(*) FILTER (WHERE stats NOT LIKE '%"degraded":[]%') FROM ({timed}) t""",
         )
         if degraded:
             raise RuntimeError(f"{degraded} contexts of {name} were degraded, so less work was done")

@@ -21,6 +21,9 @@ from prebrief.schemas.plan import Plan
 
 _NO_TOOLS = Part("tools", data={"tools": []})
 
+# Facts are logged once they are read, so even the extractor can change without changing a past context.
+_SHAPE_NO_CONTEXT = ("changes", "completions", "explain", "extraction", "handoff", "packing", "placing", "retry")
+
 
 @cache
 def builder() -> str:
@@ -31,6 +34,7 @@ def builder() -> str:
         *(pipeline / "steps").glob("recall*.py"),
         *(pipeline / "steps" / name for name in ("sections.py", "summarise.py")),
     ]
+    sources = [source for source in sources if not source.name.startswith(_SHAPE_NO_CONTEXT)]
     hashed = hashlib.sha256()
     for source in [*sorted(sources), pipeline.parent / "schemas" / "wire.py"]:
         hashed.update(source.read_bytes().replace(b"\r\n", b"\n"))
