@@ -15,7 +15,7 @@ from prebrief.pipeline.steps import outbox
 from prebrief.pipeline.steps.reading_facts import NOTHING, Noticed, edits_from, extractor_named, notice
 from prebrief.pipeline.store import conversations, edits, events, inbox, jobs, turns
 from prebrief.pipeline.store.database import Row, Tx, to_json
-from prebrief.pipeline.store.erasure import tombstone
+from prebrief.pipeline.store.erasure import bury, tombstone
 from prebrief.schemas.base import Json
 from prebrief.schemas.errors import ConflictError, InputError
 from prebrief.schemas.event import Accepted, Entry, Event
@@ -128,13 +128,16 @@ class _Append:
         # Read under the locks, so that an erasure is either seen here or waits for us.
         named = {(item.event.conversation, name) for item in items for name in (item.id, item.event.reply_to) if name}
         hashes = {tombstone(tenant, *key): key for key in named}
-        buried, self._now = events.tombstoned_and_now(tx, hashes)
-        erased = {hashes[one] for one in buried}
+        calls = {self._call_hash(item, call) for item in items if (call := item.event.tool_call_id)}
+        buried, self._now = events.tombstoned_and_now(tx, hashes.keys() | calls)
+        erased = {hashes[one] for one in buried - calls}
         erased |= {
             (item.event.conversation, item.id)
             for item in items
             if (item.event.conversation, item.event.reply_to) in erased
         }
+        if buried:
+            erased |= self._late_results(items, erased, buried, rows)
         wanted = {item.event.conversation for item in items if (item.event.conversation, item.id) not in erased}
         if missing := wanted - rows.keys():
             rows |= conversations.lock_named(tx, tenant, missing)
@@ -146,7 +149,31 @@ class _Append:
         self._replies = events.replies_to(
             tx, {(key[0], entry.message.seq) for key, entry in self._known.items() if key in targets}
         )
-        return erased
+        return erased - {(name, id_) for name, id_ in erased if (stored.get(name), id_) in self._known}
+
+    def _late_results(
+        self, items: Sequence[Prepared], erased: set[tuple[str, str]], buried: set[str], rows: dict[str, Row]
+    ) -> set[tuple[str, str]]:
+        """The results of erased calls. Models reuse ids, so a call that has been made again is answered as usual."""
+        made = {(name, call) for name, row in rows.items() for call in Tail.parse(row.tail).calls}
+        refused: set[str] = set()
+        late = set()
+        for item in items:
+            name, answered = item.event.conversation, item.event.tool_call_id
+            for call in item.event.tool_calls or ():
+                if (name, item.id) in erased:
+                    refused.add(self._call_hash(item, call.id))
+                else:
+                    made.add((name, call.id))
+            if answered and (name, answered) not in made:
+                hashed = self._call_hash(item, answered)
+                if hashed in buried or hashed in refused:
+                    late.add((name, item.id))
+        bury(self._tx, refused)
+        return late
+
+    def _call_hash(self, item: Prepared, call: str) -> str:
+        return tombstone(self._tenant, item.event.conversation, call, "call")
 
     def _take(self, item: Prepared) -> tuple[bool, Entry]:
         """Whether the event is new, and the entry that stands for it."""
@@ -190,6 +217,14 @@ class _Append:
                 f'{item.place + ": " if item.place else ""}field "reply_to": conversation "{event.conversation}" has '
                 f'no event "{event.reply_to}". Use the last of the context\'s event_ids.'
             )
+        if answered and self._arrival.is_live and answered.message.seq < self._logs[event.conversation].row.head:
+            # Stored, it would leave the turn open, and the user would be answered twice.
+            turn = turns.holding(self._tx, pk, answered.message.seq)
+            if turn and turn.reply_mode != "none" and turn.last_seq != answered.message.seq:
+                raise InputError(
+                    f'{item.place + ": " if item.place else ""}field "reply_to": event "{event.reply_to}" is not the '
+                    "last of its turn. Use the last of the context's event_ids."
+                )
         return answered
 
     def _enqueue(self, log: Log, entry: Entry, prompts: Sequence[int]) -> None:

@@ -9,6 +9,7 @@ import orjson
 from prebrief.pipeline.rules.placing import Tail
 from prebrief.pipeline.services import Services
 from prebrief.pipeline.steps import planning
+from prebrief.pipeline.steps.respond import reply_id
 from prebrief.pipeline.store import contexts, conversations, edits, erasure, inbox, turns
 from prebrief.pipeline.store.database import Row, Tx
 from prebrief.schemas.base import storable
@@ -113,6 +114,7 @@ class _Erasure:
 
     def _delete_conversation(self, row: Row) -> None:
         self._bury_events(row, None)
+        self._bury_calls(row, Tail.parse(row.tail).calls)
         self._delete_edits("conversation", row.pk)
         self.turns |= {turn.pk for turn in erasure.turn_keys(self.tx, row.pk)}
         erasure.delete_conversation(self.tx, row.pk)
@@ -124,8 +126,10 @@ class _Erasure:
         seqs = self._bury_events(row, user)
         if not seqs:
             return
+        seqs |= self._bury_shared_answers(row, seqs)
         tail.user = None if tail.user == user else tail.user
-        tail.calls = {name: call for name, call in tail.calls.items() if call[2] != user}
+        self._bury_calls(row, [name for name, call in tail.calls.items() if call[1] in seqs])
+        tail.calls = {name: call for name, call in tail.calls.items() if call[1] not in seqs}
         erasure.delete_events(tx, row.pk, seqs, tail.dump())
         first = min(seqs)
         for turn in erasure.turns_of(tx, row.pk):
@@ -175,6 +179,24 @@ class _Erasure:
             seqs.update(event.seq for event in page)
         self.events += len(seqs)
         return seqs
+
+    def _bury_shared_answers(self, row: Row, seqs: set[int]) -> set[int]:
+        """The answer to a burst belongs to its last speaker, but it answers, and may quote, all who spoke in it."""
+        anchors, ids = set(), []
+        for turn in erasure.turns_of(self.tx, row.pk):
+            request = Plan.model_validate_json(turn.plan).request
+            if not seqs.isdisjoint(request) and request[-1] not in seqs:
+                anchors.add(request[-1])
+                ids.append(reply_id(turn.id))
+        answers = [event for event in erasure.answers_to(self.tx, row.pk, anchors) if event.seq not in seqs]
+        ids += [event.id for event in answers]
+        erasure.bury(self.tx, [erasure.tombstone(self.tenant, row.name, each) for each in ids])
+        self.events += len(answers)
+        return {event.seq for event in answers}
+
+    def _bury_calls(self, row: Row, calls: Collection[str]) -> None:
+        """A tool that is still running will send what it found about the user."""
+        erasure.bury(self.tx, [erasure.tombstone(self.tenant, row.name, call, "call") for call in calls])
 
     def _delete_edits(self, column: str, pk: int) -> None:
         rows = erasure.delete_edits(self.tx, column, pk)

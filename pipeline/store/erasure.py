@@ -43,6 +43,12 @@ def event_ids(tx: Tx, conversation: int, author: str | None) -> Iterator[Sequenc
         after = rows[-1].seq
 
 
+def answers_to(tx: Tx, conversation: int, anchors: Collection[int]) -> Sequence[Row]:
+    """The replies, tool calls and results that follow from these user messages."""
+    sql = "SELECT seq, id FROM events WHERE conversation = :pk AND anchor IN :anchors AND role != 'user'"
+    return tx.all(sql, pk=conversation, anchors=anchors)
+
+
 def delete_edits(tx: Tx, column: str, pk: int) -> Sequence[Row]:
     """By `owner` or by `conversation`. Returns each one's id, and the name of the user or conversation it is of."""
     rows = tx.all(

@@ -3,7 +3,7 @@ import zlib
 import pytest
 from sqlalchemy import inspect
 
-from tests.support.events import assistant, exchanges, user
+from tests.support.events import assistant, call, exchanges, result, user
 from tests.support.requests import text_of
 
 
@@ -101,3 +101,35 @@ def test_erasure_stays_within_its_tenant(client):
     client.import_history(secrets("c"))
     client.erase(user="c")
     assert len(list(other.export())) == 2 and other.facts.list("c")
+
+
+@pytest.mark.parametrize("is_call_late", [False, True])
+def test_the_result_of_a_tool_that_was_running_does_not_bring_the_user_back(client, is_call_late):
+    client.send(user("Where is my order?", "+255700", id="q"))
+    calling = assistant(None, "+255700", reply_to="q", tool_calls=[call("k")])
+    if not is_call_late:
+        client.send(calling)
+    client.erase(user="+255700")
+    if is_call_late:
+        client.send(calling)
+    assert client.send(result("k", "Sent to Zanzibar", "+255700"))[0].status == "erased"
+    assert "zanzibar" not in everything_in(client) and "255700" not in everything_in(client)
+
+    client.send([user("And the new one?", "+255700", id="q2"), calling | {"reply_to": "q2"}])
+    again = result("k", "Sent to Porto", "+255700", id="r2")
+    assert [client.send(again)[0].status for _ in range(2)] == ["stored", "repeat"]
+
+
+@pytest.mark.parametrize("is_reply_late", [False, True])
+def test_the_reply_to_a_burst_goes_with_any_user_who_spoke_in_it(client, is_reply_late):
+    client.send([user("I live in Zanzibar.", user="eve"), user("Hello all", user="bob", id="b")])
+    with client.workers():
+        context = next(client.contexts(timeout=30))
+        if not is_reply_late:
+            client.reply(context, "Zanzibar is lovely.")
+        client.erase(user="eve")
+        assert client.reply(context, "Zanzibar is lovely.").status == "erased"
+        if is_reply_late:
+            assert next(client.contexts(timeout=30)).event_ids == ["b"]
+    assert [event["text"] for event in client.export()] == ["Hello all"]
+    assert "zanzibar" not in everything_in(client)

@@ -3,7 +3,7 @@ import time
 
 import pytest
 
-from prebrief import SettingsError, TurnError
+from prebrief import InputError, SettingsError, TurnError
 from tests.support.events import assistant, call, exchanges, result, user, words
 from tests.support.model_server import Failure, Reply
 from tests.support.requests import assert_valid, text_of
@@ -198,3 +198,14 @@ def test_waiting_with_no_worker_says_so(client):
         client.wait_for_context(*client.send(user("hi")), timeout=0)
     with pytest.raises(SettingsError, match="external"):
         next(client.contexts())
+
+
+def test_a_reply_to_the_middle_of_a_burst_is_refused_so_that_the_turn_is_answered_once(live):
+    client = live(reply="external")
+    client.send([user("hi", id="u1"), user("about my order", id="u2")])
+    with client.workers():
+        context = next_context(client)
+        with pytest.raises(InputError, match="not the last of its turn"):
+            client.send(assistant("Hello!", reply_to="u1"))
+        client.reply(context, "Which order?")
+    assert [event["text"] for event in client.export()] == ["hi", "about my order", "Which order?"]
