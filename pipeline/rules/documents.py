@@ -40,7 +40,7 @@ class Document(NamedTuple):
 
 def parse(name: str, text: str) -> Document:
     """Raises ValueError if the front matter cannot be read."""
-    text = storable(re.sub(r"\r+\n?", "\n", text.lstrip("\ufeff").rstrip("\x1a\x00")))
+    text = storable(re.sub(r"\r{1,3}\n|\r", "\n", text.lstrip("\ufeff").rstrip("\x1a\x00")))
     front: dict[str, object] = {}
     if (found := _FRONT_MATTER.match(text)) and _A_KEY.search(found[1]):
         front, text = _front_matter(found[1]), text[found.end() :]

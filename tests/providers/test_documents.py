@@ -118,3 +118,9 @@ def test_a_file_saved_on_windows_is_read(make_client, tmp_path):
     system = make_client(policy={"providers": {"knowledge": {"options": options}}}).preview(ask("Hi")).system
     assert "Café opening" in system
     assert "Crème costs €2." in system
+
+
+@pytest.mark.parametrize("end", ["\r", "\r\n", "\r\r\n"])
+def test_paragraphs_stay_apart_under_any_line_ends(end):
+    text = "# Returns\n\nWithin 30 days.\n\nKeep the receipt.\n"
+    assert parse("returns", text.replace("\n", end)) == parse("returns", text)
