@@ -47,7 +47,7 @@ def test_two_packages_that_take_one_name_are_both_named(site, client):
 @pytest.mark.parametrize(
     ("name", "settings", "cause"),
     [
-        ("crm", {"use": "no_such_module:Crm"}, "No module named 'no_such_module'"),
+        ("crm", {"use": "no_such_module:Crm"}, "No module named 'no_such_module'.*PYTHONPATH"),
         ("crm", {}, "neither built in nor installed"),
         ("crm", {"use": "json:dumps"}, "not a subclass of prebrief.Provider"),
         ("crm", use("Strict", options={"town": "Oslo"}), "town"),
