@@ -5,6 +5,7 @@ from pathlib import Path
 
 import pytest
 
+from prebrief import InputError
 from tests.importers.files import Files, lines, sample, zipped
 
 PUBLIC_SAMPLES = Path(__file__).parents[3] / "shared" / "data" / "exports"
@@ -212,3 +213,10 @@ def test_equal_openai_chats_stay_apart_and_a_longer_copy_keeps_its_ids(files: Fi
     twice = files.read(lines({"messages": chat}, {"messages": chat}))
     assert len({event.conversation for event in twice}) == 2
     assert files.read(lines({"messages": [*chat, QUESTION]}))[:2] == twice[:2]
+
+
+def test_an_export_saved_as_a_web_page_says_how_to_get_one_that_can_be_read(files: Files, tmp_path: Path) -> None:
+    page = tmp_path / "messages.html"
+    page.write_text('<!DOCTYPE html>\n<html>\n <body>\n  <div class="text">Hello, Bruno</div>\n </body>\n</html>\n')
+    with pytest.raises(InputError, match="export again with the format set to JSON"):
+        files.read(page)

@@ -43,6 +43,13 @@ def recognise(document: Document) -> str:
         return _kind_of_json(document, head)
     if whatsapp.header_style(head, within=1):
         return "whatsapp"
+    # Before the search for a header, since a line of markup can pass for one.
+    if head.lstrip().lower().startswith(("<!doctype html", "<html")):
+        document.line = 1
+        raise document.error(
+            "this is a web page. In Telegram, export again with the format set to JSON. "
+            "Of a ChatGPT export, import conversations.json or the whole zip."
+        )
     header = table.find_header(document)
     is_under_a_title = _JSON_UNDER_A_TITLE.match(head)
     columns = match_columns(header.names, document.options.columns) if header else {}
