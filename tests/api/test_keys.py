@@ -118,3 +118,9 @@ def test_the_commands_make_list_and_revoke_a_key_whose_secret_is_stored_nowhere(
     for bad in (["--scopes", "root"], ["--operator", "--tenant", "a"], ["--tenant", ""]):
         with pytest.raises(InputError):
             run("create", *bad)
+
+
+@pytest.mark.parametrize("probe", ["/healthz", "/readyz"])
+def test_a_probe_answers_head_with_no_key(http, client, key_for, probe):
+    key_for(client, "acme")
+    assert http.head(probe).status_code == 200

@@ -20,12 +20,15 @@ class Healthy(Model):
     status: Literal["ok"] = "ok"
 
 
+# Uptime monitors often send HEAD.
+@router.head("/healthz", include_in_schema=False)
 @router.get("/healthz")
 async def health() -> Healthy:
     """The process answers."""
     return Healthy()
 
 
+@router.head("/readyz", include_in_schema=False)
 @router.get("/readyz", responses={503: {"model": Problem}})
 async def readiness(request: Request) -> Healthy:
     """The database answers, and no event has waited too long."""
