@@ -75,3 +75,8 @@ def remove(tx: Tx, rows: Sequence[Waiting]) -> None:
 def settle(tx: Tx, rows: Sequence[dict[str, object]]) -> None:
     """Set each conversation's open turn, if it got one, and when to look at it next."""
     tx.many("UPDATE conversations SET open_turn = :open_turn, ready_at = :ready_at WHERE pk = :pk", rows)
+
+
+def holds(tx: Tx, conversation: int, seq: int) -> bool:
+    query = "SELECT seq FROM inbox WHERE conversation = :conversation AND seq = :seq"
+    return bool(tx.all(query, conversation=conversation, seq=seq))

@@ -187,3 +187,25 @@ def test_a_database_that_never_answers_is_unavailable_and_its_read_is_left_for_o
         asyncio.run(outcome(frozen, 0.01))
     frozen.set_result("late")
     assert asyncio.run(outcome(frozen)) == "late"
+
+
+def test_a_wait_for_an_imported_event_says_that_no_turn_will_come(http):
+    old, new = user("Hello", id="old"), user("Hello again", id="new")
+    http.post("/v1/import", json=old)
+    answer = http.post("/v1/events?wait=context&timeout=0", json=old).json()
+    assert not answer["timed_out"]
+    assert "no live turn" in answer["error"]
+    assert [http.post("/v1/events?wait=context&timeout=0", json=new).json()["error"] for _ in "12"] == [None, None]
+
+
+@pytest.mark.parametrize("route", ["events", "import", "run"])
+def test_a_record_that_is_no_object_is_named_by_its_number(http, route):
+    answer = http.post(f"/v1/{route}", json=[user("Hello"), "Hi"])
+    assert answer.status_code == 422
+    assert answer.json()["detail"].startswith("event 2: An event is a JSON object")
+
+
+def test_a_number_that_would_be_stored_as_null_is_refused(http, client):
+    answer = http.post("/v1/events", content='{"conversation": "c", "text": "Hi", "extra": {"size": 1e999}}')
+    assert answer.status_code == 422
+    assert texts(client) == []

@@ -1,6 +1,7 @@
 """The route that all of /v1 is made of: it checks the key before it reads a byte of the body."""
 
 import json
+import math
 from collections.abc import Callable, Coroutine
 from typing import Annotated, Any, NoReturn
 
@@ -104,7 +105,7 @@ def _parsed(body: bytes) -> Any:
     except RecursionError:
         cause = "it is nested too deeply"
     except ValueError:
-        cause = "it holds NaN, Infinity or a number of thousands of digits"
+        cause = "it holds NaN, Infinity or a number that is too large"
     raise InputError(f"The body is not valid JSON: {cause}.")
 
 
@@ -112,7 +113,14 @@ def _no_constant(name: str) -> NoReturn:
     raise ValueError(name)
 
 
-_DECODER = json.JSONDecoder(parse_constant=_no_constant)
+def _finite(digits: str) -> float:
+    """1e999 would be read as infinity, and stored as null."""
+    if math.isinf(number := float(digits)):
+        raise ValueError(digits)
+    return number
+
+
+_DECODER = json.JSONDecoder(parse_constant=_no_constant, parse_float=_finite)
 
 
 async def _client(request: Request) -> Client:
