@@ -218,5 +218,5 @@ def test_equal_openai_chats_stay_apart_and_a_longer_copy_keeps_its_ids(files: Fi
 def test_an_export_saved_as_a_web_page_says_how_to_get_one_that_can_be_read(files: Files, tmp_path: Path) -> None:
     page = tmp_path / "messages.html"
     page.write_text('<!DOCTYPE html>\n<html>\n <body>\n  <div class="text">Hello, Bruno</div>\n </body>\n</html>\n')
-    with pytest.raises(InputError, match="export again with the format set to JSON"):
+    with pytest.raises(InputError, match="Machine-readable JSON"):
         files.read(page)

@@ -47,8 +47,8 @@ def recognise(document: Document) -> str:
     if head.lstrip().lower().startswith(("<!doctype html", "<html")):
         document.line = 1
         raise document.error(
-            "this is a web page. In Telegram, export again with the format set to JSON. "
-            "Of a ChatGPT export, import conversations.json or the whole zip."
+            'this is a web page. In Telegram, export again as "Machine-readable JSON". '
+            "Of a ChatGPT export, import conversations.json or the whole zip. If it is no page, give --format."
         )
     header = table.find_header(document)
     is_under_a_title = _JSON_UNDER_A_TITLE.match(head)
