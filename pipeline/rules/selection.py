@@ -196,6 +196,10 @@ def _summarise(selection: Selection, material: Material, room: int, counter: Cou
     if len(selection.exchanges) < len(material.exchanges):
         following = chain(*selection.exchanges, selection.request, *selection.rounds)
         upto = max(upto, next(each.seq for each in following if each.seq))
+        # A reply can be logged after the next user message. Covering that message twice is better than a gap.
+        new = next(each.seq for each in chain(selection.request, *selection.rounds) if each.seq)
+        left = chain(*material.exchanges[: len(material.exchanges) - len(selection.exchanges)])
+        upto = max([upto, *(each.seq + 1 for each in left if each.seq < new)])
     if upto == material.start and counter.text(material.summary) <= room:
         selection.summary = material.summary
     elif material.summarise is not None and room >= _LEAST_SUMMARY:

@@ -154,3 +154,12 @@ def test_fit_takes_a_tool_loop_and_refuses_an_assistants_last_word():
     assert_valid(prebrief.fit("", [*asked, {"role": "tool", "tool_call_id": "a", "content": words(900)}], 200))
     with pytest.raises(InputError, match="must end with"):
         prebrief.fit("", asked, 200)
+
+
+def test_a_reply_logged_after_the_next_message_is_summarised_when_it_has_no_room(make_client):
+    events = [user("first", id="u0")]
+    for number, size in enumerate([10, 400, 10, 10, 400, 10], 1):
+        events += [user(f"question {number}", id=f"u{number}"), assistant(words(size), reply_to=f"u{number - 1}")]
+    contexts = list(make_client().run(events, budget=500, inline=True))
+    outcomes = {row.outcome for context in contexts for row in context.receipt if row.section == "history"}
+    assert "summarised" in outcomes and "dropped" not in outcomes
