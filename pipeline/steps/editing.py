@@ -2,6 +2,7 @@
 
 import uuid
 from collections.abc import Sequence
+from itertools import groupby
 from typing import Any, TypeVar
 
 from pydantic import BaseModel, ValidationError
@@ -29,17 +30,18 @@ def apply(tx: Tx, tenant: str, given: Sequence[Edit]) -> list[str]:
     buried = events.tombstoned_and_now(tx, hashes)[0]
     kept = [edit for edit, hashed in zip(given, hashes, strict=True) if hashed not in buried]
     rows = conversations.lock_named(tx, tenant, {edit.conversation for edit in kept if edit.conversation})
-    is_new, of_users = [], []
-    for edit in kept:
-        row = rows.get(edit.conversation or "")
-        if edit.kind == "state":
-            is_new.append(edits.append_state(tx, row, edit.id, edit.at.timestamp(), edit.body))
-        else:
-            of_users.append(
-                edits.NewEdit(edit.user or "", edit.kind, edit.id, edit.at.timestamp(), edit.body, row and row.pk)
-            )
-    users = edits.ensure_users(tx, tenant, {edit.user for edit in of_users}, lock=True)
-    is_new += [version is not None for version in edits.append(tx, users, of_users)]
+    users = edits.ensure_users(tx, tenant, {edit.user or "" for edit in kept if edit.kind != "state"}, lock=True)
+    is_new: list[bool] = []
+    for is_state, run in groupby(kept, key=lambda edit: edit.kind == "state"):
+        own = [(edit, edit.at.timestamp(), rows.get(edit.conversation or "")) for edit in run]
+        if is_state:
+            is_new += [edits.append_state(tx, row, edit.id, at, edit.body) for edit, at, row in own]
+            continue
+        made = [
+            edits.NewEdit(edit.user or "", edit.kind, edit.id, at, edit.body, row and row.pk) for edit, at, row in own
+        ]
+        users = edits.find_users(tx, tenant, users)
+        is_new += [version is not None for version in edits.append(tx, users, made)]
     return ["stored" if new else "repeat" for new in is_new] + ["erased"] * (len(given) - len(kept))
 
 

@@ -1,10 +1,12 @@
 """The ways into the log: live events, history, and recorded traffic. Each is safe to run twice."""
 
+import math
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from itertools import groupby
 from typing import TypeVar
 
+from prebrief.pipeline.rules.placing import Tail
 from prebrief.pipeline.services import Services
 from prebrief.pipeline.steps import editing, planning
 from prebrief.pipeline.steps.append import Appended, Arrival, Prepared, append, check_repeat, prepare
@@ -41,6 +43,7 @@ def send(
 def check(services: Services, tenant: str, records: Iterable[Record]) -> int:
     """Read everything, and raise if a record is bad or its id is taken. Returns how many there are."""
     count = 0
+    firsts: dict[tuple[str, str], Event] = {}
     for chunk in _chunks(_placed(records)):
         count += len(chunk)
         named = [(event, event.id, place) for event, place in chunk if isinstance(event, Event) and event.id]
@@ -51,6 +54,11 @@ def check(services: Services, tenant: str, records: Iterable[Record]) -> int:
         for event, id_, place in named:
             if (entry := stored.get((pks.get(event.conversation, 0), id_))) is not None:
                 check_repeat(event, entry, place, getattr(records, "revisable", ()))
+            # A file may not fit in memory, so its reader compares its own ids.
+            elif isinstance(records, Sequence):
+                first = firsts.setdefault((event.conversation, id_), event)
+                if first is not event and (event.reply_to is None or event.reply_to != first.reply_to):
+                    check_repeat(event, Tail().place(first, id_, 1, 0, 0, None, math.inf)[0], place, ())
     return count
 
 

@@ -123,3 +123,22 @@ def test_a_declared_group_gets_no_private_fact_before_a_second_user_speaks(clien
     other = make_client(database_url=f"sqlite:///{tmp_path / 'other.db'}")
     other.import_history(client.export())
     assert "asthma" not in text_of(other.preview(user("Anyone?", "room", user="ana")))
+
+
+def test_two_events_under_one_id_store_nothing_however_far_apart_they_are(client):
+    events = [assistant(f"note {number}", id=str(number)) for number in range(1001)]
+    with pytest.raises(ConflictError, match='"text" differs'):
+        client.import_history([*events, assistant("other", id="0")])
+    assert texts(client) == []
+    assert client.import_history([events[0], dict(events[0])]).repeated == 1
+
+
+def test_an_export_is_the_same_after_an_import_whatever_the_order_of_its_edits(client):
+    client.send(user("Hello"))
+    client.set_profile("c", name="Ana")
+    client.set_state("c", {"step": 1})
+    client.facts.add("c", "Has a dog")
+    exported, other = list(client.export()), client.for_tenant("other")
+    other.import_history(exported)
+    assert list(other.export()) == exported
+    assert (other.profile("c").name, [fact.text for fact in other.facts.list("c")]) == ("Ana", ["Has a dog"])
