@@ -23,7 +23,7 @@ class Model(BaseModel):
 
 def storable(text: str) -> str:
     """PostgreSQL refuses NUL and UTF-8 has no lone surrogates, so both become visible stand-ins."""
-    if not _UNSTORABLE.search(text):
+    if "\x00" not in text and (text.isascii() or not _UNSTORABLE.search(text)):
         return text
     return text.encode("utf-16", "surrogatepass").decode("utf-16", "replace").replace("\x00", "\u2400")
 
@@ -45,9 +45,9 @@ def storable_json(value: Any, depth: int = 0) -> Any:
 
 
 def _as_text(value: Any) -> Any:
-    if isinstance(value, int) and not isinstance(value, bool):
-        return str(value)
-    return storable(value) if isinstance(value, str) else value
+    if isinstance(value, str):
+        return storable(value)
+    return str(value) if isinstance(value, int) and not isinstance(value, bool) else value
 
 
 def _in_utc(moment: datetime) -> datetime:
@@ -69,7 +69,7 @@ def moment(epoch: float) -> datetime:
 
 def digest(*parts: object, length: int = 24) -> str:
     """A stable id for a sequence of values."""
-    framed = "".join(f"{len(text)}:{text}" for text in map(str, parts))
+    framed = "".join([f"{len(text)}:{text}" for text in map(str, parts)])
     return hashlib.sha256(framed.encode("utf-8", "surrogatepass")).hexdigest()[:length]
 
 

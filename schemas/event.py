@@ -58,6 +58,8 @@ class Event(Model):
     def _without_empty_options(cls, data: Any) -> Any:
         if not isinstance(data, dict):
             return data
+        if all(data.values()):
+            return data
         return {key: value for key, value in data.items() if key in ("conversation", "text") or value not in _EMPTY}
 
     @model_validator(mode="after")

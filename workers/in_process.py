@@ -11,7 +11,7 @@ from kombu.transport import virtual
 
 class _Broker:
     def __init__(self) -> None:
-        self.state = virtual.BrokerState()
+        self.state = virtual.BrokerState()  # type: ignore[no-untyped-call]
         self.queues: defaultdict[str, deque[Any]] = defaultdict(deque)
         self.arrivals: defaultdict[str, threading.Event] = defaultdict(threading.Event)
 
@@ -27,7 +27,7 @@ def broker_at(name: str) -> _Broker:
         return _brokers.setdefault(name, _Broker())
 
 
-class Channel(virtual.Channel):  # type: ignore[misc]
+class Channel(virtual.Channel):
     do_restore = False
 
     def waiting(self, queue: str) -> list[Any]:
@@ -50,18 +50,19 @@ class Channel(virtual.Channel):  # type: ignore[misc]
         return len(self.connection.broker.queues.pop(queue, ()))
 
 
-class Transport(virtual.Transport):  # type: ignore[misc]
+class Transport(virtual.Transport):
     """Each of its connections consumes one queue."""
 
     Channel = Channel
+    cycle: Any
     driver_type = driver_name = "memory"
 
     def __init__(self, client: Any, **options: Any) -> None:
-        super().__init__(client, **options)
+        super().__init__(client, **options)  # type: ignore[no-untyped-call]
         self.broker = broker_at(client.hostname)
         self.state = self.broker.state
 
-    def drain_events(self, connection: Any, timeout: float | None = None) -> None:
+    def drain_events(self, connection: Any, timeout: float | None = None, **_: Any) -> None:
         arrival = self.broker.arrivals[next(iter(self._callbacks), "")]
         arrival.clear()
         try:

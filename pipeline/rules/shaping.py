@@ -33,14 +33,14 @@ class Shaped(NamedTuple):
 
 
 def as_chat_message(message: Message) -> Json:
-    text = inert(message.text) if message.text.strip() else None
+    text = message.text if message.text.strip() else None
     if message.role == "tool":
-        return {"role": "tool", "tool_call_id": message.tool_call_id, "content": text or "(empty result)"}
+        return {"role": "tool", "tool_call_id": message.tool_call_id, "content": inert(text or "(empty result)")}
     if not message.tool_calls:
         text = text or "(empty message)"
     if text and message.speaker:
-        text = inert(f"{one_line(message.speaker)}: {text}")
-    result: Json = {"role": message.role, "content": text}
+        text = f"{one_line(message.speaker)}: {text}"
+    result: Json = {"role": message.role, "content": text and inert(text)}
     if message.tool_calls:
         result["tool_calls"] = message.tool_calls
     if message.extra and message.role == "assistant":
@@ -64,7 +64,8 @@ def shape(messages: Sequence[Message], counter: Counter, zone: tzinfo) -> tuple[
             orphans.append(message)
     shaped: list[Shaped] = []
     for group in groups.values():
-        shaped += [_shaped(message, counter, zone) for message in group]
+        for message in group:
+            shaped.append(_shaped(message, counter, zone))
         if calls := group[0].tool_calls:
             answered = {message.tool_call_id for message in group}
             shaped += _placeholders([call["id"] for call in calls if call["id"] not in answered], counter)

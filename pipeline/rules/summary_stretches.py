@@ -1,5 +1,6 @@
 """The headings of a summary: one for each day of each session at first, and coarser with age when room is short."""
 
+import math
 from collections import Counter as Tally
 from collections.abc import Iterable, Sequence
 from itertools import chain, pairwise
@@ -71,4 +72,4 @@ def condensed(stretches: Sequence[Stretch], allowance: int, counter: Counter) ->
 
 def _loss(older: Stretch, newer: Stretch, end: int) -> float:
     """Small and old pairs go first, and a boundary between sessions outlasts one inside a session."""
-    return (newer.last - older.first + 1) / (end - newer.last + 32) ** 0.75 * (3 if newer.gap else 1)
+    return (newer.last - older.first + 1) / math.pow(end - newer.last + 32, 0.75) * (3 if newer.gap else 1)

@@ -53,6 +53,8 @@ class Log:
     tail: Tail
     held_until: float | None
     ready_at: float | None
+    last_speaker: str | None
+    """Before these events. They are a member already."""
     speakers: dict[str, int] = field(default_factory=dict)
 
 
@@ -142,7 +144,8 @@ class _Append:
         if missing := wanted - rows.keys():
             rows |= conversations.lock_named(tx, tenant, missing)
         for name, row in rows.items():
-            self._logs[name] = Log(row, row.head, Tail.parse(row.tail), row.held_until, row.ready_at)
+            tail = Tail.parse(row.tail)
+            self._logs[name] = Log(row, row.head, tail, row.held_until, row.ready_at, tail.user)
         stored = {name: row.pk for name, row in rows.items() if row.head}
         self._known = events.entries_by_id(tx, {(stored[name], id_) for name, id_ in named if name in stored})
         targets = {(stored.get(item.event.conversation), item.event.reply_to) for item in items}
@@ -259,7 +262,7 @@ class _Append:
                 {"conversation": log.row.pk, "member": users[name].pk, "first_seq": seq}
                 for log in self._logs.values()
                 for name, seq in log.speakers.items()
-                if name != Tail.parse(log.row.tail).user
+                if name != log.last_speaker
             ],
         )
         return users

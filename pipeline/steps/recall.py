@@ -2,8 +2,8 @@
 
 import logging
 from collections.abc import Sequence
+from dataclasses import dataclass
 from datetime import UTC, datetime
-from typing import NamedTuple
 from zoneinfo import ZoneInfo
 
 import numpy as np
@@ -33,7 +33,8 @@ SEARCH_FLOOR = 0.15
 """Someone reads every result, so chance matches cost more than in a context."""
 
 
-class Source(NamedTuple):
+@dataclass(frozen=True)
+class Source:
     """What one query is ranked against."""
 
     index: Index | None

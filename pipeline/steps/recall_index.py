@@ -2,6 +2,7 @@
 
 from bisect import bisect_left
 from contextlib import suppress
+from dataclasses import dataclass, replace
 from itertools import accumulate
 from typing import NamedTuple
 
@@ -36,7 +37,8 @@ class Recipe(NamedTuple):
         return f"{VERSION}/{self.name}"
 
 
-class _Held(NamedTuple):
+@dataclass(frozen=True)
+class _Held:
     segment: Segment | None = None
     stored: int = 0
     """The last seq known to be in the database."""
@@ -62,7 +64,7 @@ def index_before(services: Services, conversation: Conversation, recipe: Recipe,
     if not held.segment or not (visible := held.segment.before(before)):
         return None
     index = Index(visible, held.index)
-    services.cache.put(key, held._replace(index=index, before=before), held.segment.nbytes + index.nbytes)
+    services.cache.put(key, replace(held, index=index, before=before), held.segment.nbytes + index.nbytes)
     return index
 
 
@@ -99,7 +101,7 @@ def _extended(
             # A turn can go on without the copy in the database; a later one will write it.
             with suppress(*([UnavailableError] if unstored > 1 else [])):
                 _store(services, conversation, recipe, whole)
-                held = held._replace(stored=held.last)
+                held = replace(held, stored=held.last)
     return held
 
 

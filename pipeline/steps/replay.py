@@ -77,7 +77,7 @@ def _parts_under(turn: Turn, recorded: Mapping[str, Part], asked: Collection[str
 
 def verify(services: Services, rows: Iterable[Row]) -> Verified:
     counts: Counter[str] = Counter()
-    differing = []
+    differing: list[str] = []
     for row in rows:
         outcome = "expired" if row.request is None else "other_version" if row.builder != builder() else None
         outcome = outcome or _verdict(services, row)

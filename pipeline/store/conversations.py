@@ -2,7 +2,7 @@
 
 from collections.abc import Collection, Sequence
 
-from prebrief.pipeline.store.database import Row, Tx
+from prebrief.pipeline.store.database import Row, Tx, to_json
 from prebrief.schemas.errors import NotFoundError
 from prebrief.schemas.plan import Conversation
 
@@ -71,29 +71,29 @@ def lock_named(tx: Tx, tenant: str, names: Collection[str], *, create: bool = Tr
     select = f"SELECT {COLUMNS} FROM conversations WHERE tenant = :tenant AND name IN :names ORDER BY pk {{lock}}"
     found = {row.name: row for row in tx.all(select, tenant=tenant, names=names)}
     while create and (missing := sorted(set(names) - found.keys())):
-        tx.many(
-            "INSERT INTO conversations (tenant, name) VALUES (:tenant, :name) ON CONFLICT DO NOTHING",
-            [{"tenant": tenant, "name": name} for name in missing],
-        )
+        tx.insert("conversations", [{"tenant": tenant, "name": name} for name in missing], "ON CONFLICT DO NOTHING")
         found |= {row.name: row for row in tx.all(select, tenant=tenant, names=missing)}
     return found
 
 
 def advance(tx: Tx, rows: Sequence[dict[str, object]]) -> None:
-    tx.many(
-        """UPDATE conversations SET head = :head, tail = :tail, held_until = :held_until, route = :route,
-        ready_at = :ready_at, updated_at = {now} WHERE pk = :pk""",
-        rows,
+    changed = ("head", "tail", "held_until", "route", "ready_at")
+    if not tx.is_postgres or len(rows) < 2:
+        settings = ", ".join(f"{name} = :{name}" for name in changed)
+        tx.many(f"UPDATE conversations SET {settings}, updated_at = {{now}} WHERE pk = :pk", rows)
+        return
+    tx.run(
+        f"""UPDATE conversations c SET {", ".join(f"{name} = r.{name}" for name in changed)}, updated_at = {{now}}
+        FROM json_populate_recordset(CAST(NULL AS conversations), CAST(:rows AS json)) r
+        WHERE c.pk = r.pk AND c.pk IN :pks""",
+        rows=to_json(rows),
+        pks=[row["pk"] for row in rows],
     )
 
 
 def add_members(tx: Tx, rows: Sequence[dict[str, int]]) -> None:
-    tx.many(
-        """INSERT INTO members (conversation, member, first_seq) VALUES (:conversation, :member, :first_seq)
-        ON CONFLICT (conversation, member) DO UPDATE SET first_seq = excluded.first_seq
-        WHERE members.first_seq > excluded.first_seq""",
-        rows,
-    )
+    earlier = "SET first_seq = excluded.first_seq WHERE members.first_seq > excluded.first_seq"
+    tx.insert("members", rows, f"ON CONFLICT (conversation, member) DO UPDATE {earlier}")
 
 
 def page(tx: Tx, tenant: str, after: int, limit: int) -> Sequence[Row]:

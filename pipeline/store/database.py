@@ -69,8 +69,21 @@ class Tx:
         return result.rowcount
 
     def many(self, sql: str, rows: Sequence[Mapping[str, Any]]) -> None:
-        if rows:
+        if len(rows) == 1:
+            self.run(sql, **rows[0])
+        elif rows:
             self.connection.exec_driver_sql(_translate(sql, self.is_postgres)[0], list(rows))
+
+    def insert(self, table: str, rows: Sequence[Mapping[str, Any]], conflict: str = "") -> None:
+        """Rows of text and numbers, keyed by column. PostgreSQL gets them as one value, which is cheaper to bind."""
+        if not rows:
+            return
+        columns = ", ".join(rows[0])
+        if self.is_postgres:
+            source = f"SELECT {columns} FROM json_populate_recordset(CAST(NULL AS {table}), CAST(:rows AS json))"
+            self.run(f"INSERT INTO {table} ({columns}) {source} {conflict}", rows=to_json(rows))
+        else:
+            self.many(f"INSERT INTO {table} ({columns}) VALUES (:{', :'.join(rows[0])}) {conflict}", rows)
 
     def now(self) -> float:
         return float(self.value("SELECT {now}"))

@@ -36,10 +36,7 @@ def find_users(tx: Tx, tenant: str, names: Collection[str], *, lock: bool = Fals
 def ensure_users(tx: Tx, tenant: str, names: Collection[str], *, lock: bool) -> dict[str, UserVersion]:
     found = find_users(tx, tenant, names, lock=lock) if names else {}
     while missing := sorted(set(names) - found.keys()):
-        tx.many(
-            "INSERT INTO users (tenant, name) VALUES (:tenant, :name) ON CONFLICT DO NOTHING",
-            [{"tenant": tenant, "name": name} for name in missing],
-        )
+        tx.insert("users", [{"tenant": tenant, "name": name} for name in missing], "ON CONFLICT DO NOTHING")
         found |= find_users(tx, tenant, missing, lock=lock)
     return found
 
@@ -54,7 +51,8 @@ def append(tx: Tx, users: dict[str, UserVersion], edits: Sequence[NewEdit]) -> l
         ids=[edit.id for edit in edits],
     )
     seen = {(row.owner, row.id) for row in known}
-    rows, heads = [], {}
+    rows = []
+    heads: dict[int, int] = {}
     versions: list[int | None] = []
     for edit in edits:
         user = users[edit.user]

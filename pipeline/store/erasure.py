@@ -13,7 +13,7 @@ def tombstone(tenant: str, owner: str, item_id: str, kind: str = "event") -> str
 
 
 def bury(tx: Tx, hashes: Collection[str]) -> None:
-    tx.many("INSERT INTO tombstones (hash) VALUES (:hash) ON CONFLICT DO NOTHING", [{"hash": one} for one in hashes])
+    tx.insert("tombstones", [{"hash": one} for one in hashes], "ON CONFLICT DO NOTHING")
 
 
 def conversations_of(tx: Tx, users: Collection[int]) -> set[int]:

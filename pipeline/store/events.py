@@ -9,6 +9,7 @@ from prebrief.schemas.event import Entry, Message
 
 _MESSAGE = "seq, id, role, text, at, author, speaker, tokens, anchor, session, gap, details"
 _ENTRY = f"{_MESSAGE}, tokens_before, at_given, answers, author_version, unread, is_prompt, session_position"
+_STORED = ("conversation", *_ENTRY.split(", "))
 _DETAILS = ("tool_calls", "tool_call_id", "reply_to", "extra")
 _NO_DETAILS = (None,) * len(_DETAILS)
 
@@ -29,26 +30,10 @@ def append(tx: Tx, entries: Sequence[tuple[int, Entry]]) -> None:
     for conversation, entry in entries:
         message = entry.message
         details = {name: value for name, value in zip(_DETAILS, message[11:], strict=True) if value is not None}
-        rows.append(
-            message._asdict()
-            | {
-                "conversation": conversation,
-                "details": to_json(details) if details else None,
-                "tokens_before": entry.tokens_before,
-                "at_given": int(entry.at_given),
-                "answers": entry.answers,
-                "author_version": entry.author_version,
-                "unread": int(entry.unread),
-                "is_prompt": int(entry.is_prompt),
-                "session_position": entry.session_position,
-            }
-        )
-    tx.many(
-        f"""INSERT INTO events (conversation, {_ENTRY}) VALUES (:conversation, :seq, :id, :role, :text, :at, :user,
-        :speaker, :tokens, :anchor, :session, :gap, :details, :tokens_before, :at_given, :answers, :author_version,
-        :unread, :is_prompt, :session_position)""",
-        rows,
-    )
+        notes = (int(note) if isinstance(note, bool) else note for note in entry[1:])
+        values = (conversation, *message[:11], to_json(details) if details else None, *notes)
+        rows.append(dict(zip(_STORED, values, strict=True)))
+    tx.insert("events", rows)
 
 
 def between(tx: Tx, conversation: int, first: int, before: int, limit: int = 1_000_000) -> list[Message]:

@@ -22,11 +22,7 @@ class Waiting(NamedTuple):
 
 
 def add(tx: Tx, rows: Sequence[Waiting]) -> None:
-    tx.many(
-        """INSERT INTO inbox (conversation, seq, anchor, burst, is_retry, received_at, quiet_until)
-        VALUES (:conversation, :seq, :anchor, :burst, :is_retry, :received_at, :quiet_until) ON CONFLICT DO NOTHING""",
-        [row._asdict() for row in rows],
-    )
+    tx.insert("inbox", [row._asdict() for row in rows], "ON CONFLICT DO NOTHING")
 
 
 def look_now(tx: Tx, conversation: int) -> None:

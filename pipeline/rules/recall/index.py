@@ -27,7 +27,7 @@ class Index:
         self.starts = np.cumsum(segment.size, dtype=np.int64) - segment.size
         self.mean_size = max(1.0, len(segment.word) / max(1, len(segment)))
 
-        self.postings = _postings(segment, earlier.postings if earlier else [])
+        self.postings: list[Postings] = _postings(segment, earlier.postings if earlier else [])
         self.frequency = np.bincount(segment.word[: 0 if self.postings else None], minlength=len(segment.key))
         for part in self.postings:
             self.frequency[: len(part.frequency)] += part.frequency
@@ -62,7 +62,12 @@ class Index:
     def nbytes(self) -> int:
         """Without the segment, which it shares."""
         arrays = [value for value in vars(self).values() if isinstance(value, np.ndarray)]
-        return 6000 + 200 * len(self.named) + sum(part.nbytes for part in (*arrays, *self.postings))
+        return (
+            6000
+            + 200 * len(self.named)
+            + sum(each.nbytes for each in arrays)
+            + sum(each.nbytes for each in self.postings)
+        )
 
     def forms_of(self, terms: Sequence[Term]) -> Array:
         """The words that share a stem with any of the terms."""

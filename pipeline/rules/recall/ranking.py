@@ -101,5 +101,5 @@ def _outside_nearness(index: Index, embedding: Array) -> Array:
         block = stored[start : start + _ROWS_AT_ONCE].astype(np.float32)
         sizes = np.sqrt(np.einsum("ij,ij->i", block, block)) * lengths(wanted)
         cosines[start : start + _ROWS_AT_ONCE] = np.einsum("ij,j->i", block, wanted) / np.maximum(sizes, 1)
-    usual = np.quantile(cosines, 0.5, method="lower")
+    usual = float(np.quantile(cosines, 0.5, method="lower"))
     return np.asarray((cosines - usual) / max(1 - usual, 0.05), np.float32)
