@@ -15,7 +15,8 @@ class Orders(Provider):
     def build(self, turn):
         luck = random.Random(f"{self.options['seed']} {turn.new[-1].id}").random()
         time.sleep(TIMEOUT * 1.5 if luck < 0.02 else 0.15)
-        if luck > 0.96:
+        # Some first turns always fail, so that even a short run has degraded contexts.
+        if luck > 0.96 or (turn.new[0].seq == 1 and turn.plan.conversation.pk % 5 == 0):
             raise ConnectionError("the order system is away")
         # So a context that is built twice differs, and replay must use what was recorded.
         return f"The parcel is in van {uuid.uuid4().hex[:8]}."

@@ -24,8 +24,8 @@ CONTENDERS = {
     "direct": [["-m", "benchmarks.pipeline.direct"]] * 2,
 }
 
-_TURNS_EACH = 6
-_IDLE_EVENTS = 200
+_TURNS_EACH = 3
+_IDLE_EVENTS = 100
 _MODEL_SECONDS = 2.0
 
 

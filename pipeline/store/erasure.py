@@ -114,11 +114,9 @@ def delete_turn(tx: Tx, pk: int) -> None:
 
 
 def rewrite_plan(tx: Tx, pk: int, plan: str) -> None:
-    tx.run(
-        "UPDATE turns SET plan = :plan, error = CASE WHEN state = 'dead' THEN error END WHERE pk = :pk",
-        pk=pk,
-        plan=plan,
-    )
+    """An error can hold a model server's own words, which may quote the request."""
+    error = "CASE WHEN state = 'dead' THEN 'an erasure removed its cause' END"
+    tx.run(f"UPDATE turns SET plan = :plan, error = {error} WHERE pk = :pk", pk=pk, plan=plan)
 
 
 def jobs_of(tx: Tx, conversation: int) -> Sequence[Row]:
