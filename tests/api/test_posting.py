@@ -63,7 +63,7 @@ BAD_BODIES = {
     b'{"conversation": "c", "text": "caf\xe9"}': "not UTF-8",
     b'{"conversation": "c", "text": NaN}': "NaN",
     b'{"conversation": "c", "text": "a", "\\ud800": 1}': "",
-    b'{"conversation": ' + b"9" * 5000 + b"}": "digits",
+    b'{"conversation": ' + b"9" * 5000 + b"}": "too large",
     b'{"conversation": "c", "text": "a", "extra": ' + b'{"a":' * 40 + b"1" + b"}" * 41: "32 levels",
     b"[" * 200_000: "nested",
 }
