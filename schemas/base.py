@@ -18,7 +18,8 @@ _UNSTORABLE = re.compile("[\x00\ud800-\udfff]")
 
 
 class Model(BaseModel):
-    model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False)
+    # Pydantic would otherwise keep short values, such as facts, in a cache that no erasure reaches.
+    model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False, cache_strings="keys")
 
 
 def storable(text: str) -> str:

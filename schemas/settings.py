@@ -17,7 +17,7 @@ ReplyMode = Literal["llm", "external", "none"]
 
 class WorkerSettings(Model):
     batch: int = Field(32, ge=1, le=500)
-    lease_seconds: float = Field(10, gt=0)
+    lease_seconds: float = Field(8, gt=0)
     deadline_seconds: float = Field(5, gt=0, description="When the join stops waiting for optional parts.")
     attempts: int = Field(5, ge=1, description="Tries at building a turn alone before it becomes a dead letter.")
     job_attempts: int = Field(8, ge=1, description="Tries at a delivery or other background work.")
