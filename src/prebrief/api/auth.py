@@ -49,13 +49,6 @@ async def identified(request: Request) -> Caller:
     return _keyless(runtime, runtime.is_locked or await outcome(runtime.has_keys.of()))
 
 
-def authorise(request: Request, key: str | None, scope: KeyScope, *, tenant: str | None = None) -> Client:
-    """The client of the key's tenant; for the operator, that of `tenant`. It blocks."""
-    caller = identify(request, key)
-    caller.need(scope)
-    return client_for(request, caller, tenant)
-
-
 def client_for(request: Request, caller: Caller, tenant: str | None) -> Client:
     if caller.tenant is not None and tenant not in (None, caller.tenant):
         raise RefusedError(403, "Only an operator's key can act for another tenant.")
