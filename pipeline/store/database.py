@@ -3,27 +3,27 @@
 Queries are SQL with `:name` parameters and four portable forms: `IN :list`, `{now}` for the database's clock,
 `{lock}` to lock the selected rows, and `{claim}` to lock those that nobody else holds. SQLite needs neither
 lock, since it has one writer at a time. Lock in this order: conversations, users, turns, jobs.
+
+Statements go straight to the driver: SQLAlchemy's own execution would cost more than most of them do.
 """
 
 import re
-import sqlite3
 import threading
-import time
-from collections.abc import Iterator, Mapping, Sequence
+from collections import namedtuple
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, contextmanager, nullcontext, suppress
-from functools import lru_cache
-from pathlib import Path
+from functools import lru_cache, partial
 from typing import Any
 
 import orjson
-from sqlalchemy import URL, Connection, CursorResult, Engine, create_engine, event, exc, make_url
+from sqlalchemy import Connection, exc
 
-from prebrief.schemas.errors import SettingsError, UnavailableError
+from prebrief.pipeline.store.engines import STALLED, engine_for, parse_url
+from prebrief.schemas.errors import UnavailableError
 
 Row = Any
+"""A named tuple."""
 
-_BUSY_SECONDS = 30
-_STALLED = "10s"
 _LIST = re.compile(r"\bIN :(\w+)")
 _PARAMETER = re.compile(r"(?<![:\w]):([a-z_]\w*)")
 
@@ -32,27 +32,51 @@ def to_json(value: object) -> str:
     return orjson.dumps(value).decode()
 
 
-@lru_cache(maxsize=1024)
-def _translate(sql: str, is_postgres: bool) -> tuple[str, tuple[str, ...]]:
-    lists = tuple(_LIST.findall(sql))
-    if is_postgres:
-        sql = _PARAMETER.sub(r"%(\1)s", _LIST.sub(r"= ANY(:\1)", sql.replace("%", "%%")))
-        now, lock, claim = "date_part('epoch', statement_timestamp())", "FOR UPDATE", "FOR UPDATE SKIP LOCKED"
-    else:
-        sql = _LIST.sub(r"IN (SELECT value FROM json_each(:\1))", sql)
-        now, lock, claim = "((julianday('now') - 2440587.5) * 86400.0)", "", ""
-    return sql.replace("{now}", now).replace("{lock}", lock).replace("{claim}", claim), lists
+class _Statement:
+    """SQL as one driver takes it."""
+
+    def __init__(self, sql: str, is_postgres: bool) -> None:
+        self._is_postgres = is_postgres
+        self._names = list(dict.fromkeys(_PARAMETER.findall(sql)))
+        self._lists = set(_LIST.findall(sql))
+        self._row: Callable[[Sequence[Any]], Row] | None = None
+        if is_postgres:
+            sql = _PARAMETER.sub(lambda found: f"${self._names.index(found[1]) + 1}", _LIST.sub(r"= ANY(:\1)", sql))
+            now, lock, claim = "date_part('epoch', statement_timestamp())", "FOR UPDATE", "FOR UPDATE SKIP LOCKED"
+        else:
+            sql = _LIST.sub(r"IN (SELECT value FROM json_each(:\1))", sql)
+            now, lock, claim = "((julianday('now') - 2440587.5) * 86400.0)", "", ""
+        self.sql = sql.replace("{now}", now).replace("{lock}", lock).replace("{claim}", claim)
+
+    def values(self, given: Mapping[str, Any]) -> object:
+        if self._is_postgres:
+            return [_as_array(list(given[name])) if name in self._lists else given[name] for name in self._names]
+        return {**given, **{name: to_json(list(given[name])) for name in self._lists}}
+
+    def rows(self, cursor: Any) -> list[Row]:
+        if self._row is None:
+            names = [column[0] for column in cursor.description]
+            self._row = partial(tuple.__new__, namedtuple("Row", names, rename=True))
+        return list(map(self._row, cursor.fetchall()))
+
+
+_statement = lru_cache(maxsize=1024)(_Statement)
+
+
+def _as_array(values: list[Any]) -> object:
+    """As text, whole numbers take their column's type, and cost the driver less."""
+    return f"{{{','.join(map(str, values))}}}" if all(type(value) is int for value in values) else values
 
 
 class Tx:
     """A connection: in a transaction if it came from `write`, and statement by statement if from `read`."""
 
-    def __init__(self, connection: Connection, is_postgres: bool) -> None:
-        self.connection = connection
+    def __init__(self, cursor: Any, is_postgres: bool) -> None:
+        self._cursor = cursor
         self.is_postgres = is_postgres
 
     def all(self, sql: str, /, **parameters: Any) -> Sequence[Row]:
-        return self._execute(sql, parameters).all()
+        return self._execute(sql, [parameters]).rows(self._cursor)
 
     def first(self, sql: str, /, **parameters: Any) -> Row | None:
         rows = self.all(sql, **parameters)
@@ -64,15 +88,12 @@ class Tx:
 
     def run(self, sql: str, /, **parameters: Any) -> int:
         """Returns the number of rows changed."""
-        result = self._execute(sql, parameters)
-        result.close()
-        return result.rowcount
+        self._execute(sql, [parameters])
+        return int(self._cursor.rowcount)
 
     def many(self, sql: str, rows: Sequence[Mapping[str, Any]]) -> None:
-        if len(rows) == 1:
-            self.run(sql, **rows[0])
-        elif rows:
-            self.connection.exec_driver_sql(_translate(sql, self.is_postgres)[0], list(rows))
+        if rows:
+            self._execute(sql, rows)
 
     def insert(self, table: str, rows: Sequence[Mapping[str, Any]], conflict: str = "") -> None:
         """Rows of text and numbers, keyed by column. PostgreSQL gets them as one value, which is cheaper to bind."""
@@ -88,19 +109,21 @@ class Tx:
     def now(self) -> float:
         return float(self.value("SELECT {now}"))
 
-    def _execute(self, sql: str, parameters: dict[str, Any]) -> CursorResult[Any]:
-        translated, lists = _translate(sql, self.is_postgres)
-        for name in set(lists):
-            values = list(parameters[name])
-            parameters[name] = values if self.is_postgres else to_json(values)
-        return self.connection.exec_driver_sql(translated, parameters)
+    def _execute(self, sql: str, rows: Sequence[Mapping[str, Any]]) -> _Statement:
+        statement = _statement(sql, self.is_postgres)
+        if len(rows) == 1:
+            self._cursor.execute(statement.sql, statement.values(rows[0]))
+        else:
+            self._cursor.executemany(statement.sql, map(statement.values, rows))
+        return statement
 
 
 class Database:
     def __init__(self, url: str) -> None:
-        self._url = _parse(url)
+        self._url = parse_url(url)
         self.is_postgres = self._url.get_backend_name() == "postgresql"
-        self.engine = _postgres(self._url) if self.is_postgres else _sqlite(self._url)
+        self.engine = engine_for(self._url)
+        self._driver: Any = self.engine.dialect.loaded_dbapi
         # SQLite's own wait for the write lock sleeps and polls; threads of one process can queue instead.
         self._writer: AbstractContextManager[Any] = nullcontext() if self.is_postgres else threading.RLock()
 
@@ -110,26 +133,35 @@ class Database:
     @contextmanager
     def read(self) -> Iterator[Tx]:
         try:
-            with self.engine.connect() as connection:
-                yield Tx(connection, self.is_postgres)
-        except (exc.OperationalError, exc.InterfaceError, exc.TimeoutError) as error:
+            pooled = self.engine.raw_connection()
+        except (self._driver.Error, exc.TimeoutError) as error:
             raise self._unavailable(error) from error
-        except exc.DatabaseError as error:
-            if error.connection_invalidated or type(error) is exc.DatabaseError:
-                raise self._unavailable(error) from error
-            raise
+        try:
+            with self._using(pooled) as tx:
+                yield tx
+        finally:
+            pooled.close()
 
     @contextmanager
     def write(self) -> Iterator[Tx]:
-        with self._writer, self.read() as tx:
-            tx.run("BEGIN" if self.is_postgres else "BEGIN IMMEDIATE")
-            try:
-                yield tx
-                tx.run("COMMIT")
-            except BaseException:
-                with suppress(exc.SQLAlchemyError):
-                    tx.run("ROLLBACK")
-                raise
+        with self._writer, self.read() as tx, self._transaction(tx):
+            yield tx
+
+    @contextmanager
+    def altering(self) -> Iterator[tuple[Tx, Connection]]:
+        """A transaction, with SQLAlchemy's view of its connection for Alembic."""
+        try:
+            with (
+                self._writer,
+                self.engine.connect() as connection,
+                # Alembic commits by itself unless it finds a transaction begun.
+                connection.begin(),
+                self._using(connection.connection) as tx,
+                self._transaction(tx),
+            ):
+                yield tx, connection
+        except (exc.OperationalError, exc.InterfaceError, exc.TimeoutError) as error:
+            raise self._unavailable(getattr(error, "orig", None) or error) from error
 
     def end_stalled(self) -> None:
         """End the transactions of nodes that froze or vanished in mid-statement, which no server timeout reaches."""
@@ -140,7 +172,7 @@ class Database:
                     AND datname = current_database() AND usename = current_user AND backend_xid IS NOT NULL
                     AND state = 'active' AND wait_event IN ('ClientRead', 'ClientWrite')
                     AND state_change < now() - CAST(:stalled AS interval)""",
-                    stalled=_STALLED,
+                    stalled=STALLED,
                 )
 
     def scrub(self) -> bool:
@@ -154,81 +186,51 @@ class Database:
     def close(self) -> None:
         self.engine.dispose()
 
-    def _unavailable(self, error: exc.SQLAlchemyError) -> UnavailableError:
-        cause = str(getattr(error, "orig", None) or error).strip().partition("\n")[0]
-        return UnavailableError(f"The database at {self} cannot be used: {cause}. Check PREBRIEF_DATABASE_URL.")
-
-
-def _parse(text: str) -> URL:
-    try:
-        url = make_url(text)
-    except (exc.ArgumentError, ValueError):
-        url = URL.create("unknown")
-    backend = url.get_backend_name()
-    if backend in ("postgres", "postgresql"):
-        return url.set(drivername="postgresql+psycopg")
-    if backend != "sqlite":
-        raise SettingsError("The database URL must be sqlite:///path.db or postgresql://user:password@host/name.")
-    if url.database in (None, "", ":memory:"):
-        raise SettingsError("An in-memory SQLite database cannot be shared by workers. Use sqlite:///path.db.")
-    return url.set(drivername="sqlite", database=str(Path(str(url.database)).expanduser().absolute()))
-
-
-def _engine(url: URL, **connect_args: object) -> Engine:
-    return create_engine(
-        url,
-        isolation_level="AUTOCOMMIT",
-        pool_size=8,
-        max_overflow=12,
-        pool_use_lifo=True,
-        hide_parameters=True,
-        connect_args=connect_args,
-    )
-
-
-def _postgres(url: URL) -> Engine:
-    try:
-        limits = {"connect_timeout": 5, "keepalives_idle": 10, "keepalives_interval": 2, "tcp_user_timeout": 20_000}
-        engine = _engine(url, application_name="prebrief", **limits)
-    except ImportError:
-        raise SettingsError("PostgreSQL needs its driver. Install prebrief with the extra [postgres].") from None
-
-    @event.listens_for(engine, "connect")
-    def _limit_idle_locks(connection: Any, _: object) -> None:
-        # A node that froze inside a transaction must not hold its conversations' locks for ever.
-        connection.execute(f"SET idle_in_transaction_session_timeout = '{_STALLED}'")
-        connection.commit()
-
-    return engine
-
-
-def _sqlite(url: URL) -> Engine:
-    path = Path(str(url.database))
-    try:
-        # Opening and closing a file that SQLite has open would drop its locks, so touch only a new one.
-        if not path.exists():
-            path.touch(mode=0o600)
-    except OSError as error:
-        raise SettingsError(f"The database file {path} cannot be made: {error.strerror}.") from None
-    engine = _engine(url, timeout=_BUSY_SECONDS, check_same_thread=False)
-
-    @event.listens_for(engine, "connect")
-    def _configure(connection: sqlite3.Connection, _: object) -> None:
-        _enter_wal_mode(connection)
-        for pragma in ("synchronous = FULL", "foreign_keys = ON", "secure_delete = ON"):
-            connection.execute(f"PRAGMA {pragma}")
-
-    return engine
-
-
-def _enter_wal_mode(connection: sqlite3.Connection) -> None:
-    """The switch ignores the busy timeout, so nodes that start together must try again by hand."""
-    give_up = time.monotonic() + _BUSY_SECONDS
-    while True:
+    @contextmanager
+    def _using(self, pooled: Any) -> Iterator[Tx]:
+        connection, driver = pooled.dbapi_connection, self._driver
+        cursor = self._cursor(connection)
         try:
-            connection.execute("PRAGMA journal_mode = WAL").close()
-            return
-        except sqlite3.OperationalError as error:
-            if "locked" not in str(error) or time.monotonic() > give_up:
-                raise
-            time.sleep(0.02)
+            yield Tx(cursor, self.is_postgres)
+        except driver.Error as error:
+            is_lost = self.is_postgres and connection.closed
+            if is_lost:
+                # The server that dropped this one has dropped the idle ones too.
+                self.engine.dispose()
+            is_outage = isinstance(error, driver.OperationalError | driver.InterfaceError)
+            if is_lost or is_outage or type(error) is driver.DatabaseError:
+                raise self._unavailable(error) from error
+            raise
+        finally:
+            with suppress(driver.Error):
+                cursor.close()
+            if not self._is_idle(connection):
+                pooled.invalidate()
+
+    def _cursor(self, connection: Any) -> Any:
+        if not self.is_postgres:
+            return connection.cursor()
+        cursor = self._driver.RawCursor(connection)
+        cursor.format = self._driver.pq.Format.BINARY
+        return cursor
+
+    def _is_idle(self, connection: Any) -> bool:
+        """One that is lost, or was interrupted in a transaction, must not go back to the pool."""
+        if self.is_postgres:
+            return bool(connection.pgconn.transaction_status == self._driver.pq.TransactionStatus.IDLE)
+        return not connection.in_transaction
+
+    @contextmanager
+    def _transaction(self, tx: Tx) -> Iterator[None]:
+        tx.run("BEGIN" if self.is_postgres else "BEGIN IMMEDIATE")
+        try:
+            yield
+            tx.run("COMMIT")
+        except BaseException:
+            with suppress(self._driver.Error):
+                tx.run("ROLLBACK")
+            raise
+
+    def _unavailable(self, error: BaseException) -> UnavailableError:
+        cause = str(error).strip().partition("\n")[0]
+        return UnavailableError(f"The database at {self} cannot be used: {cause}. Check PREBRIEF_DATABASE_URL.")

@@ -20,11 +20,11 @@ def migrate(database: Database) -> None:
 
     config = Config()
     config.set_main_option("script_location", str(Path(__file__).parent / "migrations").replace("%", "%%"))
-    with database.write() as tx:
+    with database.altering() as (tx, connection):
         if tx.is_postgres:
             tx.run("SELECT pg_advisory_xact_lock(:key)", key=_ADVISORY_LOCK)
         if not _is_current(tx):
-            config.attributes["connection"] = tx.connection
+            config.attributes["connection"] = connection
             command.upgrade(config, REVISIONS[-1])
 
 

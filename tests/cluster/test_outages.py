@@ -91,7 +91,7 @@ def test_only_our_own_transaction_is_ended_when_it_stalls_in_mid_pipeline(
         time.sleep(0.3)
         assert is_locked()
 
-        monkeypatch.setattr(database, "_STALLED", "10ms")
+        monkeypatch.setattr(database, "STALLED", "10ms")
         cluster.client._services.database.end_stalled()
         time.sleep(0.3)
 

@@ -23,10 +23,10 @@ def work_of_each_page(make_client, path, exchanges):
     context, pages = last_as_turn(client, events), browser_of(client)
     work = Counter()
 
-    @event.listens_for(database.engine, "before_cursor_execute")
-    def count(connection, cursor, *_):
-        work["statements"] += 1
-        cursor.connection.set_progress_handler(lambda: work.update(steps=20), 20)
+    @event.listens_for(database.engine, "checkout")
+    def count(connection, *_):
+        connection.set_trace_callback(lambda _: work.update(statements=1))
+        connection.set_progress_handler(lambda: work.update(steps=20), 20)
 
     def measured(path):
         # The first visit may load the recall index, which a server then keeps.

@@ -1,0 +1,98 @@
+"""SQLAlchemy's engines, which pool the connections, and the settings that each database needs."""
+
+import sqlite3
+import time
+from pathlib import Path
+from typing import Any
+
+from sqlalchemy import URL, Engine, create_engine, event, exc, make_url
+
+from prebrief.schemas.errors import SettingsError
+
+STALLED = "10s"
+"""How long a transaction may wait for its client."""
+
+_BUSY_SECONDS = 30
+# The driver prepares a statement anew for each width of integer that it is given.
+_PREPARED_KEPT = 400
+
+
+def parse_url(text: str) -> URL:
+    try:
+        url = make_url(text)
+    except (exc.ArgumentError, ValueError):
+        url = URL.create("unknown")
+    backend = url.get_backend_name()
+    if backend in ("postgres", "postgresql"):
+        return url.set(drivername="postgresql+psycopg")
+    if backend != "sqlite":
+        raise SettingsError("The database URL must be sqlite:///path.db or postgresql://user:password@host/name.")
+    if url.database in (None, "", ":memory:"):
+        raise SettingsError("An in-memory SQLite database cannot be shared by workers. Use sqlite:///path.db.")
+    return url.set(drivername="sqlite", database=str(Path(str(url.database)).expanduser().absolute()))
+
+
+def engine_for(url: URL) -> Engine:
+    return _postgres(url) if url.get_backend_name() == "postgresql" else _sqlite(url)
+
+
+def _engine(url: URL, **connect_args: object) -> Engine:
+    return create_engine(
+        url,
+        isolation_level="AUTOCOMMIT",
+        pool_size=8,
+        max_overflow=12,
+        pool_use_lifo=True,
+        pool_reset_on_return=None,
+        hide_parameters=True,
+        connect_args=connect_args,
+    )
+
+
+def _postgres(url: URL) -> Engine:
+    try:
+        limits = {"connect_timeout": 5, "keepalives_idle": 10, "keepalives_interval": 2, "tcp_user_timeout": 20_000}
+        engine = _engine(url, application_name="prebrief", **limits)
+    except ImportError:
+        raise SettingsError("PostgreSQL needs its driver. Install prebrief with the extra [postgres].") from None
+
+    @event.listens_for(engine, "connect")
+    def _configure(connection: Any, _: object) -> None:
+        connection.prepared_max = _PREPARED_KEPT
+        # A node that froze inside a transaction must not hold its conversations' locks for ever.
+        connection.execute(f"SET idle_in_transaction_session_timeout = '{STALLED}'")
+        connection.commit()
+
+    return engine
+
+
+def _sqlite(url: URL) -> Engine:
+    path = Path(str(url.database))
+    try:
+        # Opening and closing a file that SQLite has open would drop its locks, so touch only a new one.
+        if not path.exists():
+            path.touch(mode=0o600)
+    except OSError as error:
+        raise SettingsError(f"The database file {path} cannot be made: {error.strerror}.") from None
+    engine = _engine(url, timeout=_BUSY_SECONDS, check_same_thread=False)
+
+    @event.listens_for(engine, "connect")
+    def _configure(connection: sqlite3.Connection, _: object) -> None:
+        _enter_wal_mode(connection)
+        for pragma in ("synchronous = FULL", "foreign_keys = ON", "secure_delete = ON"):
+            connection.execute(f"PRAGMA {pragma}")
+
+    return engine
+
+
+def _enter_wal_mode(connection: sqlite3.Connection) -> None:
+    """The switch ignores the busy timeout, so nodes that start together must try again by hand."""
+    give_up = time.monotonic() + _BUSY_SECONDS
+    while True:
+        try:
+            connection.execute("PRAGMA journal_mode = WAL").close()
+            return
+        except sqlite3.OperationalError as error:
+            if "locked" not in str(error) or time.monotonic() > give_up:
+                raise
+            time.sleep(0.02)
