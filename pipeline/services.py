@@ -30,6 +30,7 @@ class Services:
         self.cache = Cache(settings.worker.cache_megabytes * 2**20)
         self.batches = Cache(_BATCHES_KEPT)
         """The turns of the newest batches, so that branches on one node read them once."""
+        self.reading_batch = threading.Lock()
         self.leases = LeaseKeeper(self.database, settings.worker.lease_seconds)
         self._policies = {settings.policy.id: settings.policy}
         self._bus: Bus | None = None

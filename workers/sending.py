@@ -6,7 +6,7 @@ from contextlib import contextmanager
 from typing import TYPE_CHECKING, Any
 
 import orjson
-from kombu.exceptions import OperationalError
+from kombu.exceptions import BatchPublishError, OperationalError
 from redis import RedisError
 
 from prebrief.pipeline.providers.registry import CORE_BRANCHES, branches_of
@@ -37,7 +37,7 @@ def fan_out(app: "App", batch: Batch) -> None:
     """A group of parallel tasks, with no chord: the last branch to report sends the join."""
     app.services.bus.open_batch(batch.id, [claim.pk for claim in batch.claims])
     # Those that wait on I/O go first, so that their waiting overlaps the others' work.
-    with _producer(app) as producer:
+    with _producer(app) as producer, producer.batch():
         for branch in sorted(batch.branches, key=lambda branch: branch in CORE_BRANCHES):
             task, queue = (branch, ASSEMBLE) if branch in CORE_BRANCHES else ("provider", PROVIDERS)
             _send(app, producer, task, queue, batch, branch)
@@ -50,7 +50,7 @@ def send_join(app: "App", batch: Batch) -> None:
 
 def send_each(app: "App", task: str, queue: str, claims: Sequence[Claim]) -> None:
     """For work that waits on the network, where one slow call must not hold up another."""
-    with _producer(app) as producer:
+    with _producer(app) as producer, producer.batch():
         for claim in claims:
             _send(app, producer, task, queue, [claim])
 
@@ -72,7 +72,7 @@ def _producer(app: "App") -> Iterator[Any]:
     try:
         with app.producer_or_acquire() as producer:
             yield producer
-    except (OperationalError, RedisError, OSError) as error:
+    except (BatchPublishError, OperationalError, RedisError, OSError) as error:
         raise UnavailableError(f"Redis did not take a task: {error}") from error
 
 

@@ -26,11 +26,18 @@ class Gathered(NamedTuple):
 def held_turns(services: Services, batch: Batch) -> list[tuple[Claim, Turn]]:
     held: list[tuple[Claim, Turn]] | None = services.batches.get(batch.id)
     if held is None:
-        with services.database.read() as tx:
-            rows = turns.held(tx, batch.claims, "gathering")
-            loaded = turns_for(tx, services, [Plan.model_validate_json(row.plan) for row in rows])
-        held = [(Claim(row.pk, row.fence), turn) for row, turn in zip(rows, loaded, strict=True) if turn is not None]
-        services.batches.put(batch.id, held, 1)
+        # A batch's branches start together, and each would read the same rows.
+        with services.reading_batch:
+            held = services.batches.get(batch.id) or _read(services, batch)
+    return held
+
+
+def _read(services: Services, batch: Batch) -> list[tuple[Claim, Turn]]:
+    with services.database.read() as tx:
+        rows = turns.held(tx, batch.claims, "gathering")
+        loaded = turns_for(tx, services, [Plan.model_validate_json(row.plan) for row in rows])
+    held = [(Claim(row.pk, row.fence), turn) for row, turn in zip(rows, loaded, strict=True) if turn is not None]
+    services.batches.put(batch.id, held, 1)
     return held
 
 
