@@ -1,22 +1,25 @@
 """Read what is stored: contexts, the state of turns, and the log."""
 
 from collections.abc import Iterator
+from contextlib import suppress
 from datetime import datetime
 
 import orjson
 
 from prebrief.pipeline.rules.placing import Tail
 from prebrief.pipeline.services import Services
-from prebrief.pipeline.store import contexts, conversations, edits, events, nodes, turns
+from prebrief.pipeline.store import contexts, conversations, edits, events, inbox, nodes, turns
 from prebrief.pipeline.store.contexts import Chosen
 from prebrief.pipeline.store.database import Row, Tx
 from prebrief.schemas.base import Json, moment, storable
 from prebrief.schemas.completion import Usage
 from prebrief.schemas.context import Context
-from prebrief.schemas.errors import InputError, NotFoundError
-from prebrief.schemas.event import Message
+from prebrief.schemas.errors import InputError, NotFoundError, UnavailableError
+from prebrief.schemas.event import Accepted, Message
 from prebrief.schemas.operations import Page, Reply, Status, TurnStatus, Worker
 from prebrief.schemas.recall_tool import RECALL, last_result_id
+
+NO_TURN = "The event is stored as history, and has no live turn. To have it answered, send it under a new id."
 
 _PAGE = 50
 
@@ -89,6 +92,18 @@ def status_of_event(services: Services, tenant: str, conversation: str, event_id
             raise InputError("An assistant's event has no turn of its own to wait for.")
         row = turns.holding(tx, pk, entry.message.seq)
         return row and _status_of(tx, row)
+
+
+def is_history(services: Services, tenant: str, sent: Accepted) -> bool:
+    """Whether a user's message was a repeat of one that no turn will come for, so that waiting would never end."""
+    if sent.status != "repeat" or sent.seq is None:
+        return False
+    with suppress(UnavailableError, NotFoundError), services.database.read() as tx:
+        pk = conversations.get(tx, tenant, sent.conversation).pk
+        is_user = any(message.role == "user" for message in events.at_seqs(tx, pk, [sent.seq]))
+        # In this order, since a claim moves an event from the inbox to a turn.
+        return is_user and not inbox.holds(tx, pk, sent.seq) and turns.holding(tx, pk, sent.seq) is None
+    return False
 
 
 def status_of_reply(services: Services, tenant: str, conversation: str, event_id: str) -> TurnStatus | None:

@@ -209,3 +209,14 @@ def test_a_reply_to_the_middle_of_a_burst_is_refused_so_that_the_turn_is_answere
             client.send(assistant("Hello!", reply_to="u1"))
         client.reply(context, "Which order?")
     assert [event["text"] for event in client.export()] == ["hi", "about my order", "Which order?"]
+
+
+def test_waiting_for_a_message_that_was_imported_says_that_no_turn_will_come(live):
+    client = live()
+    client.import_history([user("Hello", id="u1")])
+    (repeat,) = client.send(user("Hello", id="u1"))
+    with pytest.raises(TurnError, match="stored as history"):
+        client.wait_for_context(repeat)
+    client.send(user("Again", id="u2"))
+    with pytest.raises(TurnError, match="No worker is running"):
+        client.wait_for_context(*client.send(user("Again", id="u2")), timeout=0)

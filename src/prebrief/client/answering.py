@@ -80,6 +80,8 @@ class Answering:
             status = status_of(self._services, self.tenant, event.conversation, event.id)
             return status if status is not None and is_reached(status) else None
 
+        if lookup.is_history(self._services, self.tenant, event):
+            raise TurnError(lookup.NO_TURN)
         status = _poll(look, timeout)
         if status is None:
             has_workers = bool(lookup.status(self._services, self.tenant).workers)

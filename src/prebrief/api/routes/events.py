@@ -12,7 +12,6 @@ from prebrief.api.routing import SMALL_BODY_BYTES, Handler, KeyedRoute, Tenant, 
 from prebrief.api.runtime import Runtime, runtime_of
 from prebrief.client import Client
 from prebrief.pipeline.steps import lookup
-from prebrief.pipeline.store import inbox, turns
 from prebrief.schemas.base import Model
 from prebrief.schemas.context import Context
 from prebrief.schemas.errors import InputError, NotFoundError, UnavailableError
@@ -34,7 +33,6 @@ _UNFINISHED: dict[Wait, tuple[TurnState, ...]] = {
     "context": ("queued", "gathering"),
     "reply": ("queued", "gathering", "waiting", "responding"),
 }
-_NO_TURN = "The event is stored as history, and has no live turn. To have it answered, post it under a new id."
 
 
 class Posted(Model):
@@ -89,9 +87,8 @@ async def post_events(
         accepted = await run_in_threadpool(client.send, events)
     posted = Posted(events=accepted)
     if wait:
-        may_be_history = accepted[-1].status == "repeat" and events[-1].role == "user"
-        if may_be_history and await run_in_threadpool(_is_history, client, accepted[-1]):
-            posted = Posted(events=accepted, error=_NO_TURN)
+        if await run_in_threadpool(lookup.is_history, runtime.services, client.tenant, accepted[-1]):
+            posted = Posted(events=accepted, error=lookup.NO_TURN)
         else:
             posted = await _waited(request, client, accepted, wait, timeout)
     return Response(posted.model_dump_json(include=None if wait else {"events"}), 202, media_type="application/json")
@@ -153,16 +150,6 @@ async def _check_backlog(runtime: Runtime, tenant: str) -> None:
     if await runtime.backlog(tenant) >= runtime.settings.max_backlog:
         detail = f"The backlog is at its limit of {runtime.settings.max_backlog:,} events. Wait, or add workers."
         raise RefusedError(429, detail, retry_after=5)
-
-
-def _is_history(client: Client, event: Accepted) -> bool:
-    """No turn will come for it, so a caller who is told to wait longer would wait for ever."""
-    with suppress(UnavailableError, NotFoundError):
-        pk, seq = client._conversation(event.conversation).pk, event.seq or 0
-        with client._services.database.read() as tx:
-            # In this order, since a claim moves an event from the inbox to a turn.
-            return not inbox.holds(tx, pk, seq) and turns.holding(tx, pk, seq) is None
-    return False
 
 
 async def _waited(request: Request, client: Client, accepted: list[Accepted], wait: Wait, seconds: float) -> Posted:
