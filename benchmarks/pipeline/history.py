@@ -2,18 +2,19 @@
 
 import time
 from collections import defaultdict
-from collections.abc import Callable
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from datetime import timedelta
 from functools import partial
 from statistics import median
-
-from sqlalchemy import event
+from typing import Any
 
 from benchmarks.pipeline import peers
 from benchmarks.pipeline.queueing import Samples
 from benchmarks.pipeline.stage import Stage
 from prebrief import Client
 from prebrief.pipeline.adapters import tokenizer
+from prebrief.pipeline.store.database import Database, Tx
 
 SIZES = (1000, 10_000, 100_000)
 LARGE_BUDGET = 16_000
@@ -89,15 +90,32 @@ def _bytes(stage: Stage, database: str, kind: str) -> int:
     return sum(stage.sql(database, f"SELECT pg_total_relation_size('{table}')")[0][0] for table in _TABLES[kind])
 
 
+def _note_statements(database: Database, statements: list[str]) -> None:
+    """Less those that only begin and end a transaction."""
+    read = database.read
+
+    @contextmanager
+    def noting() -> Iterator[Tx]:
+        with read() as tx:
+            execute = tx._execute
+
+            def noted(sql: str, rows: Sequence[Mapping[str, Any]]) -> Any:
+                statements.extend([sql] * (sql not in ("BEGIN", "COMMIT")))
+                return execute(sql, rows)
+
+            tx._execute = noted
+            yield tx
+
+    database.read = noting
+
+
 def _count_turns(stage: Stage, database: str, size: int, samples: Samples) -> None:
     """Turns one at a time, which is the dearest way: a batch shares most statements and commands."""
     statements: list[str] = []
     redis, first = stage.redis.connect(), stage.sized(size // 2) * 2
     with stage.client(database) as client, stage.client(database) as worker, worker.workers(queues=["assemble"]):
         client.wait_for_context(client.send(list(stage.events(0, first, 2)))[0])
-        event.listen(
-            worker._services.database.engine, "before_cursor_execute", lambda *given: statements.append(given[2])
-        )
+        _note_statements(worker._services.database, statements)
         commands, stored = redis.info("stats")["total_commands_processed"], _bytes(stage, database, "turn")
         for turn in range(1, _TURNS + 1):
             client.wait_for_context(client.send(list(stage.events(0, first + 2 * turn, 2)))[0])
