@@ -37,6 +37,8 @@ class Plan(Model):
     point: Point = "turn"
     policy: str
     counter: str
+    counted: tuple[str, int] = ("", 0)
+    """The way in which the log's newest messages were counted when they were stored, and the first of those."""
     seqs: list[int]
     """The turn's own events."""
     request: list[int]

@@ -4,10 +4,10 @@ from abc import ABC, abstractmethod
 from collections.abc import Hashable, Mapping, Sequence
 from dataclasses import dataclass, field
 from datetime import datetime, tzinfo
-from functools import cached_property
 from typing import Any, get_args
 from zoneinfo import ZoneInfo
 
+from prebrief.pipeline.lazy import lazy
 from prebrief.pipeline.rules.counting import Counter
 from prebrief.pipeline.rules.dossier import Change, Dossier
 from prebrief.pipeline.services import Services
@@ -74,7 +74,7 @@ class Turn:
         """What the user asked. It stays the same through a tool loop."""
         return "\n".join(message.text for message in self.request)
 
-    @cached_property
+    @lazy
     def previous(self) -> list[Message]:
         """The last two messages before the user's, oldest first. Tool calls and results are passed over."""
         with self.services.database.read() as tx:
@@ -86,21 +86,21 @@ class Turn:
         """When the user asked, in their zone. Use this and not the wall clock, so that a replay agrees."""
         return moment((self.request or self.new)[-1].at).astimezone(self.zone)
 
-    @cached_property
+    @lazy
     def zone(self) -> tzinfo:
         return ZoneInfo(self.profile.timezone or self.policy.timezone)
 
-    @cached_property
+    @lazy
     def profile(self) -> Profile:
         """Empty in a group, since it was given in private."""
         return Profile() if self.is_group or not self.dossiers else self.dossiers[0].profile
 
-    @cached_property
+    @lazy
     def facts(self) -> list[Fact]:
         """The current facts of those who are speaking, less what a group must not see."""
         return [fact for dossier in self.dossiers for fact in dossier.current]
 
-    @cached_property
+    @lazy
     def state(self) -> Json:
         """What the application has set for this conversation."""
         if not self.plan.state_version:
@@ -108,14 +108,14 @@ class Turn:
         with self.services.database.read() as tx:
             return edits.state(tx, self.plan.conversation.pk, self.plan.state_version)
 
-    @cached_property
+    @lazy
     def dossiers(self) -> list[Dossier]:
         group = self.conversation if self.is_group else None
         if self.unsaved:
             return [dossier_with(self.services, self.plan.users[0], self.unsaved, group)]
         return [dossier_of(self.services, user, self.erasures, group) for user in self.plan.users]
 
-    @cached_property
+    @lazy
     def counter(self) -> Counter:
         return self.services.counter(self.policy, self.plan.counter)
 

@@ -2,7 +2,7 @@
 
 from prebrief.pipeline.providers.base import BuiltIn, Turn
 from prebrief.pipeline.rules.verbosity import HABIT_MESSAGES, INSTRUCTIONS, detect
-from prebrief.pipeline.store import events
+from prebrief.pipeline.steps.recent import habit_of
 from prebrief.schemas.context import Tier
 from prebrief.schemas.section import Item, Layer, Section
 
@@ -18,8 +18,7 @@ class ReplyLength(BuiltIn):
         return bool(turn.request)
 
     def build(self, turn: Turn) -> Section:
-        with turn.services.database.read() as tx:
-            habit = events.habit(tx, turn.plan.conversation.pk, turn.user, turn.request[0].seq, HABIT_MESSAGES)
+        habit = habit_of(turn, HABIT_MESSAGES)
         choice = detect(turn.text, habit, turn.dossiers[0].verbosity if turn.dossiers else None)
         item = Item(text=INSTRUCTIONS[choice.level], source=choice.level, reason=choice.reason)
         return Section(items=[item], data={"level": choice.level})

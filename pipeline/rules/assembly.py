@@ -1,9 +1,11 @@
 """The join's decision: from a turn's parts to its context, never over the budget."""
 
 import hashlib
+import math
 from collections.abc import Sequence
 from datetime import tzinfo
 from itertools import chain
+from operator import attrgetter
 
 import orjson
 
@@ -11,7 +13,7 @@ from prebrief.pipeline.rules import receipt
 from prebrief.pipeline.rules.counting import Counter
 from prebrief.pipeline.rules.layout import Layout, line_for
 from prebrief.pipeline.rules.selection import Material, Selection, Summarise, select
-from prebrief.pipeline.rules.shaping import shape, split_before
+from prebrief.pipeline.rules.shaping import Shaped, shape, split_before, way_of_counting
 from prebrief.pipeline.rules.window import memories_cap, rooms_for, shares_of
 from prebrief.schemas import wire
 from prebrief.schemas.base import Json, moment
@@ -112,7 +114,9 @@ def _material(
     by_name = {part.name: part for part in parts}
     history, summary = by_name.get("history", _ABSENT), by_name.get("summary", _ABSENT)
     earlier, current = _apart(plan, history.messages, own)
-    shaped_earlier, orphans = shape(earlier, counter, zone)
+    way, counted_from = plan.counted
+    has_counts = way == way_of_counting(counter) and not history.is_recorded
+    shaped_earlier, orphans = shape(earlier, counter, zone, counted_from if has_counts else math.inf)
     shaped_current, more_orphans = shape(current, counter, zone)
     asked = len(plan.request)
     caps = {part.name: part.cap for part in parts if part.cap is not None} | {"facts": memories_cap(policy)}
@@ -138,11 +142,14 @@ def _apart(plan: Plan, history: Sequence[Message], own: Sequence[Message]) -> tu
     known = {message.seq: message for message in chain(history, own)}
     request = [known.pop(seq) for seq in plan.request]
     asked_at = (request[-1].anchor, request[-1].seq) if request else (0, 0)
+    ordered = sorted(known.values(), key=attrgetter("anchor", "seq"))
+    if plan.seqs == plan.request:
+        return ordered, request
     earlier: list[Message] = []
     rounds: list[Message] = []
-    for message in sorted(known.values(), key=lambda message: (message.anchor, message.seq)):
+    for message in ordered:
         follows = message.anchor == asked_at[0] if plan.is_retry else (message.anchor, message.seq) > asked_at
-        (rounds if follows and message.role != "user" and plan.seqs != plan.request else earlier).append(message)
+        (rounds if follows and message.role != "user" else earlier).append(message)
     return earlier, request + rounds
 
 
@@ -160,12 +167,20 @@ def _within_budget(
             raise BudgetError(budget + error.needed - error.budget, budget) from None
         lines = [line for line in chosen.lines if line.given]
         current = [*chosen.request, *chain(*chosen.rounds)]
-        messages = layout.render(lines, chosen.summary, list(chain(*chosen.exchanges)), current)
-        tokens = counter.request(messages, tools)
+        history = list(chain(*chosen.exchanges))
+        messages = layout.render(lines, chosen.summary, history, current)
+        tokens = _recount(messages, history, tools, counter)
         if tokens <= budget:
             return chosen, messages, tokens
         room -= tokens - budget + attempt * attempt
         attempt += 1
+
+
+def _recount(messages: Sequence[Json], history: Sequence[Shaped], tools: Sequence[Json], counter: Counter) -> int:
+    """Messages are framed apart, so one that the layout passed on as it was costs what it did."""
+    priced = {id(each.message): each.tokens for each in history if not each.mark}
+    others = [message for message in messages if id(message) not in priced]
+    return counter.request(others, tools, counted=sum(filter(None, map(priced.get, map(id, messages)))))
 
 
 def _rows(plan: Plan, parts: Sequence[Part], material: Material, chosen: Selection, counter: Counter) -> list[Json]:

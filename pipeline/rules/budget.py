@@ -83,11 +83,15 @@ class _Purse:
     def give(self, index: int, tokens: int) -> None:
         want = self._wants[index]
         cost = tokens + self._unpaid(want)
-        self._paid.update(key for key, _ in want.overheads)
+        self._paid.update(dict(want.overheads))
         self.given[index] += tokens
         self.room -= cost
         self.by_share[want.share] += cost
         self._by_owner[want.owner] += cost
 
     def _unpaid(self, want: Want) -> int:
-        return sum(cost for key, cost in want.overheads if key not in self._paid)
+        unpaid = 0
+        for key, cost in want.overheads:
+            if key not in self._paid:
+                unpaid += cost
+        return unpaid

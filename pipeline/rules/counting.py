@@ -28,7 +28,9 @@ class Counter(Protocol):
     @property
     def name(self) -> str: ...
 
-    def text(self, text: str) -> int:
+    def __hash__(self) -> int: ...
+
+    def text(self, text: str, /) -> int:
         """Tokens of bare text, with no margin."""
 
     def message(self, message: Json) -> int:
@@ -37,8 +39,8 @@ class Counter(Protocol):
     def tools(self, tools: Sequence[Json]) -> int:
         """Tokens of the tool definitions, with no margin."""
 
-    def request(self, messages: Sequence[Json], tools: Sequence[Json] = ()) -> int:
-        """Tokens of a whole request, with its framing and the model's margin."""
+    def request(self, messages: Sequence[Json], tools: Sequence[Json] = (), *, counted: int = 0) -> int:
+        """Tokens of a whole request, with its framing and the model's margin. `counted` is of further messages."""
 
     def room(self, budget: int, tools: Sequence[Json] = ()) -> int:
         """The largest sum of `message` counts for which `request` stays within the budget; may be negative."""
@@ -65,7 +67,7 @@ class Memo:
     threads can only lose an entry.
     """
 
-    def __init__(self, measure: Measure, size: int = 40_000) -> None:
+    def __init__(self, measure: Measure, size: int = 10_000) -> None:
         self._measure = measure
         self._size = size
         self._young: dict[int, int] = {}
@@ -93,11 +95,8 @@ class ChatCounter:
     def __init__(self, name: str, measure: Measure, margin: Margin = NO_MARGIN) -> None:
         self.name = name
         self.margin = margin
-        self._measure = measure
+        self._measure = self.text = measure
         self._tools = Memo(self._count_tools, size=64)
-
-    def text(self, text: str) -> int:
-        return self._measure(text)
 
     def message(self, message: Json) -> int:
         # The frame is 3 tokens and the role, which is one token in every vocabulary.
@@ -122,8 +121,8 @@ class ChatCounter:
     def tools(self, tools: Sequence[Json]) -> int:
         return self._tools.count(orjson.dumps(list(tools)).decode()) if tools else 0
 
-    def request(self, messages: Sequence[Json], tools: Sequence[Json] = ()) -> int:
-        count = _REQUEST_FRAME + sum(map(self.message, messages)) + self.tools(tools)
+    def request(self, messages: Sequence[Json], tools: Sequence[Json] = (), *, counted: int = 0) -> int:
+        count = _REQUEST_FRAME + counted + sum(map(self.message, messages)) + self.tools(tools)
         return self.margin.added_to(count, has_tools=bool(tools))
 
     def room(self, budget: int, tools: Sequence[Json] = ()) -> int:

@@ -22,7 +22,7 @@ def inert(text: str) -> str:
 
 def indented(text: str) -> str:
     """Later lines of an entry are indented, so that they cannot pass for an entry or a date of their own."""
-    return _LINE_BREAK.sub("\n ", text)
+    return text if text.isprintable() else _LINE_BREAK.sub("\n ", text)
 
 
 def one_line(text: str) -> str:

@@ -29,6 +29,9 @@ class Tail:
     """Tool calls with no result yet: the anchor, seq and user of the message that made each."""
     results: dict[str, list[int]] = field(default_factory=dict)
     """The results so far, by the seq of the message whose calls they answer."""
+    counted_by: str = ""
+    counted_from: int = 0
+    """From this message on, every stored count was made in one way, which `counted_by` names."""
 
     @classmethod
     def parse(cls, stored: str | None) -> Self:
@@ -48,6 +51,10 @@ class Tail:
     def declare_group(self, seq: int) -> None:
         if self.group_from is None:
             self.group_from, self.is_declared_group = seq, True
+
+    def note_counting(self, way: str, seq: int) -> None:
+        if way != self.counted_by:
+            self.counted_by, self.counted_from = way, seq
 
     def place(
         self, event: Event, event_id: str, seq: int, now: float, tokens: int, answered: Message | None, idle: float

@@ -77,20 +77,18 @@ def _with_room(material: Material, lines: list[Line], room: int, layout: Layout,
     room -= cost(material.request)
     frame = layout.summary_overhead()
     summary_cost = counter.text(material.summary) + frame if material.summary else 0
-    exchanges, history_cost = material.exchanges, sum(map(cost, material.exchanges))
+    exchanges, history_cost = material.exchanges, cost(chain(*material.exchanges))
     for_summary, for_history = _divide(material, lines, wants, room, summary_cost, frame, history_cost)
     if for_history < history_cost:
         # What leaves the history enters the summary, which must have room for it.
         summary_cost = _grown(material, summary_cost, frame, history_cost - for_history)
         for_history = _divide(material, lines, wants, room, summary_cost, frame, history_cost)[1]
         exchanges = _newest(exchanges, for_history, counter)
-        for_summary, _ = _divide(
-            material, lines, wants, room, summary_cost, frame, sum(map(cost, exchanges)), kept=True
-        )
+        for_summary, _ = _divide(material, lines, wants, room, summary_cost, frame, cost(chain(*exchanges)), kept=True)
 
     selection = Selection(lines, material.request, material.rounds, exchanges)
     if material.rounds:
-        spare = room - _cost_of(lines, layout) - for_summary - sum(map(cost, [*exchanges, *material.rounds]))
+        spare = room - _cost_of(lines, layout) - for_summary - cost(chain(*exchanges, *material.rounds))
         for_summary = _make_room(selection, material, spare, for_summary, frame, counter)
     _summarise(selection, material, for_summary - frame, counter)
     for line in lines:

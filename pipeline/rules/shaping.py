@@ -1,7 +1,10 @@
 """Turn logged messages into those that every API takes: calls with all their results, no blank text, roles in turn."""
 
-from collections.abc import Sequence
+import math
+from collections.abc import Iterable, Sequence
 from datetime import datetime, tzinfo
+from functools import lru_cache
+from operator import attrgetter
 from typing import NamedTuple
 
 import orjson
@@ -10,7 +13,7 @@ from prebrief.pipeline.rules.budget import level
 from prebrief.pipeline.rules.counting import Counter
 from prebrief.pipeline.rules.markup import inert, one_line, session_mark
 from prebrief.pipeline.rules.shorten import shorten
-from prebrief.schemas.base import Json
+from prebrief.schemas.base import Json, digest
 from prebrief.schemas.event import Message
 
 NO_RESULT = "(no result was received for this call)"
@@ -18,6 +21,11 @@ NEUTRAL = {"user": "(the conversation begins)", "assistant": "(no reply)"}
 
 _LEAST_TOKENS = 12
 _ARGUMENTS_WRAPPER = 6
+_PRINTING = 1
+"""Raise it when a message is printed or counted differently, or counts that are stored could break a budget."""
+_SAMPLE = Message(1, "", "assistant", " <context>\n[Conversation summary: é 语 ", 0, speaker="A\nB", extra={"a": ["b"]})
+
+_tokens = attrgetter("tokens")
 
 
 class Shaped(NamedTuple):
@@ -48,8 +56,22 @@ def as_chat_message(message: Message) -> Json:
     return result
 
 
-def shape(messages: Sequence[Message], counter: Counter, zone: tzinfo) -> tuple[list[Shaped], list[Message]]:
-    """Messages in reading order, with every call closed. Also returns the results whose calls are not among them."""
+@lru_cache(maxsize=256)
+def way_of_counting(counter: Counter) -> str:
+    """Equal wherever a message gets the same count, so that a turn knows whether it can use a stored one."""
+    sample = as_chat_message(_SAMPLE)
+    return digest(_PRINTING, counter.name, sample, counter.message(sample), length=8)
+
+
+def shape(
+    messages: Sequence[Message], counter: Counter, zone: tzinfo, counted_from: float = math.inf
+) -> tuple[list[Shaped], list[Message]]:
+    """Messages in reading order, with every call closed. Also returns the results whose calls are not among them.
+
+    Those from the seq `counted_from` on are not counted again.
+    """
+    if not any(message.tool_calls or message.role == "tool" for message in messages):
+        return _plain(messages, counter, zone, counted_from), []
     groups: dict[int, list[Message]] = {}
     open_calls: dict[str | None, int] = {}
     orphans: list[Message] = []
@@ -65,19 +87,34 @@ def shape(messages: Sequence[Message], counter: Counter, zone: tzinfo) -> tuple[
     shaped: list[Shaped] = []
     for group in groups.values():
         for message in group:
-            shaped.append(_shaped(message, counter, zone))
+            shaped.append(_shaped(message, counter, zone, counted_from))
         if calls := group[0].tool_calls:
             answered = {message.tool_call_id for message in group}
             shaped += _placeholders([call["id"] for call in calls if call["id"] not in answered], counter)
     return shaped, orphans
 
 
-def _shaped(message: Message, counter: Counter, zone: tzinfo) -> Shaped:
+def _plain(messages: Sequence[Message], counter: Counter, zone: tzinfo, counted_from: float) -> list[Shaped]:
+    """What `_shaped` gives for each, with the usual case spelled out, since a window can hold thousands."""
+    labels = {name: f"{one_line(name)}: " if name else "" for name in {message.speaker for message in messages}}
+    shaped = []
+    for message in messages:
+        seq, name, role, text, _, _, speaker, tokens, _, session, _, _, _, _, extra = message
+        if seq < counted_from or seq == session or extra or not text or text.isspace():
+            shaped.append(_shaped(message, counter, zone, counted_from))
+        else:
+            chat = {"role": role, "content": inert(labels[speaker] + text)}
+            shaped.append(tuple.__new__(Shaped, (seq, name, chat, tokens, "", None)))
+    return shaped
+
+
+def _shaped(message: Message, counter: Counter, zone: tzinfo, counted_from: float) -> Shaped:
     chat = as_chat_message(message)
+    tokens = message.tokens if message.seq >= counted_from else counter.message(chat)
     if message.session == message.seq > 1 and message.role != "tool":
-        mark = session_mark(f"{datetime.fromtimestamp(message.at, zone):%Y-%m-%d %H:%M}")
-        return Shaped(message.seq, message.id, chat, counter.message(chat) + counter.text(mark), mark)
-    return Shaped(message.seq, message.id, chat, counter.message(chat))
+        mark = session_mark(datetime.fromtimestamp(message.at, zone).isoformat(" ")[:16])
+        return Shaped(message.seq, message.id, chat, tokens + counter.text(mark), mark)
+    return Shaped(message.seq, message.id, chat, tokens)
 
 
 def _placeholders(calls: Sequence[str], counter: Counter) -> list[Shaped]:
@@ -95,8 +132,8 @@ def split_before(shaped: Sequence[Shaped], role: str) -> list[list[Shaped]]:
     return groups
 
 
-def cost(shaped: Sequence[Shaped]) -> int:
-    return sum(each.tokens for each in shaped)
+def cost(shaped: Iterable[Shaped]) -> int:
+    return sum(map(_tokens, shaped))
 
 
 def squeezed(shaped: Sequence[Shaped], room: int, counter: Counter, *, arguments: bool = False) -> list[Shaped]:

@@ -9,7 +9,7 @@ import orjson
 
 from prebrief.pipeline.adapters.posted import Posted
 from prebrief.pipeline.rules.placing import Tail, as_message, first_difference
-from prebrief.pipeline.rules.shaping import as_chat_message
+from prebrief.pipeline.rules.shaping import as_chat_message, way_of_counting
 from prebrief.pipeline.services import Services
 from prebrief.pipeline.steps import outbox
 from prebrief.pipeline.steps.reading_facts import NOTHING, Noticed, edits_from, extractor_named, notice
@@ -100,6 +100,7 @@ class _Append:
         self._new: list[tuple[Log, Entry, Noticed]] = []
         self._waiting: list[inbox.Waiting] = []
         self._now = 0.0
+        self._counting = way_of_counting(services.counter(services.settings.policy))
 
     def of(self, items: Sequence[Prepared]) -> Appended:
         erased = self._load(items)
@@ -193,6 +194,7 @@ class _Append:
             return False, first
 
         log.head += 1
+        log.tail.note_counting(self._counting, log.head)
         idle = self._settings.session_hours * 3600
         entry, prompts = log.tail.place(
             event, item.id, log.head, self._now, item.tokens, answered and answered.message, idle

@@ -32,7 +32,7 @@ def builder() -> str:
     sources = [*(pipeline / "rules").rglob("*.py"), *(pipeline / "providers").rglob("*.py")]
     sources += [
         *(pipeline / "steps").glob("recall*.py"),
-        *(pipeline / "steps" / name for name in ("sections.py", "summarise.py")),
+        *(pipeline / "steps" / name for name in ("recent.py", "sections.py", "summarise.py")),
     ]
     sources = [source for source in sources if not source.name.startswith(_SHAPE_NO_CONTEXT)]
     hashed = hashlib.sha256()

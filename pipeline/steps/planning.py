@@ -37,6 +37,7 @@ def plan_for(tx: Tx, services: Services, policy: Policy, draft: Draft, users: Ma
     retry_after = origin.until[0] if origin and origin.is_retry else draft.retry_after
     until = (last.anchor, last.seq) if retry_after is None else (retry_after, draft.as_of)
     own = {"turn": draft.turn, "seqs": [entry.message.seq for entry in draft.new], "as_of": draft.as_of, "until": until}
+    own["counted"] = (draft.tail.counted_by, draft.tail.counted_from)
     if origin and origin.policy == policy.id and origin.conversation == draft.conversation:
         return origin.model_copy(update=own | {"origin": origin.turn, "extractor_failed": False})
 

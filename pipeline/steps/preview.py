@@ -33,19 +33,23 @@ def next_turn(services: Services, tenant: str, event: Event, policy: Policy, poi
     has_history = any(bound.name == "history" and point in bound.provider.points for bound in providers_of(policy))
     prepared = prepare(services, event)
     with services.database.read() as tx:
-        erasures = edits.erasures(tx)
+        speaker = event.user or event.conversation
+        found = conversations.with_speaker(tx, tenant, event.conversation, speaker)
+        erasures, row = found.erasures, found if found.pk else None
         services.note_erasures(erasures)
-        row = conversations.find_row(tx, tenant, event.conversation)
         conversation = conversations.reference(row) if row else Conversation(0, tenant, event.conversation)
         tail, seq = Tail.parse(row and row.tail), row.head + 1 if row else 1
         if event.role == "tool" and event.tool_call_id not in tail.calls:
             raise InputError(f'field "tool_call_id": the conversation has no open call "{event.tool_call_id}".')
-        now = 0.0 if event.at else tx.now()
         entry, _ = tail.place(
-            event, prepared.id, seq, now, prepared.tokens, None, services.settings.session_hours * 3600
+            event, prepared.id, seq, found.now, prepared.tokens, None, services.settings.session_hours * 3600
         )
         message = entry.message
-        users = {message.user: UserVersion(message.user, 0, 0)} | edits.find_users(tx, tenant, [message.user])
+        users = {message.user: UserVersion(message.user, 0, 0)}
+        if message.user != speaker:
+            users |= edits.find_users(tx, tenant, [message.user])
+        elif found.user_pk:
+            users[speaker] = UserVersion(speaker, found.user_pk, found.user_version)
         entry = entry._replace(unread=prepared.noticed.failed)
         draft = Draft("preview", "preview", conversation, tail, row.state_version if row else 0, [entry], seq)
         plan = plan_for(tx, services, policy, draft, users).model_copy(update={"point": point})

@@ -1,11 +1,11 @@
 """Recall for one turn: what it asks, what it gets, and why a message is not among that."""
 
 from dataclasses import dataclass
-from functools import cached_property
 from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
+from prebrief.pipeline.lazy import lazy
 from prebrief.pipeline.rules.recall.matching import worth_of_stems
 from prebrief.pipeline.rules.recall.passages import passages
 from prebrief.pipeline.rules.recall.query import FOLLOW_UP_WEIGHTS, Query, read_query
@@ -13,6 +13,7 @@ from prebrief.pipeline.rules.recall.ranking import Ranking
 from prebrief.pipeline.rules.recall.segment import Author
 from prebrief.pipeline.rules.recall.selection import Pick, Selection, floor_for, room_for, select
 from prebrief.pipeline.steps.recall import Source, open_source
+from prebrief.pipeline.steps.recent import quotable
 from prebrief.pipeline.store import segments
 from prebrief.schemas.recalled import Standing
 
@@ -34,13 +35,13 @@ class Recall:
 
     turn: "Turn"
 
-    @cached_property
+    @lazy
     def query(self) -> Query:
         turn = self.turn
         asker = Author.of(turn.request[-1]) if turn.request else None
         return read_query(turn.text, turn.now, before=self._texts_before, asker=asker)
 
-    @cached_property
+    @lazy
     def why_not(self) -> str | None:
         """Why nothing is looked for."""
         settings = self.turn.policy.recall
@@ -50,18 +51,18 @@ class Recall:
             return "the recent window holds the whole conversation"
         return "the new message asks for nothing" if self.query.is_empty else None
 
-    @cached_property
+    @lazy
     def source(self) -> Source:
         turn = self.turn
         if self.why_not:
             return Source(None, None)
         return open_source(turn.services, turn.plan.conversation, turn.policy.recall, self.query, turn.plan.start)
 
-    @cached_property
+    @lazy
     def ranking(self) -> Ranking | None:
         return None if self.source.index is None else self.source.rank(self.source.index, self.query)
 
-    @cached_property
+    @lazy
     def selection(self) -> Selection:
         if self.source.index is None or self.ranking is None:
             return Selection([], [], 0, 0)
@@ -70,15 +71,14 @@ class Recall:
         cap = min(turn.policy.recall.cap, turn.policy.limit * 2 // 3)
         return select(self.source.index, self.query, self.ranking, turn.policy.recall, room_for(self.query, cap))
 
-    @cached_property
+    @lazy
     def quotes(self) -> list[Quote]:
         """The picks, less those that the request holds anyway."""
         turn, index, picks = self.turn, self.source.index, self.selection.picks
         if not picks or index is None or self.ranking is None:
             return []
         seqs = [pick.seq for pick in picks]
-        with turn.services.database.read() as tx:
-            found = segments.quotable(tx, turn.plan, turn.request[0].seq, seqs)
+        found = quotable(turn, seqs)
         wanted = {} if all(pick.is_whole for pick in picks) else worth_of_stems(index, self.ranking.match)
         stored, asked = index.messages, {message.text for message in turn.request}
         rows = stored.seq.searchsorted(np.array(seqs, np.int32))

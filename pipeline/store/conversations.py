@@ -22,6 +22,18 @@ def find_row(tx: Tx, tenant: str, name: str) -> Row | None:
     )
 
 
+def with_speaker(tx: Tx, tenant: str, name: str, user: str) -> Row:
+    """All that a preview starts from, in one round trip. The columns of what is not stored are null."""
+    return tx.first(
+        f"""SELECT c.*, u.pk AS user_pk, u.version AS user_version, e.value AS erasures, {{now}} AS now FROM counters e
+        LEFT JOIN (SELECT {COLUMNS} FROM conversations WHERE tenant = :tenant AND name = :name) c ON 1 = 1
+        LEFT JOIN users u ON u.tenant = :tenant AND u.name = :user WHERE e.name = 'erasures'""",
+        tenant=tenant,
+        name=name,
+        user=user,
+    )
+
+
 def get_row(tx: Tx, tenant: str, name: str) -> Row:
     row = find_row(tx, tenant, name)
     if row is None:

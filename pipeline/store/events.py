@@ -7,6 +7,8 @@ import orjson
 from prebrief.pipeline.store.database import Database, Row, Tx, to_json
 from prebrief.schemas.event import Entry, Message
 
+HABIT_CHARACTERS, HABIT_REACH = 2000, 200
+
 _MESSAGE = "seq, id, role, text, at, author, speaker, tokens, anchor, session, gap, details"
 _ENTRY = f"{_MESSAGE}, tokens_before, at_given, answers, author_version, unread, is_prompt, session_position"
 _STORED = ("conversation", *_ENTRY.split(", "))
@@ -16,7 +18,7 @@ _NO_DETAILS = (None,) * len(_DETAILS)
 
 def _message(row: Row) -> Message:
     if row[11] is None:
-        return Message._make(row[:11] + _NO_DETAILS)
+        return tuple.__new__(Message, row[:11] + _NO_DETAILS)
     details = orjson.loads(row[11])
     return Message._make(row[:11] + tuple(details.get(name) for name in _DETAILS))
 
@@ -154,9 +156,10 @@ def window_start(tx: Tx, conversation: int, position: int, before: int) -> tuple
 def habit(tx: Tx, conversation: int, author: str, before: int, count: int) -> list[str]:
     """The openings of a user's last messages. Bounded, so that a quiet member of a busy group costs no long scan."""
     rows = tx.all(
-        """SELECT substr(text, 1, 2000) FROM events WHERE conversation = :conversation AND seq < :before
-        AND seq >= :before - 200 AND role = 'user' AND author = :author ORDER BY seq DESC LIMIT :count""",
+        f"""SELECT substr(text, 1, {HABIT_CHARACTERS}) FROM events WHERE conversation = :conversation AND seq < :before
+        AND seq >= :first AND role = 'user' AND author = :author ORDER BY seq DESC LIMIT :count""",
         conversation=conversation,
+        first=before - HABIT_REACH,
         before=before,
         author=author,
         count=count,

@@ -4,6 +4,7 @@ from collections.abc import Callable, Collection
 
 from prebrief.pipeline.store import conversations
 from prebrief.pipeline.store.database import Tx
+from prebrief.schemas.event import Message
 from prebrief.schemas.plan import Conversation, Plan
 
 LONGEST_MERGE = 8192
@@ -62,11 +63,20 @@ def texts_before(tx: Tx, conversation: int, request: int, as_of: int, count: int
     return [text for _, _, text in sorted(map(tuple, rows))]
 
 
-def quotable(tx: Tx, plan: Plan, request: int, seqs: Collection[int]) -> dict[int, tuple[str, str]]:
-    """The id and text of each of those messages, unless the recent window has the same text before `request`."""
+def is_read_before(message: Message, request: int) -> bool:
+    """`_READ_BEFORE`, for a message that is at hand."""
+    return (
+        message.anchor < request and message.role != "tool" and (message.seq < request or message.role == "assistant")
+    )
+
+
+def quotable(
+    tx: Tx, plan: Plan, request: int, seqs: Collection[int], *, checks_window: bool
+) -> dict[int, tuple[str, str]]:
+    """The id and text of each of those messages. It can leave out the texts that the window has before `request`."""
+    unsaid = f"AND text NOT IN (SELECT text FROM events WHERE {_READ_BEFORE} AND seq >= :start)" * checks_window
     rows = tx.all(
-        f"""SELECT seq, id, text FROM events WHERE conversation = :conversation AND seq IN :seqs
-        AND text NOT IN (SELECT text FROM events WHERE {_READ_BEFORE} AND seq >= :start)""",
+        f"SELECT seq, id, text FROM events WHERE conversation = :conversation AND seq IN :seqs {unsaid}",
         conversation=plan.conversation.pk,
         seqs=seqs,
         request=request,

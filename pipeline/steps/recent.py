@@ -1,0 +1,86 @@
+"""A turn's recent messages. The log only grows, so a worker that has read them before fetches just the new ones."""
+
+from bisect import bisect_left, bisect_right
+from copy import deepcopy
+from operator import attrgetter
+from sys import getsizeof
+from typing import TYPE_CHECKING, NamedTuple
+
+from prebrief.pipeline.store import events, segments
+from prebrief.schemas.event import Message
+
+if TYPE_CHECKING:
+    from prebrief.pipeline.providers.base import Turn
+
+_BYTES_A_MESSAGE = 560
+_BYTES_A_TOKEN = 16
+"""For tool calls and opaque parts, whose size only their tokens tell."""
+
+_seq = attrgetter("seq")
+
+
+class _Held(NamedTuple):
+    first: int
+    messages: list[Message]
+    """All of the log from `first` to the last of them."""
+
+
+def recent_messages(turn: "Turn") -> list[Message]:
+    """Those from the window's start that the turn can see, less its own and its request, in log order."""
+    plan, services = turn.plan, turn.services
+    known, missing = _known(turn)
+    if missing:
+        with services.database.read() as tx:
+            known += events.between(tx, plan.conversation.pk, missing.start, missing.stop)
+        services.cache.put(_key(turn), _Held(plan.start, known), _BYTES_A_MESSAGE + sum(map(_size, known)))
+    own, until = {*plan.seqs, *plan.request}, plan.until
+    return [
+        # A caller may change the request that it is given, and these parts go into it as they are.
+        deepcopy(each) if each.tool_calls or each.extra else each
+        for each in known
+        if (each.anchor, each.seq) <= until and each.seq not in own
+    ]
+
+
+def habit_of(turn: "Turn", count: int) -> list[str]:
+    """The openings of the user's last messages before the request."""
+    known, missing = _known(turn)
+    before, user = turn.request[0].seq, turn.user
+    found = [
+        each.text[: events.HABIT_CHARACTERS]
+        for each in known[bisect_left(known, before - events.HABIT_REACH, key=_seq) :]
+        if each.role == "user" and each.seq < before and each.user == user
+    ]
+    if not missing and (len(found) >= count or turn.plan.start == 1):
+        return found[-count:]
+    with turn.services.database.read() as tx:
+        return events.habit(tx, turn.plan.conversation.pk, user, before, count)
+
+
+def quotable(turn: "Turn", seqs: list[int]) -> dict[int, tuple[str, str]]:
+    """The id and text of each of those messages, unless the recent window has the same text before the request."""
+    known, missing = _known(turn)
+    request = turn.request[0].seq
+    with turn.services.database.read() as tx:
+        found = segments.quotable(tx, turn.plan, request, seqs, checks_window=bool(missing))
+    said = {each.text for each in known if segments.is_read_before(each, request)}
+    return {seq: quote for seq, quote in found.items() if quote[1] not in said}
+
+
+def _known(turn: "Turn") -> tuple[list[Message], range]:
+    """What this worker holds of the window, and the seqs after that. Only the history is worth loading it for."""
+    plan = turn.plan
+    end = plan.as_of + (plan.as_of not in plan.seqs)
+    held: _Held | None = turn.services.cache.get(_key(turn))
+    messages = held.messages if held and held.first <= plan.start else []
+    known = messages[bisect_left(messages, plan.start, key=_seq) : bisect_right(messages, end - 1, key=_seq)]
+    return known, range(known[-1].seq + 1 if known else plan.start, end)
+
+
+def _key(turn: "Turn") -> tuple[object, ...]:
+    return "recent", turn.plan.conversation.pk, turn.plan.conversation.generation, turn.erasures
+
+
+def _size(message: Message) -> int:
+    details = _BYTES_A_TOKEN * message.tokens if message.tool_calls or message.extra else 0
+    return _BYTES_A_MESSAGE + getsizeof(message.text) + details
