@@ -7,6 +7,7 @@ from dataclasses import dataclass, field
 import orjson
 
 from prebrief.pipeline.rules.placing import Tail
+from prebrief.pipeline.rules.shaping import NO_RESULT
 from prebrief.pipeline.services import Services
 from prebrief.pipeline.steps import planning
 from prebrief.pipeline.steps.respond import reply_id
@@ -114,7 +115,7 @@ class _Erasure:
 
     def _delete_conversation(self, row: Row) -> None:
         self._bury_events(row, None)
-        self._bury_calls(row, Tail.parse(row.tail).calls)
+        self._bury_calls(row, None)
         self._delete_edits("conversation", row.pk)
         self.turns |= {turn.pk for turn in erasure.turn_keys(self.tx, row.pk)}
         erasure.delete_conversation(self.tx, row.pk)
@@ -128,7 +129,7 @@ class _Erasure:
             return
         seqs |= self._bury_shared_answers(row, seqs)
         tail.user = None if tail.user == user else tail.user
-        self._bury_calls(row, [name for name, call in tail.calls.items() if call[1] in seqs])
+        self._bury_calls(row, seqs)
         tail.calls = {name: call for name, call in tail.calls.items() if call[1] not in seqs}
         erasure.delete_events(tx, row.pk, seqs, tail.dump())
         first = min(seqs)
@@ -194,8 +195,11 @@ class _Erasure:
         self.events += len(answers)
         return {event.seq for event in answers}
 
-    def _bury_calls(self, row: Row, calls: Collection[str]) -> None:
-        """A tool that is still running will send what it found about the user."""
+    def _bury_calls(self, row: Row, seqs: Collection[int] | None) -> None:
+        """A tool that is still running will send what it found about the user, even after its call has timed out."""
+        unanswered = [(name, call[1]) for name, call in Tail.parse(row.tail).calls.items()]
+        unanswered += erasure.calls_closed_with(self.tx, row.pk, NO_RESULT)
+        calls = {name for name, seq in unanswered if seqs is None or seq in seqs}
         erasure.bury(self.tx, [erasure.tombstone(self.tenant, row.name, call, "call") for call in calls])
 
     def _delete_edits(self, column: str, pk: int) -> None:

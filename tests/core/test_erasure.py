@@ -3,6 +3,7 @@ import zlib
 import pytest
 from sqlalchemy import inspect
 
+from prebrief.pipeline.rules.shaping import NO_RESULT
 from tests.support.events import assistant, call, exchanges, result, user
 from tests.support.requests import text_of
 
@@ -118,6 +119,18 @@ def test_the_result_of_a_tool_that_was_running_does_not_bring_the_user_back(clie
     client.send([user("And the new one?", "+255700", id="q2"), calling | {"reply_to": "q2"}])
     again = result("k", "Sent to Porto", "+255700", id="r2")
     assert [client.send(again)[0].status for _ in range(2)] == ["stored", "repeat"]
+
+
+@pytest.mark.parametrize("others", [[], [user("Mine stays.", user="ben")]])
+def test_nor_does_a_result_that_comes_after_its_time_out(make_client, database_url, others):
+    client = make_client(database_url=database_url, worker={"tool_timeout_seconds": 0.1})
+    client.import_history([*others, user("Where is my order?", user="ana", id="q")])
+    client.send(assistant(None, reply_to="q", tool_calls=[call("k")]))
+    with client.workers(queues=["assemble"]):
+        assert NO_RESULT in text_of(client.wait_for_context(*client.send(user("Hello?", user="ana"))))
+    client.erase(user="ana")
+    assert client.send(result("k", "Sent to Zanzibar"))[0].status == "erased"
+    assert "zanzibar" not in everything_in(client)
 
 
 @pytest.mark.parametrize("is_reply_late", [False, True])
