@@ -1,6 +1,7 @@
 """What all models share: immutability, storable text and readable validation errors."""
 
 import hashlib
+import math
 import re
 from datetime import UTC, datetime
 from typing import Annotated, Any
@@ -40,6 +41,9 @@ def storable_json(value: Any, depth: int = 0) -> Any:
         return [storable_json(item, depth + 1) for item in value]
     if isinstance(value, int) and not -(2**63) <= value < 2**64:
         raise ValueError("holds an integer beyond 64 bits; send it as a string")
+    if isinstance(value, float) and not math.isfinite(value):
+        # JSON has no such numbers. It would be stored as null, so it must be counted as that too.
+        return None
     if value is None or isinstance(value, int | float):
         return value
     raise ValueError(f"holds a {type(value).__name__}, which is not JSON")
