@@ -22,11 +22,14 @@ class Cache:
             self._entries.move_to_end(key)
             return entry[0]
 
-    def put(self, key: Hashable, value: object, size: int) -> None:
-        """`size` is the value's bytes in memory. One larger than the whole cache is not kept."""
+    def put(self, key: Hashable, value: object, size: int, *, erasures: int | None = None) -> None:
+        """`size` is the value's bytes in memory. One larger than the whole cache is not kept.
+
+        `erasures` is their count from before the value was read. If one has come since, the value may hold its text.
+        """
         with self._lock:
             self.size -= self._entries.pop(key, (None, 0))[1]
-            if size > self._capacity:
+            if size > self._capacity or (erasures is not None and erasures < self.erasures):
                 return
             self._entries[key] = (value, size)
             self.size += size

@@ -26,7 +26,7 @@ _BATCHES_KEPT = 4
 class Services:
     def __init__(self, settings: Settings) -> None:
         self.settings = settings
-        self.database = Database(settings.database_url)
+        self.database = Database(settings.database_url, on_lost=self.forget)
         self.cache = Cache(settings.worker.cache_megabytes * 2**20)
         self.batches = Cache(_BATCHES_KEPT)
         """The turns of the newest batches, so that branches on one node read them once."""
@@ -88,6 +88,12 @@ class Services:
             forget_all()
         self.cache.note_erasures(erasures)
         self.batches.note_erasures(erasures)
+
+    def forget(self) -> None:
+        """The database may be a standby now, which lacks the last commits, the count of erasures among them."""
+        for cache in (self.cache, self.batches):
+            cache.erasures = 0
+            cache.clear()
 
     def close(self) -> None:
         if "llm" in self.__dict__:

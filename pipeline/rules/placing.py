@@ -12,7 +12,10 @@ _OPEN_GROUPS = 4
 
 @dataclass
 class Tail:
-    """What the log so far adds up to. It is kept with the conversation, so that placing an event reads nothing."""
+    """What the log so far adds up to. It is kept with the conversation, so that placing an event reads nothing.
+
+    Older nodes cannot read a new field, here or in a plan. Add a migration with one, even if empty, to keep them out.
+    """
 
     at: float | None = None
     tokens: int = 0

@@ -42,7 +42,7 @@ def dossier_of(services: Services, user: UserVersion, erasures: int, group: str 
         versions, changes = versions + [row.version for row in rows], changes + [_change(row) for row in rows]
     dossier = add_up(changes[: bisect_right(versions, user.version)], group)
     updated = _Known(max(known.upto, user.version), versions, changes, (user.version, group), dossier)
-    services.cache.put(key, updated, _BYTES_A_CHANGE * (1 + len(changes)))
+    services.cache.put(key, updated, _BYTES_A_CHANGE * (1 + len(changes)), erasures=erasures)
     return dossier
 
 

@@ -37,7 +37,7 @@ def _read(services: Services, batch: Batch) -> list[tuple[Claim, Turn]]:
         rows = turns.held(tx, batch.claims, "gathering")
         loaded = turns_for(tx, services, [Plan.model_validate_json(row.plan) for row in rows])
     held = [(Claim(row.pk, row.fence), turn) for row, turn in zip(rows, loaded, strict=True) if turn is not None]
-    services.batches.put(batch.id, held, 1)
+    services.batches.put(batch.id, held, 1, erasures=min((turn.erasures for _, turn in held), default=None))
     return held
 
 

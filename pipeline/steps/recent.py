@@ -27,17 +27,12 @@ class _Held(NamedTuple):
 
 def recent_messages(turn: "Turn") -> list[Message]:
     """Those from the window's start that the turn can see, less its own and its request, in log order."""
-    plan, services = turn.plan, turn.services
-    known, missing = _known(turn)
-    if missing:
-        with services.database.read() as tx:
-            known += events.between(tx, plan.conversation.pk, missing.start, missing.stop)
-        services.cache.put(_key(turn), _Held(plan.start, known), _BYTES_A_MESSAGE + sum(map(_size, known)))
+    plan = turn.plan
     own, until = {*plan.seqs, *plan.request}, plan.until
     return [
         # A caller may change the request that it is given, and these parts go into it as they are.
         deepcopy(each) if each.tool_calls or each.extra else each
-        for each in known
+        for each in _window(turn)
         if (each.anchor, each.seq) <= until and each.seq not in own
     ]
 
@@ -65,6 +60,23 @@ def quotable(turn: "Turn", seqs: list[int]) -> dict[int, tuple[str, str]]:
         found = segments.quotable(tx, turn.plan, request, seqs, checks_window=bool(missing))
     said = {each.text for each in known if segments.is_read_before(each, request)}
     return {seq: quote for seq, quote in found.items() if quote[1] not in said}
+
+
+def _window(turn: "Turn") -> list[Message]:
+    plan, services = turn.plan, turn.services
+    known, missing = _known(turn)
+    last = known[-1:]
+    with services.database.read() as tx:
+        read = events.between(tx, plan.conversation.pk, last[0].seq if last else missing.start, missing.stop)
+    if read[: len(last)] != last:
+        # A failover lost commits, and other messages have their places now. A proxy can hide it from the connection.
+        services.forget()
+        return _window(turn)
+    if new := read[len(last) :]:
+        known += new
+        size = _BYTES_A_MESSAGE + sum(map(_size, known))
+        services.cache.put(_key(turn), _Held(plan.start, known), size, erasures=turn.erasures)
+    return known
 
 
 def _known(turn: "Turn") -> tuple[list[Message], range]:

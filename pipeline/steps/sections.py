@@ -109,9 +109,8 @@ def _cached(bound: Bound, turn: Turn) -> Part | None:
     if kept is not None and time.monotonic() < kept[0]:
         return kept[1]
     part = _built(bound, turn)
-    if turn.erasures >= cache.erasures:
-        size = _BYTES_A_PART + (4 * len(orjson.dumps(as_lists(part))) if part else 0) + 4 * len(str(key[-1]))
-        cache.put(key, (time.monotonic() + bound.settings.cache_seconds, part), size)
+    size = _BYTES_A_PART + (4 * len(orjson.dumps(as_lists(part))) if part else 0) + 4 * len(str(key[-1]))
+    cache.put(key, (time.monotonic() + bound.settings.cache_seconds, part), size, erasures=turn.erasures)
     return part
 
 

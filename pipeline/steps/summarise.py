@@ -65,7 +65,7 @@ class Roller:
         summary: Summary | None = self.services.cache.get(key)
         if summary is None:
             summary = self._rolled(upto)
-            self.services.cache.put(key, summary, 2000 + _BYTES_A_TOKEN * summary.tokens)
+            self.services.cache.put(key, summary, 2000 + _BYTES_A_TOKEN * summary.tokens, erasures=self.erasures)
         return summary
 
     def text(self, upto: int, room: int) -> str:

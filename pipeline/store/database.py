@@ -119,8 +119,9 @@ class Tx:
 
 
 class Database:
-    def __init__(self, url: str) -> None:
+    def __init__(self, url: str, on_lost: Callable[[], None] = lambda: None) -> None:
         self._url = parse_url(url)
+        self._on_lost = on_lost
         self.is_postgres = self._url.get_backend_name() == "postgresql"
         self.engine = engine_for(self._url)
         self._driver: Any = self.engine.dialect.loaded_dbapi
@@ -197,6 +198,7 @@ class Database:
             if is_lost:
                 # The server that dropped this one has dropped the idle ones too.
                 self.engine.dispose()
+                self._on_lost()
             is_outage = isinstance(error, driver.OperationalError | driver.InterfaceError)
             if is_lost or is_outage or type(error) is driver.DatabaseError:
                 raise self._unavailable(error) from error

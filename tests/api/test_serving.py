@@ -15,9 +15,11 @@ from pathlib import Path
 
 import httpx
 import pytest
+import uvicorn
 
 from prebrief import SettingsError
-from prebrief.api import serve
+from prebrief.api import create_app, serve
+from prebrief.api.server import _Server
 from prebrief.schemas.server_settings import ServerSettings
 from tests.conftest import needing
 from tests.support.events import user
@@ -107,3 +109,19 @@ def test_every_post_that_got_a_202_is_in_the_log_after_a_kill(tmp_path, postgres
 def test_a_port_that_is_taken_gets_a_clear_error(client):
     with socket.create_server(("127.0.0.1", 0)) as taken, pytest.raises(SettingsError, match="another host or port"):
         serve(client, port=taken.getsockname()[1])
+
+
+def test_a_server_with_no_workers_forgets_what_another_process_erased(make_client, redis_server):
+    client, other = make_client(redis_url=redis_server.url), make_client()
+    client.import_history([user("A walrus", "a")])
+    client.preview(user("And now?", "a"))
+    app = create_app(client)
+    server = _Server(uvicorn.Config(app, port=0, lifespan="off", log_config=None), app.state.runtime)
+    with ThreadPoolExecutor(1) as thread:
+        thread.submit(server.run)
+        try:
+            assert "walrus" in repr(client._services.cache._entries)
+            other.erase(user="a")
+            eventually(lambda: not client._services.cache.size)
+        finally:
+            server.should_exit = True

@@ -6,8 +6,11 @@ from contextlib import suppress
 import psycopg
 import pytest
 
+from prebrief import UnavailableError
 from prebrief.pipeline.store import database
 from tests.cluster.stunts import say
+from tests.support.events import user
+from tests.support.requests import text_of
 from tests.support.servers import eventually
 
 
@@ -120,3 +123,22 @@ def test_a_locked_turn_holds_up_neither_the_sweep_nor_other_leases(make_cluster,
             turns.renew(tx, claims, -1)
         claim.sweep(services, Scope())
         assert [row.state for row in cluster.rows("SELECT state FROM turns ORDER BY pk")] == ["gathering", "queued"]
+
+
+def test_after_a_failover_that_lost_commits_no_cache_remembers_them(make_client, postgres_server, postgres_url):
+    name, client = postgres_url.rpartition("/")[2], make_client(database_url=postgres_url)
+    client.import_history([user("Hello", "a", user="ana")])
+    client._services.database.engine.dispose()
+    with psycopg.connect(postgres_server.url(), autocommit=True) as admin:
+        admin.execute(f"CREATE DATABASE {name}_standby TEMPLATE {name}")
+        client.facts.add("ana", "Keeps a walrus", pinned=True)
+        assert "walrus" in text_of(client.preview(user("And now?", "b", user="ana")))
+
+        admin.execute(f"DROP DATABASE {name} WITH (FORCE)")
+        admin.execute(f"ALTER DATABASE {name}_standby RENAME TO {name}")
+
+    with pytest.raises(UnavailableError):
+        client.status()
+    client.facts.add("ana", "Keeps a heron", pinned=True)
+    shown = text_of(client.preview(user("And now?", "b", user="ana")))
+    assert "heron" in shown and "walrus" not in shown

@@ -11,7 +11,7 @@ from prebrief.api.rate import RateLimit
 from prebrief.api.watcher import Watcher
 from prebrief.client import Client
 from prebrief.pipeline.steps import keys, lookup
-from prebrief.pipeline.store import watching
+from prebrief.pipeline.store import edits, watching
 
 _LOOKUP_THREADS = 4
 _COUNT_TRUSTED_SECONDS = 1.0
@@ -35,6 +35,7 @@ class Runtime:
         self.has_keys = Lookup(threads, lambda _: self._has_keys(), keys.TRUSTED_SECONDS)
         self.keys = Lookup(threads, lambda hashed: keys.valid(services, hashed), keys.TRUSTED_SECONDS)
         self.status = Lookup(threads, lambda _: lookup.status(services, None), _COUNT_TRUSTED_SECONDS)
+        self._erasures = Lookup(threads, lambda _: self._note_erasures(), _COUNT_TRUSTED_SECONDS)
         self._counting = Lookup(threads, lambda _: self._count_backlogs(), _COUNT_TRUSTED_SECONDS)
         self._backlogs: dict[str, int] = {}
         self._usable_until = 0.0
@@ -46,6 +47,11 @@ class Runtime:
             await outcome(counting)
         return self._backlogs.get(tenant, 0)
 
+    def follow_erasures(self) -> None:
+        """Previews fill the cache, and with a Redis URL there is no dispatcher here to empty it."""
+        if self.services.cache.size:
+            self._erasures.of()
+
     def stop_waiting(self) -> None:
         self.turns.release()
         self.claims.release()
@@ -54,6 +60,10 @@ class Runtime:
         if not self.is_locked and keys.any_exist(self.services):
             self.is_locked = True
         return self.is_locked
+
+    def _note_erasures(self) -> None:
+        with self.services.database.read() as tx:
+            self.services.note_erasures(edits.erasures(tx))
 
     def _count_backlogs(self) -> None:
         with self.services.database.read() as tx:

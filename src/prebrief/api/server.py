@@ -68,6 +68,10 @@ class _Server(uvicorn.Server):
         super().__init__(config)
         self._runtime = runtime
 
+    async def on_tick(self, counter: int) -> bool:
+        self._runtime.follow_erasures()
+        return await super().on_tick(counter)
+
     def handle_exit(self, sig: int, frame: FrameType | None) -> None:
         self._runtime.stop_waiting()
         super().handle_exit(sig, frame)
