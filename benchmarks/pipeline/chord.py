@@ -8,6 +8,7 @@ from typing import Any
 from celery import Celery, chord, signals
 
 from prebrief import load_settings
+from prebrief.cli.process import tune_for_serving, tune_for_starting
 from prebrief.pipeline.providers.registry import CORE_BRANCHES
 from prebrief.pipeline.services import Services
 from prebrief.pipeline.steps import claim, gather, join
@@ -31,6 +32,9 @@ def load_before_the_fork(**_: Any) -> None:
     before = Services(load_settings())
     warm_up(before, ["assemble"])
     before.close()
+    # The interpreter is tuned as in our workers, so that only the way of queueing differs.
+    tune_for_starting()
+    tune_for_serving()
 
 
 @app.task(name="branch")
@@ -49,6 +53,8 @@ def finish(results: list[list[Any]], batch: str, claimed: list[int]) -> None:
 
 
 def dispatch() -> None:
+    tune_for_starting()
+    tune_for_serving()
     print("ready", flush=True)
     while True:
         with services().database.read() as tx:

@@ -1,9 +1,9 @@
 """The ceiling: the same steps called directly, a batch at a time, with no queue."""
 
-import gc
 import uuid
 
 from prebrief import load_settings
+from prebrief.cli.process import tune_for_serving, tune_for_starting
 from prebrief.pipeline.services import Services
 from prebrief.pipeline.steps import claim, join
 from prebrief.schemas.plan import Batch, Scope
@@ -13,7 +13,8 @@ from prebrief.workers.node import warm_up
 def main() -> None:
     services = Services(load_settings())
     warm_up(services, ["assemble"])
-    gc.freeze()
+    tune_for_starting()
+    tune_for_serving()
     print("ready", flush=True)
     while True:
         batches = claim.claim_live(services, Scope(), "direct", services.settings.worker.batch)

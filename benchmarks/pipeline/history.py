@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from datetime import timedelta
 from functools import partial
+from itertools import islice
 from statistics import median
 from typing import Any
 
@@ -14,6 +15,7 @@ from benchmarks.pipeline.queueing import Samples
 from benchmarks.pipeline.stage import Stage
 from prebrief import Client
 from prebrief.pipeline.adapters import tokenizer
+from prebrief.pipeline.steps import ingest
 from prebrief.pipeline.store.database import Database, Tx
 
 SIZES = (1000, 10_000, 100_000)
@@ -21,6 +23,7 @@ LARGE_BUDGET = 16_000
 
 _QUESTIONS = 40
 _SLOW_QUESTIONS = 5
+_WARM_UP = "Where did we leave off?"
 _TURNS = 64
 _TABLES = {"message": ("events", "segments", "summaries", "edits"), "turn": ("turns", "contexts")}
 
@@ -35,25 +38,16 @@ def measure(stage: Stage) -> Samples:
         client.import_history(events)
         stage.sql(databases[size], "VACUUM ANALYZE")
         samples[f"{size} bytes a message"].append(_bytes(stage, databases[size], "message") / len(events))
-        ask = partial(_ask, client, events[-1]["at"] + timedelta(minutes=1))
-        ways[str(size)] = ask
-        if size == SIZES[1]:
-            others = stage.postgres.new_database()
-            counter = client._services.counter(client.settings.policy)
-            ways["large"] = partial(ask, budget=LARGE_BUDGET)
-            ways["LlamaIndex"] = peers.llama_index(others, events, LARGE_BUDGET)
-            ways["LangChain"] = peers.langchain(others, events, LARGE_BUDGET, counter)
-            stage.sql(others, "VACUUM ANALYZE")
+        ways[str(size)] = partial(_ask, client, events[-1]["at"] + timedelta(minutes=1))
 
     questions = [question.text for chat in stage.chats for question in chat.questions][::3]
+    rounds = [questions[number * _QUESTIONS : (number + 1) * _QUESTIONS] for number in range(stage.rounds)]
+    _beside_peers(stage, rounds, samples)
     for way in ways.values():
-        way("Where did we leave off?")
-    for number in range(stage.rounds):
-        asked = questions[number * _QUESTIONS : (number + 1) * _QUESTIONS]
+        way(_WARM_UP)
+    for asked in rounds:
         for name, way in ways.items():
-            samples[name].append(
-                median(_timed(way, text) for text in asked[: _SLOW_QUESTIONS if name == "LangChain" else None])
-            )
+            samples[name].append(median(_timed(way, text) for text in asked))
     for number in range(stage.rounds):
         asked = questions[-(number + 1) * 10 :][:10]
         samples["cold"].append(
@@ -65,8 +59,43 @@ def measure(stage: Stage) -> Samples:
     return samples
 
 
-def _ask(client: Client, at: object, text: str, budget: int | None = None) -> None:
-    context = client.preview({"conversation": "c0", "text": text, "at": at}, budget=budget)
+def _beside_peers(stage: Stage, rounds: Sequence[Sequence[str]], samples: Samples) -> None:
+    """Each library stores an exchange before each question, untimed, so that none can answer from memory alone."""
+    size, own, others = stage.sized(SIZES[1] // 2) * 2, stage.postgres.new_database(), stage.postgres.new_database()
+    with stage.client(own, budget=LARGE_BUDGET, shared=False) as client:
+        contenders = {
+            "large": _ours(client),
+            "LlamaIndex": peers.llama_index(others, LARGE_BUDGET),
+            "LangChain": peers.langchain(others, LARGE_BUDGET, client._services.counter(client.settings.policy)),
+        }
+        for contender in contenders.values():
+            contender.store(list(stage.events(0, 0, size)))
+            contender.context_for(_WARM_UP)
+        for database in (own, others):
+            stage.sql(database, "VACUUM ANALYZE")
+        later = {name: stage.events(0, size, 2 * _QUESTIONS * len(rounds)) for name in contenders}
+        for asked in rounds:
+            for name, (store, context_for) in contenders.items():
+                times = []
+                for text in asked[: _SLOW_QUESTIONS if name == "LangChain" else None]:
+                    store(list(islice(later[name], 2)))
+                    times.append(_timed(context_for, text))
+                samples[name].append(median(times))
+
+
+def _ours(client: Client) -> peers.Contender:
+    newest: dict[str, Any] = {}
+
+    def store(events: peers.Events) -> None:
+        # Unlike an import, this leaves the index and the summary to the timed call, as a live turn does.
+        list(ingest.store_history(client._services, client.tenant, events))
+        newest.update(events[-1])
+
+    return peers.Contender(store, lambda text: _ask(client, newest["at"] + timedelta(minutes=1), text))
+
+
+def _ask(client: Client, at: object, text: str) -> None:
+    context = client.preview({"conversation": "c0", "text": text, "at": at})
     if context.degraded:
         raise RuntimeError(f"the context was degraded: {context.degraded}")
 

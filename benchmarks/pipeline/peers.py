@@ -2,12 +2,19 @@
 
 import asyncio
 from collections.abc import Callable, Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 from prebrief.pipeline.rules.counting import Counter
 
+Events = Sequence[dict[str, Any]]
 
-def llama_index(database: str, events: Sequence[dict[str, Any]], budget: int) -> Callable[[str], int]:
+
+class Contender(NamedTuple):
+    store: Callable[[Events], object]
+    context_for: Callable[[str], object]
+
+
+def llama_index(database: str, budget: int) -> Contender:
     from llama_index.core.llms import ChatMessage
     from llama_index.core.memory import Memory
 
@@ -15,20 +22,25 @@ def llama_index(database: str, events: Sequence[dict[str, Any]], budget: int) ->
     memory = Memory.from_defaults(
         session_id="c", token_limit=budget, async_database_uri=database.replace("postgresql:", "postgresql+asyncpg:")
     )
-    messages = [ChatMessage(role=event["role"], content=f"{event['speaker']}: {event['text']}") for event in events]
-    for first in range(0, len(messages), 100):
-        loop.run_until_complete(memory.aput_messages(messages[first : first + 100]))
-    return lambda text: len(loop.run_until_complete(memory.aget(input=text)))
+
+    def store(events: Events) -> None:
+        messages = [ChatMessage(role=event["role"], content=f"{event['speaker']}: {event['text']}") for event in events]
+        for first in range(0, len(messages), 100):
+            loop.run_until_complete(memory.aput_messages(messages[first : first + 100]))
+
+    return Contender(store, lambda text: loop.run_until_complete(memory.aget(input=text)))
 
 
-def langchain(database: str, events: Sequence[dict[str, Any]], budget: int, counter: Counter) -> Callable[[str], int]:
+def langchain(database: str, budget: int, counter: Counter) -> Contender:
     from langchain_community.chat_message_histories import SQLChatMessageHistory
     from langchain_core.messages import AIMessage, BaseMessage, HumanMessage, SystemMessage, trim_messages
 
     history = SQLChatMessageHistory("c", connection=database.replace("postgresql:", "postgresql+psycopg:"))
     kinds = {"user": HumanMessage, "assistant": AIMessage}
-    history.add_messages([kinds[event["role"]](f"{event['speaker']}: {event['text']}") for event in events])
     counts: dict[str, int] = {}
+
+    def store(events: Events) -> None:
+        history.add_messages([kinds[event["role"]](f"{event['speaker']}: {event['text']}") for event in events])
 
     def count(messages: list[BaseMessage]) -> int:
         texts = [str(message.content) for message in messages]
@@ -40,4 +52,4 @@ def langchain(database: str, events: Sequence[dict[str, Any]], budget: int, coun
             trim_messages(messages, max_tokens=budget, token_counter=count, include_system=True, start_on="human")
         )
 
-    return context
+    return Contender(store, context)
