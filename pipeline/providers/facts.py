@@ -10,11 +10,12 @@ from prebrief.pipeline.rules.recall.english import MONTHS
 from prebrief.pipeline.steps.recall import vectors_for
 from prebrief.pipeline.steps.recall_turn import Quote, Recall, standing_of
 from prebrief.schemas.context import ReceiptRow
-from prebrief.schemas.part import Piece
 from prebrief.schemas.policy import Policy
-from prebrief.schemas.section import Layer, Section
+from prebrief.schemas.section import Item, Layer, Section
 
 __all__ = ["Facts", "standing_of"]
+
+_QUOTE = Item(text="", tier=2, shortenable=False, group="recalled")
 
 
 class Facts(BuiltIn):
@@ -62,19 +63,17 @@ class Facts(BuiltIn):
             ("recalled", selection.no_room, "better matches took the room"),
             ("recalled", selection.under_floor, "not relevant enough"),
         ]
-        items = [*(_item(each, turn) for each in leading), *recalled, *(_item(each, turn) for each in background)]
-        section = Section(
+        return Section(
+            items=[*(_item(each, turn) for each in leading), *recalled, *(_item(each, turn) for each in background)],
             left_out=[_row(*row) for row in passed_over if row[1]],
             data={"degraded": ["embedder"]} if recall.source.is_degraded else {},
         )
-        # A piece has an item's fields. Stored text is valid already, and a turn can have a hundred of these.
-        return section.model_copy(update={"items": items})
 
 
-def _item(ranked: RankedFact, turn: Turn) -> Piece:
+def _item(ranked: RankedFact, turn: Turn) -> Item:
     fact = ranked.fact
     speakers = {message.user: message.speaker for message in turn.request if message.speaker}
-    return Piece(
+    return Item(
         text=f"{speakers.get(fact.user, fact.user)}: {fact.text}" if turn.is_group else fact.text,
         source=f"fact {fact.id}",
         tier=ranked.tier,
@@ -85,18 +84,18 @@ def _item(ranked: RankedFact, turn: Turn) -> Piece:
     )
 
 
-def _quote_item(quote: Quote, zone: tzinfo) -> Piece:
+def _quote_item(quote: Quote, zone: tzinfo) -> Item:
     pick, author = quote.pick, quote.author
-    return Piece(
-        text=f"{one_line(author.speaker) or author.role.capitalize()}: {quote.text}",
-        source=f"message {quote.id}",
-        tier=2,
-        group="recalled",
-        reason=f"relevance {pick.relevance:.2f}" + ("" if pick.is_whole else "; only the passages that match"),
-        score=round(pick.belief, 4),
-        shortenable=False,
-        heading=_date(datetime.fromtimestamp(quote.at, zone).date()),
-        seq=pick.seq,
+    # Stored text is valid already, and a copy costs a third of a validation.
+    return _QUOTE.model_copy(
+        update={
+            "text": f"{one_line(author.speaker) or author.role.capitalize()}: {quote.text}",
+            "source": f"message {quote.id}",
+            "reason": f"relevance {pick.relevance:.2f}" + ("" if pick.is_whole else "; only the passages that match"),
+            "score": round(pick.belief, 4),
+            "heading": _date(datetime.fromtimestamp(quote.at, zone).date()),
+            "seq": pick.seq,
+        }
     )
 
 

@@ -123,9 +123,7 @@ def part_of(bound: Bound, section: Section | str | None) -> Part | None:
         raise TypeError(f"build returned a {type(section).__name__}, and not a Section, a string or None")
     name, provider, settings = bound.name, bound.provider, bound.settings
     pieces = [
-        item
-        if isinstance(item, Piece)
-        else Piece(
+        Piece(
             item.text,
             item.source or name,
             item.tier or provider.tier,
