@@ -5,6 +5,7 @@ import os
 import re
 import signal
 import subprocess
+from functools import partial
 
 import httpx
 import pytest
@@ -100,7 +101,9 @@ def test_a_closed_pipe_gets_one_line_and_no_traceback(cli, spawn):
 
 
 def test_ctrl_c_gets_one_line_and_leaves_no_temporary_file(spawn, tmp_path):
-    run = spawn("run", "-", stdin=subprocess.PIPE, env=os.environ | {"TMPDIR": str(tmp_path)})
+    # Tests that run as a shell's background job ignore the signal, and so would their children.
+    heed = partial(signal.signal, signal.SIGINT, signal.SIG_DFL)
+    run = spawn("run", "-", stdin=subprocess.PIPE, env=os.environ | {"TMPDIR": str(tmp_path)}, preexec_fn=heed)
     eventually(lambda: list(tmp_path.glob("prebrief-*/input")))
     run.send_signal(signal.SIGINT)
 
