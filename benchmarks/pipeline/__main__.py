@@ -23,7 +23,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(prog="make bench", description=__doc__)
     parser.add_argument("--locomo", type=Path, default=ROOT.parent / "shared/data/locomo-first-five.json")
     parser.add_argument("--only", nargs="+", choices=SECTIONS, default=list(SECTIONS))
-    parser.add_argument("--rounds", type=int, default=3)
+    parser.add_argument("--rounds", type=int, default=5)
     parser.add_argument("--scale", type=float, default=1.0, help="below 1, a trial that leaves the docs alone")
     options = parser.parse_args()
     if not options.locomo.is_file():

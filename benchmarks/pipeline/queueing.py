@@ -25,7 +25,7 @@ CONTENDERS = {
 }
 
 _TURNS_EACH = 3
-_IDLE_EVENTS = 100
+_IDLE_EVENTS = 200
 _MODEL_SECONDS = 2.0
 
 
@@ -41,7 +41,7 @@ def measure(stage: Stage) -> Samples:
     first, second = sorted(os.sched_getaffinity(0))[:2]
     for _ in range(stage.rounds):
         for name, commands in CONTENDERS.items():
-            _trial(stage, database, name, commands, samples, idle=name != "direct")
+            _trial(stage, database, name, commands, samples, idle=True)
         _trial(stage, database, "two pinned", [WORKER] * 2, samples, cores=[first, second])
         _trial(stage, database, "one pinned", [WORKER], samples, cores=[first])
         with stage.servers_on([first]):

@@ -24,7 +24,13 @@ def table(header: Sequence[str], rows: Sequence[Sequence[str]]) -> str:
 
 def _versus(samples: Samples, measure: str, ours: str, beside: str, other: str, unit: str = "") -> list[str]:
     ratio = median(samples[ours]) / median(samples[other])
-    return [measure, figure(samples[ours], unit), beside, figure(samples[other], unit), f"{ratio:.2f}×"]
+    return [
+        measure,
+        figure(samples[ours], unit),
+        beside,
+        figure(samples[other], unit),
+        f"{ratio:.{2 if ratio >= 0.1 else 3}f}×",
+    ]
 
 
 _VERSUS = ("Measure", "prebrief", "Beside", "Theirs", "Ratio")
@@ -36,6 +42,7 @@ def queueing(samples: Samples) -> str:
         _versus(samples, "Contexts a second", "ours", "the steps with no queue", "direct"),
         _versus(samples, "Commit to publish, p50", "ours p50", "the chord", "chord p50", " ms"),
         _versus(samples, "Commit to publish, p99", "ours p99", "the chord", "chord p99", " ms"),
+        _versus(samples, "Commit to publish, p50", "ours p50", "the steps with no queue", "direct p50", " ms"),
         _versus(
             samples,
             "Two workers, a core each",
