@@ -141,10 +141,10 @@ def _apart(plan: Plan, history: Sequence[Message], own: Sequence[Message]) -> tu
     """What was said before; and the request, with the tool rounds that have followed it."""
     known = {message.seq: message for message in chain(history, own)}
     request = [known.pop(seq) for seq in plan.request]
-    asked_at = (request[-1].anchor, request[-1].seq) if request else (0, 0)
     ordered = sorted(known.values(), key=attrgetter("anchor", "seq"))
     if plan.seqs == plan.request:
         return ordered, request
+    asked_at = (request[-1].anchor, request[-1].seq) if request else (0, 0)
     earlier: list[Message] = []
     rounds: list[Message] = []
     for message in ordered:
@@ -180,7 +180,7 @@ def _recount(messages: Sequence[Json], history: Sequence[Shaped], tools: Sequenc
     """Messages are framed apart, so one that the layout passed on as it was costs what it did."""
     priced = {id(each.message): each.tokens for each in history if not each.mark}
     others = [message for message in messages if id(message) not in priced]
-    return counter.request(others, tools, counted=sum(filter(None, map(priced.get, map(id, messages)))))
+    return counter.request(others, tools, counted=sum(priced.get(id(message), 0) for message in messages))
 
 
 def _rows(plan: Plan, parts: Sequence[Part], material: Material, chosen: Selection, counter: Counter) -> list[Json]:

@@ -95,7 +95,7 @@ class ChatCounter:
     def __init__(self, name: str, measure: Measure, margin: Margin = NO_MARGIN) -> None:
         self.name = name
         self.margin = margin
-        self._measure = self.text = measure
+        self.text = measure
         self._tools = Memo(self._count_tools, size=64)
 
     def message(self, message: Json) -> int:
@@ -103,8 +103,8 @@ class ChatCounter:
         frame = _MESSAGE_FRAME + (self.margin.assistant_tokens if message.get("role") == "assistant" else 0)
         content = message.get("content")
         if type(content) is str and len(message) == 2:
-            return frame + self._measure(content)
-        measure = self._measure
+            return frame + self.text(content)
+        measure = self.text
         total = frame + self._content(content)
         if name := message.get("name"):
             total += 1 + measure(name)
@@ -134,12 +134,12 @@ class ChatCounter:
         return sum(self._value(part.get("text", part) if isinstance(part, dict) else part) for part in content)
 
     def _value(self, value: Any) -> int:
-        return self._measure(value if isinstance(value, str) else json.dumps(value, ensure_ascii=False))
+        return self.text(value if isinstance(value, str) else json.dumps(value, ensure_ascii=False))
 
     def _opaque(self, value: Any) -> int:
         """Part by part, so that the order of keys, which a database may change, does not matter."""
         if isinstance(value, dict):
-            return sum(1 + self._measure(str(key)) + self._opaque(item) for key, item in value.items())
+            return sum(1 + self.text(str(key)) + self._opaque(item) for key, item in value.items())
         if isinstance(value, list):
             return sum(1 + self._opaque(item) for item in value)
         return self._value(value)
@@ -163,11 +163,11 @@ class ChatCounter:
         for keyword, value in schema.items():
             if keyword in ("properties", "$defs", "definitions") and isinstance(value, dict):
                 total += _FIELD_FRAME
-                total += sum(_FIELD_FRAME + self._measure(name) + self._schema(item) for name, item in value.items())
+                total += sum(_FIELD_FRAME + self.text(name) + self._schema(item) for name, item in value.items())
             elif keyword == "enum" and isinstance(value, list):
                 total += sum(_FIELD_FRAME + self._value(item) for item in value)
             elif keyword in ("type", "description"):
                 total += self._schema(value)
             elif keyword != "required":
-                total += 1 + self._measure(keyword) + self._schema(value)
+                total += 1 + self.text(keyword) + self._schema(value)
         return total

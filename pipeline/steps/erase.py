@@ -11,7 +11,7 @@ from prebrief.pipeline.rules.shaping import NO_RESULT
 from prebrief.pipeline.services import Services
 from prebrief.pipeline.steps import planning
 from prebrief.pipeline.steps.respond import reply_id
-from prebrief.pipeline.store import contexts, conversations, edits, erasure, inbox, turns
+from prebrief.pipeline.store import contexts, conversations, edits, erasure, events, inbox, turns
 from prebrief.pipeline.store.database import Row, Tx
 from prebrief.schemas.base import storable
 from prebrief.schemas.errors import UnavailableError
@@ -198,7 +198,8 @@ class _Erasure:
     def _bury_calls(self, row: Row, seqs: Collection[int] | None) -> None:
         """A tool that is still running will send what it found about the user, even after its call has timed out."""
         unanswered = [(name, call[1]) for name, call in Tail.parse(row.tail).calls.items()]
-        unanswered += erasure.calls_closed_with(self.tx, row.pk, NO_RESULT)
+        timed_out = events.results_saying(self.tx, row.pk, NO_RESULT)
+        unanswered += [(each.tool_call_id, each.seq) for each in timed_out if each.tool_call_id]
         calls = {name for name, seq in unanswered if seqs is None or seq in seqs}
         erasure.bury(self.tx, [erasure.tombstone(self.tenant, row.name, call, "call") for call in calls])
 

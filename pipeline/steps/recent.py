@@ -41,13 +41,14 @@ def habit_of(turn: "Turn", count: int) -> list[str]:
     """The openings of the user's last messages before the request."""
     known, missing = _known(turn)
     before, user = turn.request[0].seq, turn.user
-    found = [
-        each.text[: events.HABIT_CHARACTERS]
-        for each in known[bisect_left(known, before - events.HABIT_REACH, key=_seq) :]
-        if each.role == "user" and each.seq < before and each.user == user
-    ]
-    if not missing and (len(found) >= count or turn.plan.start == 1):
-        return found[-count:]
+    if not missing:
+        found = [
+            each.text[: events.HABIT_CHARACTERS]
+            for each in known[bisect_left(known, before - events.HABIT_REACH, key=_seq) :]
+            if each.role == "user" and each.seq < before and each.user == user
+        ]
+        if len(found) >= count or turn.plan.start == 1:
+            return found[-count:]
     with turn.services.database.read() as tx:
         return events.habit(tx, turn.plan.conversation.pk, user, before, count)
 

@@ -2,8 +2,6 @@
 
 from collections.abc import Collection, Iterator, Sequence
 
-import orjson
-
 from prebrief.pipeline.store.database import Row, Tx
 from prebrief.schemas.base import digest
 
@@ -49,12 +47,6 @@ def answers_to(tx: Tx, conversation: int, anchors: Collection[int]) -> Sequence[
     """The replies, tool calls and results that follow from these user messages."""
     sql = "SELECT seq, id FROM events WHERE conversation = :pk AND anchor IN :anchors AND role != 'user'"
     return tx.all(sql, pk=conversation, anchors=anchors)
-
-
-def calls_closed_with(tx: Tx, conversation: int, text: str) -> list[tuple[str, int]]:
-    """Each call that has this result, with the result's seq."""
-    sql = "SELECT seq, details FROM events WHERE conversation = :pk AND role = 'tool' AND text = :text"
-    return [(orjson.loads(row.details)["tool_call_id"], row.seq) for row in tx.all(sql, pk=conversation, text=text)]
 
 
 def delete_edits(tx: Tx, column: str, pk: int) -> Sequence[Row]:

@@ -78,6 +78,11 @@ def preceding(tx: Tx, conversation: int, before: int, count: int, first: int = 1
     return [_message(row) for row in reversed(rows)]
 
 
+def results_saying(tx: Tx, conversation: int, text: str) -> list[Message]:
+    sql = f"SELECT {_MESSAGE} FROM events WHERE conversation = :conversation AND role = 'tool' AND text = :text"
+    return [_message(row) for row in tx.all(sql, conversation=conversation, text=text)]
+
+
 def at_seqs(tx: Tx, conversation: int, seqs: Collection[int]) -> list[Message]:
     return [entry.message for entry in entries_at(tx, conversation, seqs)]
 

@@ -87,7 +87,11 @@ async def post_events(
         accepted = await run_in_threadpool(client.send, events)
     posted = Posted(events=accepted)
     if wait:
-        if await run_in_threadpool(lookup.is_history, runtime.services, client.tenant, accepted[-1]):
+        last = accepted[-1]
+        # Only a repeat can be history, so the usual post is spared a trip to a thread.
+        if last.status == "repeat" and await run_in_threadpool(
+            lookup.is_history, runtime.services, client.tenant, last
+        ):
             posted = Posted(events=accepted, error=lookup.NO_TURN)
         else:
             posted = await _waited(request, client, accepted, wait, timeout)
