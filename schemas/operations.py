@@ -2,7 +2,7 @@
 
 from typing import Literal
 
-from pydantic import Field
+from pydantic import Field, computed_field
 
 from prebrief.schemas.base import Json, Model, Moment
 from prebrief.schemas.completion import Usage
@@ -74,11 +74,18 @@ class Status(Model):
 
 class Verified(Model):
     matched: int = 0
-    differed: int = 0
-    skipped: int = 0
-    expired: int = Field(0, description="Of those skipped.")
-    other_version: int = Field(0, description="Of those skipped.")
-    differing: list[str] = Field(default_factory=list, description="The first hundred turns that differed.")
+    differed: int = Field(0, description="Turns of this version that came out differently. Each is a fault.")
+    other_version: int = Field(0, description="Turns of another version that came out differently.")
+    skipped: int = Field(0, description="Turns with no request left to compare with.")
+    expired: int = Field(0, description="The same as skipped.")
+    differing: list[str] = Field(default_factory=list, description="The first hundred of differed.")
+    other_differing: list[str] = Field(default_factory=list, description="The first hundred of other_version.")
+
+    @computed_field  # type: ignore[prop-decorator]
+    @property
+    def ok(self) -> bool:
+        """Some turn was built again, and none of this version differed."""
+        return bool(self.matched or self.other_version) and not self.differed
 
 
 class TurnChange(Model):

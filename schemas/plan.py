@@ -7,6 +7,9 @@ from prebrief.schemas.provider_settings import Point
 
 Mode = Literal["live", "recorded", "preview"]
 
+BUILDER = 1
+"""The version of what turns a plan into a request. Raise it when a golden turn changes, and only then."""
+
 
 class Conversation(NamedTuple):
     pk: int

@@ -1,9 +1,6 @@
 """From a plan to a turn that providers can read, and from its parts to a context and what replay will need."""
 
-import hashlib
 from collections.abc import Sequence
-from functools import cache
-from pathlib import Path
 
 from prebrief.pipeline.providers.base import Turn
 from prebrief.pipeline.providers.registry import providers_of
@@ -20,25 +17,6 @@ from prebrief.schemas.part import Part, as_lists, from_lists
 from prebrief.schemas.plan import Plan
 
 _NO_TOOLS = Part("tools", data={"tools": []})
-
-# Facts are logged once they are read, so even the extractor can change without changing a past context.
-_SHAPE_NO_CONTEXT = ("changes", "completions", "explain", "extraction", "handoff", "packing", "placing", "retry")
-
-
-@cache
-def builder() -> str:
-    """Names the code that shapes a context, so that replay can tell a turn that another version built."""
-    pipeline = Path(__file__).resolve().parent.parent
-    sources = [*(pipeline / "rules").rglob("*.py"), *(pipeline / "providers").rglob("*.py")]
-    sources += [
-        *(pipeline / "steps").glob("recall*.py"),
-        *(pipeline / "steps" / name for name in ("recent.py", "sections.py", "summarise.py")),
-    ]
-    sources = [source for source in sources if not source.name.startswith(_SHAPE_NO_CONTEXT)]
-    hashed = hashlib.sha256()
-    for source in [*sorted(sources), pipeline.parent / "schemas" / "wire.py"]:
-        hashed.update(source.read_bytes().replace(b"\r\n", b"\n"))
-    return hashed.hexdigest()[:16]
 
 
 def turns_for(tx: Tx, services: Services, plans: Sequence[Plan]) -> list[Turn | None]:

@@ -10,7 +10,7 @@ from prebrief.pipeline.providers.registry import providers_of
 from prebrief.pipeline.rules.changes import tokens_by_section
 from prebrief.pipeline.services import Services
 from prebrief.pipeline.steps import metrics, publish, tracing
-from prebrief.pipeline.steps.build import builder, context_from, inputs_of
+from prebrief.pipeline.steps.build import context_from, inputs_of
 from prebrief.pipeline.steps.claim import try_again
 from prebrief.pipeline.steps.decide import decide
 from prebrief.pipeline.steps.gather import Gathered, collect, decode, held_turns
@@ -118,7 +118,7 @@ def _commit(tx: Tx, done: Sequence[tuple[Row, _Built]], timeline: str) -> list[p
         if waits_for == "none":
             closed.append(row)
         outgoing.append(publish.Outgoing(Claim(row.pk, row.fence), built.context, waits_for == "external"))
-    contexts.save(tx, [(row.pk, built.packed) for row, built in done], builder())
+    contexts.save(tx, [(row.pk, built.packed) for row, built in done])
     turns.mark_built(tx, marks)
     turns.release(tx, closed)
     _add_jobs(tx, [built for _, built in done])

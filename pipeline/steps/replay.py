@@ -11,7 +11,7 @@ from prebrief.pipeline.providers.registry import providers_of
 from prebrief.pipeline.rules.changes import compare, tokens_by_section
 from prebrief.pipeline.services import Services
 from prebrief.pipeline.steps import planning
-from prebrief.pipeline.steps.build import builder, context_from, recorded_parts, turns_for
+from prebrief.pipeline.steps.build import context_from, recorded_parts, turns_for
 from prebrief.pipeline.steps.decide import decided_again
 from prebrief.pipeline.steps.publish import Outgoing, publish
 from prebrief.pipeline.steps.sections import missing, parts_for
@@ -76,30 +76,33 @@ def _parts_under(turn: Turn, recorded: Mapping[str, Part], asked: Collection[str
 
 
 def verify(services: Services, rows: Iterable[Row]) -> Verified:
+    """Every turn that still has its request is built again, whichever version built it first."""
     counts: Counter[str] = Counter()
-    differing: list[str] = []
+    listed: dict[str, list[str]] = {"differed": [], "other_version": []}
     for row in rows:
-        outcome = "expired" if row.request is None else "other_version" if row.builder != builder() else None
-        outcome = outcome or _verdict(services, row)
-        counts[outcome] += 1
-        if outcome == "differed" and len(differing) < _MOST_LISTED:
-            differing.append(row.id)
-    return Verified(**counts, skipped=counts["expired"] + counts["other_version"], differing=differing)
+        if row.request is None:
+            counts.update(skipped=1, expired=1)
+        elif _matches(services, row):
+            counts["matched"] += 1
+        else:
+            outcome = "differed" if contexts.is_of_this_version(row) else "other_version"
+            counts[outcome] += 1
+            listed[outcome] += [row.id] if counts[outcome] <= _MOST_LISTED else []
+    return Verified(**counts, differing=listed["differed"], other_differing=listed["other_version"])
 
 
-def _verdict(services: Services, row: Row) -> str:
+def _matches(services: Services, row: Row) -> bool:
     try:
         again = rebuilt(services, row)
     except (BudgetError, TurnError):
-        return "differed"
-    if again is None:
-        return "differed"
-    stored_hash = contexts.unpack(row.receipt)["request_hash"]
-    is_same = orjson.dumps(again.request) == contexts.request_bytes(row) and again.request_hash == stored_hash
-    return "matched" if is_same else "differed"
+        return False
+    if again is None or again.request_hash != contexts.unpack(row.receipt)["request_hash"]:
+        return False
+    return orjson.dumps(again.request) == contexts.request_bytes(row)
 
 
-def difference(services: Services, rows: Iterable[Row], policy: Policy, top: int) -> Difference:
+def difference(services: Services, rows: Iterable[Row], policy: Policy | None, top: int) -> Difference:
+    """With no policy each turn keeps its own, so what differs is the work of an upgrade."""
     counts: Counter[str] = Counter()
     before, after, entered, left = (Counter[str]() for _ in range(4))
     most: list[tuple[bool, int, int, TurnChange]] = []

@@ -9,11 +9,14 @@ import orjson
 from prebrief.pipeline.store.database import Row, Tx
 from prebrief.schemas.base import Json
 from prebrief.schemas.context import Context
+from prebrief.schemas.plan import BUILDER
 
 _SELECT = """SELECT t.pk, t.id, t.mode, t.state, t.error, t.plan, x.builder, x.receipt, x.request, x.inputs
     FROM turns t {join} contexts x ON x.turn = t.pk"""
 _BUILT, _ANY = _SELECT.format(join="JOIN"), _SELECT.format(join="LEFT JOIN")
 _UNEXPIRED = "FROM turns t CROSS JOIN contexts x WHERE x.turn = t.pk AND x.request IS NOT NULL"
+# The first release stored a hash of its code in place of a number.
+_VERSIONS = {"fbdc2e375504677b": "1"}
 
 
 class Packed(NamedTuple):
@@ -49,14 +52,18 @@ def request_bytes(row: Row) -> bytes:
     return zlib.decompress(row.request)
 
 
-def save(tx: Tx, contexts: Sequence[tuple[int, Packed]], builder: str) -> None:
+def is_of_this_version(row: Row) -> bool:
+    return _VERSIONS.get(row.builder, row.builder) == str(BUILDER)
+
+
+def save(tx: Tx, contexts: Sequence[tuple[int, Packed]]) -> None:
     """Only a turn that is built again smaller, or retried as a dead letter, replaces its context."""
     tx.many(
         """INSERT INTO contexts (turn, built_at, builder, receipt, request, inputs)
         VALUES (:turn, {now}, :builder, :receipt, :request, :inputs)
         ON CONFLICT (turn) DO UPDATE SET built_at = excluded.built_at, builder = excluded.builder,
             receipt = excluded.receipt, request = excluded.request, inputs = excluded.inputs""",
-        [packed._asdict() | {"turn": turn, "builder": builder} for turn, packed in contexts],
+        [packed._asdict() | {"turn": turn, "builder": str(BUILDER)} for turn, packed in contexts],
     )
 
 

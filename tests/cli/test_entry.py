@@ -53,7 +53,6 @@ def test_every_command_has_help_and_every_flag_is_in_the_manual(cli):
         ("show abc --conversation c", "not both"),
         ("export --csv --json", "not both"),
         ("replay", "--verify"),
-        ("replay --diff", "--config"),
         ("replay --diff --config absent.toml", "absent.toml"),
         ("replay --verify --config x.toml", "own policy"),
         ("erase --yes", "--user"),
@@ -74,7 +73,7 @@ def test_a_bad_setting_and_an_absent_database_get_one_message(cli):
 
 def test_commands_that_only_read_make_no_database(cli, tmp_path):
     reading = ("turns", "export", "status", "conversations", "facts list --user u", "profile --user u", "state c")
-    for arguments in (*reading, "dead list", "replay --verify", "rebuild", "erase --user u --yes"):
+    for arguments in (*reading, "dead list", "replay --diff", "rebuild", "erase --user u --yes"):
         assert "There is no database" in cli.ok(*arguments.split()).err
     cli.ok("preview", "-", "--conversation", "c", stdin='{"text": "Hello"}')
 

@@ -42,6 +42,27 @@ def test_verify_exits_1_and_names_a_turn_that_differs(cli, contexts):
     assert cli("replay", "--verify", "--json").status == 1
 
 
+def test_verifying_no_turns_says_so_and_fails(cli, contexts):
+    done = cli("replay", "--verify", "--conversation", "absent")
+    assert done.status == 1 and "No turn was verified" in done.err
+    with closing(sqlite3.connect("prebrief.db")) as database, database:
+        database.execute("UPDATE contexts SET request = NULL, inputs = NULL")
+    done = cli("replay", "--verify", "--json")
+    assert done.status == 1 and "expired" in done.err and '"ok":false' in done.out
+
+
+def test_an_upgrade_is_no_failure_and_diff_shows_what_it_changes(cli, contexts, monkeypatch):
+    with closing(sqlite3.connect("prebrief.db")) as database, database:
+        database.execute("UPDATE contexts SET builder = '0'")
+    assert cli.json("replay", "--diff")[0]["changed"] == 0
+    monkeypatch.setattr("prebrief.pipeline.providers.persona._BLOCK_NOTE", "A note in other and rather more words.")
+
+    shown = cli.ok("replay", "--verify").out
+    assert "changes 7 turns that another built" in shown and all(each["turn"] in shown for each in contexts)
+    (report,) = cli.json("replay", "--diff", "--top", 7)
+    assert {each["turn"] for each in report["most_changed"]} == {each["turn"] for each in contexts}
+
+
 def test_diff_reports_what_a_smaller_budget_would_change(cli, contexts):
     flags = ("replay", "--config", cli.configure("[policy]\nbudget = 300", "other.toml"), "--diff")
     (report,) = cli.json(*flags)

@@ -55,7 +55,7 @@ def test_a_changed_log_or_a_changed_request_differs(client):
     assert client.replay.verify().differing == [first.turn, last.turn]
 
 
-def test_expired_turns_and_those_of_another_version_are_skipped(client):
+def test_only_an_expired_turn_is_skipped(client):
     change(client, "UPDATE contexts SET built_at = 0 WHERE turn = (SELECT min(pk) FROM turns)")
     change(client, "UPDATE contexts SET builder = 'older' WHERE turn = (SELECT max(pk) FROM turns)")
     before = next(client.turns())
@@ -63,7 +63,16 @@ def test_expired_turns_and_those_of_another_version_are_skipped(client):
         expired = eventually(lambda: next((each for each in client.turns() if each.expired), None))
     assert (expired.request, expired.request_hash, expired.receipt) == ({}, before.request_hash, before.receipt)
     verified = client.replay.verify()
-    assert (verified.matched, verified.skipped, verified.expired, verified.other_version) == (28, 2, 1, 1)
+    assert (verified.matched, verified.skipped, verified.expired, verified.other_version) == (29, 1, 1, 0)
+
+
+def test_a_change_of_behaviour_fails_unless_another_version_built_the_turn(client, monkeypatch):
+    change(client, "UPDATE contexts SET builder = '0' WHERE turn = (SELECT max(pk) FROM turns)")
+    *same, older = (each.turn for each in client.turns())
+    monkeypatch.setattr("prebrief.pipeline.providers.persona._BLOCK_NOTE", "Another note.")
+    verified = client.replay.verify()
+    assert (verified.ok, verified.differing, verified.other_differing) == (False, same, [older])
+    assert client.replay.verify(turn=older).ok
 
 
 def test_turns_are_chosen_by_conversation_time_or_id(client):

@@ -1,6 +1,5 @@
 """`replay`: verify past turns, try them under other settings, or publish them again."""
 
-from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -12,22 +11,22 @@ from prebrief.cli.terminal import counted, emit, one_line
 from prebrief.schemas.errors import InputError
 
 if TYPE_CHECKING:
-    from prebrief.pipeline.store.database import Row
+    from prebrief.client.operations import Which
     from prebrief.schemas.operations import Difference, TurnChange, Verified
 
-_MOST_CHANGED = 10
 _NAMED_ITEMS = 3
 
 
 def replay(
     verify: Annotated[
-        bool, typer.Option("--verify", help="Build each again from the log; exit 1 if any differs.")
+        bool, typer.Option("--verify", help="Build each again from the log; exit 1 on a fault, or with no turns.")
     ] = False,
-    diff: Annotated[bool, typer.Option("--diff", help="Report what --config would have changed.")] = False,
+    diff: Annotated[bool, typer.Option("--diff", help="Report what an upgrade, or --config, changes.")] = False,
     publish: Annotated[bool, typer.Option("--publish", help="Put the contexts on the replay stream.")] = False,
     config: Annotated[
         Path | None, typer.Option("--config", metavar="FILE", help="Settings whose policy to try.")
     ] = None,
+    top: Annotated[int, typer.Option(metavar="N", min=0, help="How many changed turns --diff lists.")] = 10,
     conversation: OnlyConversation = None,
     turn: Annotated[str | None, typer.Option("--turn", metavar="ID", help="Only this turn.")] = None,
     since: Since = None,
@@ -37,24 +36,19 @@ def replay(
 ) -> None:
     """Verify past turns, compare them under another policy, or publish them again. Calls no model."""
     if verify + diff + publish != 1:
-        raise InputError("Choose one of --verify, --config FILE --diff, and --publish.")
-    if diff and config is None:
-        raise InputError("--diff needs the settings to compare with. Add --config FILE.")
+        raise InputError("Choose one of --verify, --diff and --publish.")
     if verify and config is not None:
         raise InputError("--verify uses each turn's own policy. To try another, use --config FILE --diff.")
     from prebrief.cli import screen
     from prebrief.config import load_settings
-    from prebrief.pipeline.steps import lookup
-    from prebrief.pipeline.steps import replay as steps
 
     policy = None if config is None else load_settings(config).policy
     with opened_if_there(tenant) as client, screen.progress("Replaying") as advance:
-        services = client._services
-        chosen = lookup.choose(services, client.tenant, conversation, turn, since, until)
-        rows = _counting(lookup.stored_rows(services, client.tenant, chosen), advance)
-        verified = steps.verify(services, rows) if verify else None
-        difference = steps.difference(services, rows, policy, _MOST_CHANGED) if diff and policy else None
-        published = sum(1 for _ in steps.publish_as_replays(services, rows, policy)) if publish else 0
+        which: Which = {"conversation": conversation, "turn": turn, "since": since, "until": until}
+        which["progress"] = lambda done: advance(done, None)
+        verified = client.replay.verify(**which) if verify else None
+        difference = client.replay.diff(policy, top=top, **which) if diff else None
+        published = client.replay.publish(policy, **which) if publish else 0
 
     if as_json:
         emit(verified or difference or {"published": published})
@@ -66,23 +60,24 @@ def replay(
         from prebrief.pipeline.adapters.bus import stream_name
 
         screen.say(f"Published {counted(published, 'context')} to the stream {stream_name(tenant, 'replay')}.")
-    if verified and verified.differed:
+    if verified and not verified.ok:
+        if not verified.differed:
+            why = "their requests have expired or were erased" if verified.skipped else "there is none to choose"
+            screen.note(f"No turn was verified: {why}.", "red")
         raise typer.Exit(1)
-
-
-def _counting(rows: Iterator["Row"], advance: Callable[[int, int | None], None]) -> Iterator["Row"]:
-    for done, row in enumerate(rows, 1):
-        yield row
-        advance(done, None)
 
 
 def _show_verified(verified: "Verified") -> None:
     from prebrief.cli.screen import say
 
-    why = f" ({verified.expired:,} expired, {verified.other_version:,} built by another version)"
     line = f"Matched {verified.matched:,}, differed {verified.differed:,}, skipped {verified.skipped:,}"
-    say(f"{line}{why if verified.skipped else ''}.", "red" if verified.differed else "")
+    say(f"{line}{' (expired or erased)' if verified.skipped else ''}.", "" if verified.ok else "red")
     for turn in verified.differing:
+        say(f"  {turn}")
+    if verified.other_version:
+        changed = counted(verified.other_version, "turn")
+        say(f"This version changes {changed} that another built. `prebrief replay --diff` shows how.", "yellow")
+    for turn in verified.other_differing:
         say(f"  {turn}")
 
 

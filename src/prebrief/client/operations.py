@@ -1,7 +1,7 @@
 """`client.dead_letters` and `client.replay`."""
 
 import builtins
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from datetime import datetime
 from pathlib import Path
 from typing import TypedDict, Unpack
@@ -21,6 +21,8 @@ class Which(TypedDict, total=False):
     turn: str | None
     since: datetime | None
     until: datetime | None
+    progress: Callable[[int], None] | None
+    """Told how many turns are done."""
 
 
 class DeadLetters:
@@ -48,8 +50,8 @@ class Replay:
 
         return verify(self._services, self._rows(which))
 
-    def diff(self, policy: Policy | str | Path, *, top: int = 10, **which: Unpack[Which]) -> Difference:
-        """What past traffic would have been under another policy, or that of another settings file."""
+    def diff(self, policy: Policy | str | Path | None = None, *, top: int = 10, **which: Unpack[Which]) -> Difference:
+        """What past traffic would have been under a policy or settings file; with neither, under its own policy."""
         from prebrief.pipeline.steps.replay import difference
 
         return difference(self._services, self._rows(which), _policy(policy), top)
@@ -58,14 +60,16 @@ class Replay:
         """Put contexts on the replay stream, as stored or under another policy. Returns how many."""
         from prebrief.pipeline.steps.replay import publish_as_replays
 
-        return sum(
-            1
-            for _ in publish_as_replays(self._services, self._rows(which), None if policy is None else _policy(policy))
-        )
+        return sum(1 for _ in publish_as_replays(self._services, self._rows(which), _policy(policy)))
 
     def _rows(self, which: Which) -> Iterator[Row]:
-        return lookup.stored_rows(self._services, self._tenant, lookup.choose(self._services, self._tenant, **which))
+        progress = which.pop("progress", None)
+        chosen = lookup.choose(self._services, self._tenant, **which)  # type: ignore[misc]
+        for done, row in enumerate(lookup.stored_rows(self._services, self._tenant, chosen), 1):
+            yield row
+            if progress is not None:
+                progress(done)
 
 
-def _policy(given: Policy | str | Path) -> Policy:
-    return given if isinstance(given, Policy) else settings_from(given).policy
+def _policy(given: Policy | str | Path | None) -> Policy | None:
+    return given if given is None or isinstance(given, Policy) else settings_from(given).policy

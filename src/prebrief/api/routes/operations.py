@@ -51,7 +51,7 @@ class PolicyChanges(Model):
 
 
 class Comparing(Which):
-    policy: PolicyChanges = PolicyChanges()
+    policy: PolicyChanges | None = Field(PolicyChanges(), description="With null, each turn keeps its own.")
     top: int = Field(10, ge=0, le=1000, description="How many of the most changed turns to list.")
 
 
@@ -111,7 +111,7 @@ def verify(client: Tenant, which: Which | None = None) -> Verified:
 @router.post("/replay/diff", openapi_extra=needs("admin"))
 def diff(client: Tenant, asked: Comparing) -> Difference:
     """What past traffic would have been under another policy."""
-    return client.replay.diff(asked.policy.applied(client), top=asked.top, **asked.chosen())
+    return client.replay.diff(asked.policy.applied(client) if asked.policy else None, top=asked.top, **asked.chosen())
 
 
 @router.post("/replay/publish", openapi_extra=needs("admin"))
