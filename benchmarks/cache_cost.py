@@ -19,9 +19,9 @@ from pathlib import Path
 import prebrief
 from benchmarks.cache_prices import Sent, anthropic_bill, openai_bill, shared_opening
 from benchmarks.recall import locomo
-from prebrief.pipeline.adapters.llm import Llm
+from prebrief.pipeline.adapters.llm.client import Llm
 from prebrief.pipeline.adapters.tokenizer import counter_for
-from prebrief.pipeline.rules.counting import Counter
+from prebrief.pipeline.rules.tokens.counter import Counter
 from prebrief.schemas.base import Json, moment
 from prebrief.schemas.event import Message
 from prebrief.schemas.llm_settings import LlmSettings

@@ -6,7 +6,7 @@ from itertools import takewhile
 from operator import eq
 from typing import NamedTuple
 
-from prebrief.pipeline.rules.counting import Counter
+from prebrief.pipeline.rules.tokens.counter import Counter
 from prebrief.schemas import wire
 from prebrief.schemas.base import Json
 

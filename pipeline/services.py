@@ -7,8 +7,8 @@ from typing import TYPE_CHECKING
 from prebrief.pipeline.adapters.tokenizer import counter_for
 from prebrief.pipeline.cache import Cache
 from prebrief.pipeline.leases import LeaseKeeper
-from prebrief.pipeline.rules.counting import Counter
-from prebrief.pipeline.rules.remembering import forget_all
+from prebrief.pipeline.rules.text.erasable_cache import forget_all
+from prebrief.pipeline.rules.tokens.counter import Counter
 from prebrief.pipeline.store import policies
 from prebrief.pipeline.store.database import Database, Tx
 from prebrief.pipeline.store.migrate import migrate
@@ -17,7 +17,7 @@ from prebrief.schemas.settings import Settings
 
 if TYPE_CHECKING:
     from prebrief.pipeline.adapters.bus import Bus
-    from prebrief.pipeline.adapters.llm import Llm
+    from prebrief.pipeline.adapters.llm.client import Llm
 
 _POLICIES_KEPT = 256
 _BATCHES_KEPT = 4
@@ -52,7 +52,7 @@ class Services:
 
     @cached_property
     def llm(self) -> "Llm":
-        from prebrief.pipeline.adapters.llm import Llm
+        from prebrief.pipeline.adapters.llm.client import Llm
 
         return Llm(self.settings.llm)
 

@@ -8,7 +8,7 @@ from contextlib import suppress
 from queue import SimpleQueue
 
 from prebrief import UnavailableError
-from prebrief.pipeline.rules.placing import Tail
+from prebrief.pipeline.rules.event_order import Tail
 
 _SENDERS = 4
 _SENTENCES = (

@@ -9,8 +9,8 @@ import argparse
 import re
 from pathlib import Path
 
-from prebrief.pipeline.rules.extraction import extract
-from prebrief.pipeline.rules.verbosity import detect
+from prebrief.pipeline.rules.facts.extract import extract
+from prebrief.pipeline.rules.verbosity.detect import detect
 
 HERE = Path(__file__).parent
 DENIAL = re.compile(r"\b(?:not|no longer|dislikes|cannot|can't|used to|stopped|left|never)\b")

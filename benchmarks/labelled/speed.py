@@ -13,10 +13,10 @@ from functools import partial
 from pathlib import Path
 
 from prebrief.pipeline.adapters.tokenizer import counter_for
-from prebrief.pipeline.rules.extraction import extract
-from prebrief.pipeline.rules.importance import LOOK_BACK, weigh_all
-from prebrief.pipeline.rules.summary import fold
-from prebrief.pipeline.rules.verbosity import detect, standing_request
+from prebrief.pipeline.rules.facts.extract import extract
+from prebrief.pipeline.rules.summary.fold import fold
+from prebrief.pipeline.rules.text.importance import LOOK_BACK, weigh_all
+from prebrief.pipeline.rules.verbosity.detect import detect, standing_request
 from prebrief.schemas.event import Event, Message
 from prebrief.schemas.policy import Policy
 from prebrief.schemas.summary import Summary

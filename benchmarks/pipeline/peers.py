@@ -4,7 +4,7 @@ import asyncio
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
-from prebrief.pipeline.rules.counting import Counter
+from prebrief.pipeline.rules.tokens.counter import Counter
 
 Events = Sequence[dict[str, Any]]
 

@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 
 from prebrief.pipeline.rules.recall.vectors import STEP, Array, WordVectors
-from prebrief.pipeline.rules.remembering import remembered
+from prebrief.pipeline.rules.text.erasable_cache import remembered
 from prebrief.schemas.errors import SettingsError
 
 NAME = "static-l2-supercat-128"

@@ -6,8 +6,16 @@ from functools import cache, lru_cache
 from pathlib import Path
 
 from prebrief.pipeline.adapters.vocabulary import PUBLISHED, find_vocabulary
-from prebrief.pipeline.rules.counting import ChatCounter, Counter, Measure, Memo, by_bytes, by_characters, by_words
-from prebrief.pipeline.rules.margins import margin_for
+from prebrief.pipeline.rules.tokens.counter import (
+    ChatCounter,
+    Counter,
+    Measure,
+    Memo,
+    by_bytes,
+    by_characters,
+    by_words,
+)
+from prebrief.pipeline.rules.tokens.margins import margin_for
 from prebrief.schemas.errors import SettingsError
 from prebrief.schemas.policy import Policy
 

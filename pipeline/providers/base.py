@@ -8,8 +8,8 @@ from typing import Any, get_args
 from zoneinfo import ZoneInfo
 
 from prebrief.pipeline.lazy import lazy
-from prebrief.pipeline.rules.counting import Counter
-from prebrief.pipeline.rules.dossier import Change, Dossier
+from prebrief.pipeline.rules.facts.user_memory import Change, Dossier
+from prebrief.pipeline.rules.tokens.counter import Counter
 from prebrief.pipeline.services import Services
 from prebrief.pipeline.steps.dossiers import dossier_of, dossier_with
 from prebrief.pipeline.store import edits, events

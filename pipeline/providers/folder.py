@@ -10,8 +10,8 @@ from pathlib import Path
 from typing import NamedTuple
 
 from prebrief.encoding import UnclearEncodingError, detect_encoding
-from prebrief.pipeline.rules.document_ranking import Shelf
-from prebrief.pipeline.rules.documents import Document, parse
+from prebrief.pipeline.rules.documents.parse import Document, parse
+from prebrief.pipeline.rules.documents.ranking import Shelf
 from prebrief.pipeline.rules.recall.vectors import WordVectors
 from prebrief.schemas.base import storable
 

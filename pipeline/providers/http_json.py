@@ -14,7 +14,7 @@ from pydantic import Field
 from prebrief.pipeline.providers.base import Provider, Turn
 from prebrief.pipeline.providers.state import in_words
 from prebrief.pipeline.providers.templates import Address, CallingOptions, Headers, Known, UnsetError, filled
-from prebrief.pipeline.rules.markup import indented, one_line
+from prebrief.pipeline.rules.text.markup import indented, one_line
 from prebrief.schemas.base import Json, storable_json
 from prebrief.schemas.errors import PrebriefError
 from prebrief.schemas.section import Item, Section

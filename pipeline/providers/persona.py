@@ -1,8 +1,8 @@
 """Who the assistant is, its rules, and whom it is talking to."""
 
 from prebrief.pipeline.providers.base import BuiltIn, Turn
-from prebrief.pipeline.rules.markup import inert, one_line
-from prebrief.pipeline.rules.persona import persona_text
+from prebrief.pipeline.rules.request.persona import persona_text
+from prebrief.pipeline.rules.text.markup import inert, one_line
 from prebrief.schemas.context import Tier
 from prebrief.schemas.decision import Form
 from prebrief.schemas.provider_settings import Persona, Point

@@ -3,7 +3,7 @@
 import orjson
 
 from prebrief.pipeline.providers.base import BuiltIn, Turn
-from prebrief.pipeline.rules.markup import indented, one_line
+from prebrief.pipeline.rules.text.markup import indented, one_line
 from prebrief.schemas.provider_settings import Point
 from prebrief.schemas.section import Item, Section
 

@@ -1,7 +1,7 @@
 """The summary of everything before the recent messages."""
 
 from prebrief.pipeline.providers.base import BuiltIn, Turn
-from prebrief.pipeline.rules.summary import render
+from prebrief.pipeline.rules.summary.fold import render
 from prebrief.pipeline.steps.summarise import Roller
 from prebrief.schemas.base import Json
 from prebrief.schemas.provider_settings import Point

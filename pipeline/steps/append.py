@@ -8,8 +8,8 @@ from typing import NamedTuple
 import orjson
 
 from prebrief.pipeline.adapters.posted import Posted
-from prebrief.pipeline.rules.placing import Tail, as_message, first_difference
-from prebrief.pipeline.rules.shaping import as_chat_message, way_of_counting
+from prebrief.pipeline.rules.event_order import Tail, as_message, first_difference
+from prebrief.pipeline.rules.request.messages import as_chat_message, way_of_counting
 from prebrief.pipeline.services import Services
 from prebrief.pipeline.steps import outbox
 from prebrief.pipeline.steps.reading_facts import NOTHING, Noticed, edits_from, extractor_named, notice

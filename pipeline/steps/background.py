@@ -3,10 +3,10 @@
 import logging
 from collections.abc import Callable
 
+from prebrief.pipeline.adapters.llm.failures import retry_delay
 from prebrief.pipeline.loading import load_object
 from prebrief.pipeline.providers.base import Turn
 from prebrief.pipeline.providers.registry import providers_of
-from prebrief.pipeline.rules.retry import retry_delay
 from prebrief.pipeline.services import Services
 from prebrief.pipeline.steps.build import turns_for
 from prebrief.pipeline.steps.dossiers import dossier_of

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 from prebrief.pipeline.providers.base import Turn
 from prebrief.pipeline.providers.registry import providers_of
-from prebrief.pipeline.rules.assembly import assemble
+from prebrief.pipeline.rules.request.assemble import assemble
 from prebrief.pipeline.services import Services
 from prebrief.pipeline.steps.sections import parts_for
 from prebrief.pipeline.steps.summarise import Roller

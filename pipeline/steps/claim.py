@@ -6,8 +6,8 @@ from collections.abc import Sequence
 from itertools import takewhile
 from typing import NamedTuple
 
-from prebrief.pipeline.rules.placing import Tail
-from prebrief.pipeline.rules.shaping import NO_RESULT
+from prebrief.pipeline.rules.event_order import Tail
+from prebrief.pipeline.rules.request.messages import NO_RESULT
 from prebrief.pipeline.services import Services
 from prebrief.pipeline.steps.append import Arrival, append, prepare
 from prebrief.pipeline.steps.planning import Draft, plan_for

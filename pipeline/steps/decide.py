@@ -12,12 +12,12 @@ from prebrief.pipeline.providers.documents import Knowledge
 from prebrief.pipeline.providers.mcp_client import McpClient
 from prebrief.pipeline.providers.persona import persona_of
 from prebrief.pipeline.providers.registry import providers_of
-from prebrief.pipeline.rules import first_pass_model
-from prebrief.pipeline.rules.document_ranking import Match, Shelf
-from prebrief.pipeline.rules.documents import Document
-from prebrief.pipeline.rules.first_pass import Catalogue, by_rules
-from prebrief.pipeline.rules.persona import persona_text
+from prebrief.pipeline.rules.documents.parse import Document
+from prebrief.pipeline.rules.documents.ranking import Match, Shelf
+from prebrief.pipeline.rules.focus import by_model as model_pass
+from prebrief.pipeline.rules.focus.by_rules import Catalogue, by_rules
 from prebrief.pipeline.rules.recall.vectors import WordVectors
+from prebrief.pipeline.rules.request.persona import persona_text
 from prebrief.pipeline.services import Services
 from prebrief.pipeline.steps.gather import held_turns
 from prebrief.pipeline.steps.planning import with_last_messages
@@ -114,14 +114,14 @@ class _FirstPass:
         turn, policy = self.turn, self.turn.policy
         tools = [tool["function"]["name"] for tool in policy.offered_tools]
         persona, now = persona_text(persona_of(turn)[1], "minimal"), f"{turn.now:%Y-%m-%d %H:%M}"
-        asked = first_pass_model.question(persona, now, turn.previous, turn.text, tools, self.catalogue)
+        asked = model_pass.question(persona, now, turn.previous, turn.text, tools, self.catalogue)
         try:
             answer = turn.services.llm.ask(
-                first_pass_model.INSTRUCTIONS, asked, timeout=seconds, max_tokens=first_pass_model.MAX_TOKENS
+                model_pass.INSTRUCTIONS, asked, timeout=seconds, max_tokens=model_pass.MAX_TOKENS
             )
         except ModelError as error:
             return str(error)
-        decision = first_pass_model.read_answer(answer, self.catalogue)
+        decision = model_pass.read_answer(answer, self.catalogue)
         return self._completed(decision) if decision else "The model's answer was not a decision."
 
     def _completed(self, decision: Decision) -> Decision:

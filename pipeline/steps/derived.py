@@ -2,8 +2,8 @@
 
 from zoneinfo import ZoneInfo
 
-from prebrief.pipeline.rules.placing import Tail
-from prebrief.pipeline.rules.window import rooms_for
+from prebrief.pipeline.rules.event_order import Tail
+from prebrief.pipeline.rules.request.window import rooms_for
 from prebrief.pipeline.services import Services
 from prebrief.pipeline.steps.planning import window_start
 from prebrief.pipeline.steps.reading_facts import edits_from, extractor_named, notice

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import orjson
 
-from prebrief.pipeline.rules.dossier import Change, Dossier, Standing, add_up
+from prebrief.pipeline.rules.facts.user_memory import Change, Dossier, Standing, add_up
 from prebrief.pipeline.services import Services
 from prebrief.pipeline.store import edits
 from prebrief.pipeline.store.database import Row

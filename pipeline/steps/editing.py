@@ -7,7 +7,7 @@ from typing import Any, TypeVar
 
 from pydantic import BaseModel, ValidationError
 
-from prebrief.pipeline.rules.dossier import Dossier
+from prebrief.pipeline.rules.facts.user_memory import Dossier
 from prebrief.pipeline.services import Services
 from prebrief.pipeline.steps.dossiers import dossier_of
 from prebrief.pipeline.steps.reading_facts import fact_edit, key_of

@@ -6,8 +6,8 @@ from dataclasses import dataclass, field
 
 import orjson
 
-from prebrief.pipeline.rules.placing import Tail
-from prebrief.pipeline.rules.shaping import NO_RESULT
+from prebrief.pipeline.rules.event_order import Tail
+from prebrief.pipeline.rules.request.messages import NO_RESULT
 from prebrief.pipeline.services import Services
 from prebrief.pipeline.steps import planning
 from prebrief.pipeline.steps.respond import reply_id

@@ -6,9 +6,9 @@ from functools import cached_property
 from math import floor
 
 from prebrief.pipeline.providers.base import Turn
-from prebrief.pipeline.rules import explain as rules
-from prebrief.pipeline.rules.explain import Evidence, Explanation, Remedy
-from prebrief.pipeline.rules.window import rooms_for, start_position
+from prebrief.pipeline.rules.explain import reasons as rules
+from prebrief.pipeline.rules.explain.reasons import Evidence, Explanation, Remedy
+from prebrief.pipeline.rules.request.window import rooms_for, start_position
 from prebrief.pipeline.services import Services
 from prebrief.pipeline.steps.recall_turn import Recall, standing_of
 from prebrief.pipeline.steps.replay import turn_again

@@ -7,7 +7,7 @@ from typing import NamedTuple
 import orjson
 
 from prebrief.pipeline.cache import Cache
-from prebrief.pipeline.rules.explain_request import repeated_share
+from prebrief.pipeline.rules.explain.request import repeated_share
 from prebrief.pipeline.store import contexts, inspection
 from prebrief.pipeline.store.database import Row, Tx
 

@@ -3,7 +3,7 @@
 from dataclasses import replace
 
 from prebrief.pipeline.providers.base import Turn
-from prebrief.pipeline.rules.window import rooms_for
+from prebrief.pipeline.rules.request.window import rooms_for
 from prebrief.pipeline.services import Services
 from prebrief.pipeline.steps import planning
 from prebrief.pipeline.steps.append import prepare

@@ -2,9 +2,9 @@
 
 from zoneinfo import ZoneInfo
 
-from prebrief.pipeline.rules.handoff_items import items_of
-from prebrief.pipeline.rules.handoff_notes import Notes
-from prebrief.pipeline.rules.margins import Margin, margin_for
+from prebrief.pipeline.rules.packages.handoff_items import items_of
+from prebrief.pipeline.rules.packages.handoff_notes import Notes
+from prebrief.pipeline.rules.tokens.margins import Margin, margin_for
 from prebrief.pipeline.services import Services
 from prebrief.pipeline.store import conversations, edits, events
 from prebrief.schemas.errors import NotFoundError

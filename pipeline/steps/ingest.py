@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from itertools import groupby
 from typing import TypeVar
 
-from prebrief.pipeline.rules.placing import Tail
+from prebrief.pipeline.rules.event_order import Tail
 from prebrief.pipeline.services import Services
 from prebrief.pipeline.steps import editing, planning
 from prebrief.pipeline.steps.append import Appended, Arrival, Prepared, append, check_repeat, prepare

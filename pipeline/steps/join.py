@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from prebrief.pipeline.providers.base import Turn
 from prebrief.pipeline.providers.registry import providers_of
-from prebrief.pipeline.rules.changes import tokens_by_section
+from prebrief.pipeline.rules.explain.changes import tokens_by_section
 from prebrief.pipeline.services import Services
 from prebrief.pipeline.steps import metrics, publish, tracing
 from prebrief.pipeline.steps.build import context_from, inputs_of

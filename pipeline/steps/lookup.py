@@ -6,7 +6,7 @@ from datetime import datetime
 
 import orjson
 
-from prebrief.pipeline.rules.placing import Tail
+from prebrief.pipeline.rules.event_order import Tail
 from prebrief.pipeline.services import Services
 from prebrief.pipeline.store import contexts, conversations, edits, events, inbox, nodes, turns
 from prebrief.pipeline.store.contexts import Chosen

@@ -8,7 +8,7 @@ from bisect import bisect_left
 from collections import Counter
 from collections.abc import Mapping, Sequence
 
-from prebrief.pipeline.rules.changes import tokens_by_section
+from prebrief.pipeline.rules.explain.changes import tokens_by_section
 from prebrief.pipeline.services import Services
 from prebrief.pipeline.store import metrics
 from prebrief.pipeline.store.database import Row, Tx

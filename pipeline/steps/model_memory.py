@@ -2,12 +2,14 @@
 
 from collections.abc import Sequence
 
-from prebrief.pipeline.rules import extraction_model, prose, summary_written
-from prebrief.pipeline.rules.counting import Counter
-from prebrief.pipeline.rules.extraction_clauses import is_make_believe
-from prebrief.pipeline.rules.secrets import WITHHELD, without_secrets
-from prebrief.pipeline.rules.shorten import shorten
-from prebrief.pipeline.rules.summary import fitted, render
+from prebrief.pipeline.rules.facts import by_model as model_facts
+from prebrief.pipeline.rules.facts.clauses import is_make_believe
+from prebrief.pipeline.rules.summary import by_model as model_summary
+from prebrief.pipeline.rules.summary.fold import fitted, render
+from prebrief.pipeline.rules.text import sentences
+from prebrief.pipeline.rules.text.secrets import WITHHELD, without_secrets
+from prebrief.pipeline.rules.tokens.counter import Counter
+from prebrief.pipeline.rules.tokens.shorten import shorten
 from prebrief.pipeline.services import Services
 from prebrief.schemas.completion import ModelError
 from prebrief.schemas.event import Message
@@ -26,15 +28,15 @@ def write_summary(
     """Carries `previous` over `leaving`, in at most `room` tokens. A room too small to write in keeps `builtin`."""
     if not builtin.stretches:
         return builtin
-    framed = summary_written.frame(builtin, room, counter)
+    framed = model_summary.frame(builtin, room, counter)
     # The policy's budget is the one size of request that the model is known to take.
     readable = counter.room(services.settings.policy.limit)
     tokens = min(room - framed.tokens, _LONGEST_ACCOUNT, readable // 3)
-    if tokens < summary_written.FEWEST_TOKENS or not framed.detail:
+    if tokens < model_summary.FEWEST_TOKENS or not framed.detail:
         return builtin
-    instruction = summary_written.INSTRUCTION.format(words=tokens // 2)
+    instruction = model_summary.INSTRUCTION.format(words=tokens // 2)
     size = max(_SMALLEST_BATCH, min(_LARGEST_BATCH, readable - tokens - counter.text(instruction) - 60))
-    batches, whole = summary_written.newest_batches(leaving, size, MOST_CALLS, counter)
+    batches, whole = model_summary.newest_batches(leaving, size, MOST_CALLS, counter)
     account = previous.written or render(previous)
     if not whole or (leaving and leaving[0].seq > previous.upto):
         # After a long import, the built-in summary stands in for what the model has no time to read.
@@ -42,23 +44,23 @@ def write_summary(
         older = render(fitted(builtin.stretches, builtin.lines, share, counter))
         account = f"{shorten(account, tokens - share, counter)}\n{older}".strip()
     for batch in batches:
-        material = summary_written.material(shorten(account, tokens, counter), batch)
-        written = summary_written.account_in(services.llm.ask(instruction, material, max_tokens=tokens), material)
+        material = model_summary.material(shorten(account, tokens, counter), batch)
+        written = model_summary.account_in(services.llm.ask(instruction, material, max_tokens=tokens), material)
         if written is None:
             raise ModelError("The model's answer was no summary of the messages. The built-in one serves.", "retry")
         account = written
-    summary = summary_written.with_account(framed, account, room, counter)
-    return summary.model_copy(update={"report": summary_written.report(previous, leaving, summary)})
+    summary = model_summary.with_account(framed, account, room, counter)
+    return summary.model_copy(update={"report": model_summary.report(previous, leaving, summary)})
 
 
 def find_facts(services: Services, message: Message, known: Sequence[Fact]) -> list[Finding]:
     """Secrets are withheld from the model, and a message that can hold no fact costs no call."""
     text = without_secrets(message.text)
-    if message.role != "user" or not prose.content_words(text.replace(WITHHELD, "")) or is_make_believe(text):
+    if message.role != "user" or not sentences.content_words(text.replace(WITHHELD, "")) or is_make_believe(text):
         return []
-    material = extraction_model.material(text, known)
-    answer = services.llm.ask(extraction_model.INSTRUCTION, material, max_tokens=_FACT_TOKENS)
-    entries = extraction_model.entries_in(answer)
+    material = model_facts.material(text, known)
+    answer = services.llm.ask(model_facts.INSTRUCTION, material, max_tokens=_FACT_TOKENS)
+    entries = model_facts.entries_in(answer)
     if entries is None:
         raise ModelError("The model's answer held no JSON list of facts. The built-in ones serve.", "retry")
-    return extraction_model.checked(entries, text, known)
+    return model_facts.checked(entries, text, known)

@@ -8,14 +8,14 @@ from typing import Any
 
 from pydantic import ValidationError
 
-from prebrief.pipeline.adapters.llm import Llm
+from prebrief.pipeline.adapters.llm.client import Llm
+from prebrief.pipeline.adapters.llm.failures import retry_delay
 from prebrief.pipeline.adapters.tokenizer import counter_for
-from prebrief.pipeline.rules.counting import Counter
-from prebrief.pipeline.rules.margins import margin_for
-from prebrief.pipeline.rules.packing import Entry, Packing, Summary, inert
-from prebrief.pipeline.rules.packing_purposes import find_purpose
-from prebrief.pipeline.rules.retry import retry_delay
-from prebrief.pipeline.rules.shorten import shorten
+from prebrief.pipeline.rules.packages.pack import Entry, Packing, Summary, inert
+from prebrief.pipeline.rules.packages.purposes import find_purpose
+from prebrief.pipeline.rules.tokens.counter import Counter
+from prebrief.pipeline.rules.tokens.margins import margin_for
+from prebrief.pipeline.rules.tokens.shorten import shorten
 from prebrief.schemas.base import explain, storable
 from prebrief.schemas.completion import ModelError
 from prebrief.schemas.errors import InputError

@@ -3,8 +3,8 @@
 from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
-from prebrief.pipeline.rules.placing import Tail
-from prebrief.pipeline.rules.window import Rooms, rooms_for, start_position
+from prebrief.pipeline.rules.event_order import Tail
+from prebrief.pipeline.rules.request.window import Rooms, rooms_for, start_position
 from prebrief.pipeline.services import Services
 from prebrief.pipeline.steps.append import Appended
 from prebrief.pipeline.store import conversations, edits, events, turns

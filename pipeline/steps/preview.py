@@ -2,7 +2,7 @@
 
 from prebrief.pipeline.providers.base import EVERY_POINT, Turn
 from prebrief.pipeline.providers.registry import providers_of
-from prebrief.pipeline.rules.placing import Tail
+from prebrief.pipeline.rules.event_order import Tail
 from prebrief.pipeline.services import Services
 from prebrief.pipeline.steps.append import prepare
 from prebrief.pipeline.steps.build import build_inline

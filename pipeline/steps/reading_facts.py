@@ -6,9 +6,9 @@ from functools import cache
 from typing import NamedTuple
 
 from prebrief.pipeline.loading import load_object
-from prebrief.pipeline.rules.dossier import Change, Standing
-from prebrief.pipeline.rules.extraction import extract
-from prebrief.pipeline.rules.verbosity import StandingRequest, standing_request
+from prebrief.pipeline.rules.facts.extract import extract
+from prebrief.pipeline.rules.facts.user_memory import Change, Standing
+from prebrief.pipeline.rules.verbosity.detect import StandingRequest, standing_request
 from prebrief.pipeline.store.edits import NewEdit
 from prebrief.schemas.base import digest, moment
 from prebrief.schemas.event import Message

@@ -7,11 +7,11 @@ from itertools import accumulate
 from typing import NamedTuple
 
 from prebrief.pipeline.adapters.embedder import BATCH, Embedder
-from prebrief.pipeline.rules.importance import LOOK_BACK
 from prebrief.pipeline.rules.recall.index import Index
 from prebrief.pipeline.rules.recall.indexing import VERSION, Indexer
 from prebrief.pipeline.rules.recall.segment import Segment, joined
 from prebrief.pipeline.rules.recall.vectors import WordVectors
+from prebrief.pipeline.rules.text.importance import LOOK_BACK
 from prebrief.pipeline.services import Services
 from prebrief.pipeline.store import events, segments
 from prebrief.schemas.errors import UnavailableError

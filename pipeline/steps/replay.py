@@ -8,7 +8,7 @@ import orjson
 
 from prebrief.pipeline.providers.base import Turn
 from prebrief.pipeline.providers.registry import providers_of
-from prebrief.pipeline.rules.changes import compare, tokens_by_section
+from prebrief.pipeline.rules.explain.changes import compare, tokens_by_section
 from prebrief.pipeline.services import Services
 from prebrief.pipeline.steps import planning
 from prebrief.pipeline.steps.build import context_from, recorded_parts, turns_for

@@ -7,7 +7,7 @@ from collections.abc import Callable
 import orjson
 from pydantic import ValidationError
 
-from prebrief.pipeline.rules.retry import retry_delay
+from prebrief.pipeline.adapters.llm.failures import retry_delay
 from prebrief.pipeline.services import Services
 from prebrief.pipeline.steps import metrics, planning, tracing
 from prebrief.pipeline.steps.append import Arrival, append, prepare

@@ -10,10 +10,10 @@ from functools import cached_property
 from typing import Self
 
 from prebrief.pipeline.providers.base import Turn
-from prebrief.pipeline.rules.counting import Counter
-from prebrief.pipeline.rules.importance import LOOK_BACK
-from prebrief.pipeline.rules.summary import fitted, fold, render
-from prebrief.pipeline.rules.window import rooms_for
+from prebrief.pipeline.rules.request.window import rooms_for
+from prebrief.pipeline.rules.summary.fold import fitted, fold, render
+from prebrief.pipeline.rules.text.importance import LOOK_BACK
+from prebrief.pipeline.rules.tokens.counter import Counter
 from prebrief.pipeline.services import Services
 from prebrief.pipeline.steps.model_memory import write_summary
 from prebrief.pipeline.store import events, summaries

@@ -3,7 +3,7 @@ import zlib
 import pytest
 from sqlalchemy import inspect
 
-from prebrief.pipeline.rules.shaping import NO_RESULT
+from prebrief.pipeline.rules.request.messages import NO_RESULT
 from tests.support.events import assistant, call, exchanges, result, user
 from tests.support.requests import text_of
 

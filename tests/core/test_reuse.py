@@ -8,8 +8,8 @@ import pytest
 
 from prebrief.pipeline.adapters.tokenizer import counter_for
 from prebrief.pipeline.lazy import lazy
-from prebrief.pipeline.rules import shaping
-from prebrief.pipeline.rules.placing import as_message
+from prebrief.pipeline.rules.event_order import as_message
+from prebrief.pipeline.rules.request import messages
 from prebrief.pipeline.store import events
 from prebrief.schemas.event import as_event
 from prebrief.schemas.policy import Policy
@@ -78,8 +78,8 @@ def test_a_change_to_how_messages_are_printed_or_counted_retires_the_stored_coun
         calling("a", "b", arguments='{"q": "chain"}'),
         result("a", "我住在上海。"),
     ]
-    counts = [counter.message(shaping.as_chat_message(as_message(as_event(event)))) for event in samples]
-    assert (shaping._PRINTING, counts) == (1, [7, 7, 27, 12, 42, 14])
+    counts = [counter.message(messages.as_chat_message(as_message(as_event(event)))) for event in samples]
+    assert (messages._PRINTING, counts) == (1, [7, 7, 27, 12, 42, 14])
 
 
 def test_an_erased_member_leaves_the_window_that_another_worker_holds(make_client, database_url):

@@ -2,7 +2,7 @@ import re
 
 import pytest
 
-from prebrief.pipeline.rules.explain_request import passages_of, repeated_share, summary_in
+from prebrief.pipeline.rules.explain.request import passages_of, repeated_share, summary_in
 from prebrief.pipeline.steps.explain import explain, stored_case
 from prebrief.pipeline.steps.explain_trials import what_if
 from prebrief.pipeline.store import contexts, events

@@ -3,7 +3,7 @@
 from datetime import UTC, datetime
 
 from prebrief.pipeline.adapters.tokenizer import counter_for
-from prebrief.pipeline.rules.summary import fold
+from prebrief.pipeline.rules.summary.fold import fold
 from prebrief.schemas.event import Message
 from prebrief.schemas.policy import Policy
 from prebrief.schemas.summary import Summary

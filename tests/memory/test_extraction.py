@@ -3,13 +3,13 @@ from datetime import UTC, datetime
 
 import pytest
 
-from prebrief.pipeline.rules.dossier import add_up
-from prebrief.pipeline.rules.extraction import MOST_FINDINGS, extract
-from prebrief.pipeline.rules.extraction_index import may_state
-from prebrief.pipeline.rules.extraction_rules import phrases
-from prebrief.pipeline.rules.extraction_table import RULES
-from prebrief.pipeline.rules.secrets import holds_secret
-from prebrief.pipeline.rules.verbosity import detect, standing_request
+from prebrief.pipeline.rules.facts.extract import MOST_FINDINGS, extract
+from prebrief.pipeline.rules.facts.index import may_state
+from prebrief.pipeline.rules.facts.rule import phrases
+from prebrief.pipeline.rules.facts.table import RULES
+from prebrief.pipeline.rules.facts.user_memory import add_up
+from prebrief.pipeline.rules.text.secrets import holds_secret
+from prebrief.pipeline.rules.verbosity.detect import detect, standing_request
 from prebrief.schemas.fact import Fact
 
 

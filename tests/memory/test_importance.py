@@ -1,6 +1,6 @@
 import pytest
 
-from prebrief.pipeline.rules.importance import weigh, weigh_all
+from prebrief.pipeline.rules.text.importance import weigh, weigh_all
 from tests.memory.logs import log, small_talk
 
 

@@ -2,7 +2,7 @@ import json
 
 import pytest
 
-from prebrief.pipeline.rules.summary import render
+from prebrief.pipeline.rules.summary.fold import render
 from prebrief.pipeline.services import Services
 from prebrief.pipeline.steps.model_memory import MOST_CALLS, find_facts, write_summary
 from prebrief.schemas.completion import ModelError

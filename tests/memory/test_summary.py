@@ -5,7 +5,7 @@ from zoneinfo import ZoneInfo
 
 import pytest
 
-from prebrief.pipeline.rules.summary import fitted, fold, render
+from prebrief.pipeline.rules.summary.fold import fitted, fold, render
 from prebrief.schemas.summary import Summary
 from tests.memory.logs import counter, log, rolled, small_talk
 

@@ -1,6 +1,6 @@
 import pytest
 
-from prebrief.pipeline.rules.verbosity import INSTRUCTIONS, StandingRequest, detect, standing_request
+from prebrief.pipeline.rules.verbosity.detect import INSTRUCTIONS, StandingRequest, detect, standing_request
 
 NEUTRAL = "Send the invoice for March to the office."
 

@@ -7,8 +7,8 @@ from pathlib import Path
 import pytest
 
 from prebrief.pipeline.adapters.tokenizer import counter_for
-from prebrief.pipeline.rules.counting import Memo
-from prebrief.pipeline.rules.margins import NO_MARGIN, margin_for
+from prebrief.pipeline.rules.tokens.counter import Memo
+from prebrief.pipeline.rules.tokens.margins import NO_MARGIN, margin_for
 from prebrief.schemas.errors import SettingsError
 from prebrief.schemas.policy import Policy
 

@@ -6,7 +6,7 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 from pydantic import ValidationError
 
-from prebrief.pipeline.adapters.llm import Llm, ModelError
+from prebrief.pipeline.adapters.llm.client import Llm, ModelError
 from prebrief.schemas import wire
 from prebrief.schemas.event import Event
 from prebrief.schemas.llm_settings import LlmSettings

@@ -4,7 +4,7 @@ import os
 
 import pytest
 
-from prebrief.pipeline.adapters.llm import Llm, ModelError
+from prebrief.pipeline.adapters.llm.client import Llm, ModelError
 from prebrief.schemas.llm_settings import LlmSettings
 
 URL = os.environ.get("PREBRIEF_TEST_MODEL_URL")

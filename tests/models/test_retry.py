@@ -1,6 +1,6 @@
 import pytest
 
-from prebrief.pipeline.rules.retry import asked_delay, refusal, retry_delay
+from prebrief.pipeline.adapters.llm.failures import asked_delay, refusal, retry_delay
 
 
 def test_the_delay_doubles_to_a_limit_and_obeys_the_server():

@@ -5,7 +5,7 @@ import pytest
 from markdown_it import MarkdownIt
 
 from prebrief.pipeline.adapters.tokenizer import counter_for
-from prebrief.pipeline.rules.shorten import shorten
+from prebrief.pipeline.rules.tokens.shorten import shorten
 from prebrief.schemas.policy import Policy
 
 EXACT = counter_for(Policy(), offline=True)

@@ -5,7 +5,7 @@ from markdown_it import MarkdownIt
 from pydantic import ValidationError
 
 from prebrief.pipeline.adapters.tokenizer import counter_for
-from prebrief.pipeline.rules.packing_purposes import find_purpose
+from prebrief.pipeline.rules.packages.purposes import find_purpose
 from prebrief.pipeline.steps.packages import pack
 from prebrief.schemas.errors import BudgetError, InputError
 from prebrief.schemas.package import PackItem

@@ -3,7 +3,7 @@ import shutil
 import pytest
 
 from prebrief import Client, SettingsError, load_settings
-from prebrief.pipeline.rules.documents import parse
+from prebrief.pipeline.rules.documents.parse import parse
 from tests.providers.samples import HANDBOOK, ask, beside, chat, sent, write
 
 REFUND = "Are unused goods refunded?"

@@ -2,7 +2,7 @@ import json
 
 import pytest
 
-from prebrief.pipeline.rules.first_pass import kind_of
+from prebrief.pipeline.rules.focus.by_rules import kind_of
 from prebrief.schemas.event import Message
 from tests.providers.samples import Counts, ask, beside, chat, reason, sent, use
 from tests.support.model_server import Reply

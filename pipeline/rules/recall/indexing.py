@@ -7,11 +7,11 @@ from itertools import chain
 
 import numpy as np
 
-from prebrief.pipeline.rules.importance import LOOK_BACK, weigh_all
 from prebrief.pipeline.rules.recall.segment import Author, Segment
 from prebrief.pipeline.rules.recall.terms import Term, term, words
 from prebrief.pipeline.rules.recall.traits import traits
 from prebrief.pipeline.rules.recall.vectors import Array, WordVectors, as_bytes, lengths
+from prebrief.pipeline.rules.text.importance import LOOK_BACK, weigh_all
 from prebrief.schemas.event import Message
 
 VERSION = 2

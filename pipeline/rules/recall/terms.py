@@ -9,7 +9,7 @@ from typing import NamedTuple
 import Stemmer
 
 from prebrief.pipeline.rules.recall.english import BASE_FORMS, STOP_WORDS
-from prebrief.pipeline.rules.remembering import remembered
+from prebrief.pipeline.rules.text.erasable_cache import remembered
 
 LONGEST_WORD = 40
 

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from prebrief.pipeline.rules.remembering import remembered
+from prebrief.pipeline.rules.text.erasable_cache import remembered
 
 Array = NDArray[Any]
 

@@ -12,7 +12,7 @@ import httpx
 import orjson
 
 from prebrief import __version__
-from prebrief.pipeline.rules.retry import asked_delay
+from prebrief.pipeline.adapters.llm.failures import asked_delay
 from prebrief.schemas.base import Json
 from prebrief.schemas.errors import JobError
 

@@ -13,7 +13,7 @@ from prebrief.cli.terminal import counted, one_line
 from prebrief.config import DEFAULT_FILE
 from prebrief.pipeline.adapters.tokenizer import counter_for
 from prebrief.pipeline.providers.registry import providers_of
-from prebrief.pipeline.rules.counting import Counter
+from prebrief.pipeline.rules.tokens.counter import Counter
 from prebrief.pipeline.steps.reading_facts import extractor_named
 from prebrief.pipeline.store import newest
 from prebrief.schemas.completion import ModelError
@@ -174,7 +174,7 @@ class _Installation:
             return "skipped", "none is set in [llm], so the pipeline stops at the context"
         if not self._call_model:
             return "skipped", f"{settings.model} was not called"
-        from prebrief.pipeline.adapters.llm import Llm
+        from prebrief.pipeline.adapters.llm.client import Llm
 
         with closing(Llm(settings)) as llm:
             llm.connect()

@@ -8,7 +8,7 @@ from prebrief.inspector import picking
 from prebrief.inspector.access import Reading, Visit
 from prebrief.inspector.picking import Pk, Seq, Words
 from prebrief.inspector.routing import new_router
-from prebrief.pipeline.rules.placing import Tail
+from prebrief.pipeline.rules.event_order import Tail
 from prebrief.pipeline.store import conversations, inspection, turns
 from prebrief.pipeline.store.database import Row
 from prebrief.schemas.base import Json, storable

@@ -10,8 +10,8 @@ from prebrief.inspector.access import Editing, Reading, Visit
 from prebrief.inspector.conversations import heading
 from prebrief.inspector.picking import Pk, Seq, Words
 from prebrief.inspector.routing import new_router
-from prebrief.pipeline.rules.summary_text import render
-from prebrief.pipeline.rules.window import rooms_for
+from prebrief.pipeline.rules.request.window import rooms_for
+from prebrief.pipeline.rules.summary.text import render
 from prebrief.pipeline.steps import editing
 from prebrief.pipeline.steps.replay import turn_again
 from prebrief.pipeline.steps.summarise import WRITTEN, Roller

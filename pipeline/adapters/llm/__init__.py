@@ -1,0 +1,1 @@
+"""Model calls. Start at `client`."""

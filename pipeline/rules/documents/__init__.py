@@ -1,0 +1,1 @@
+"""Markdown documents, and which of them a message needs."""

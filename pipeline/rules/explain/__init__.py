@@ -1,0 +1,1 @@
+"""Read a finished context back, and say why it is as it is."""

@@ -1,0 +1,1 @@
+"""The first pass of the focused strategy."""

@@ -1,0 +1,1 @@
+"""Context packages for agents."""

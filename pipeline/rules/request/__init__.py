@@ -1,0 +1,1 @@
+"""From a turn's parts to its request and receipt. Start at `assemble`."""

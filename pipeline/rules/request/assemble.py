@@ -1,0 +1,210 @@
+"""The join's decision: from a turn's parts to its context, never over the budget."""
+
+import hashlib
+import math
+from collections.abc import Sequence
+from datetime import tzinfo
+from itertools import chain
+from operator import attrgetter
+
+import orjson
+
+from prebrief.pipeline.rules.request import receipt
+from prebrief.pipeline.rules.request.choose import Material, Selection, Summarise, select
+from prebrief.pipeline.rules.request.messages import Shaped, shape, split_before, way_of_counting
+from prebrief.pipeline.rules.request.render import Layout, line_for
+from prebrief.pipeline.rules.request.window import memories_cap, rooms_for, shares_of
+from prebrief.pipeline.rules.tokens.counter import Counter
+from prebrief.schemas import wire
+from prebrief.schemas.base import Json, moment
+from prebrief.schemas.context import Context
+from prebrief.schemas.errors import BudgetError
+from prebrief.schemas.event import Message
+from prebrief.schemas.part import Part
+from prebrief.schemas.plan import Plan
+from prebrief.schemas.policy import Policy
+
+_ABSENT = Part("")
+
+
+def request_hash(request: Json) -> str:
+    return hashlib.sha256(orjson.dumps(request)).hexdigest()
+
+
+def assemble(
+    plan: Plan,
+    policy: Policy,
+    parts: Sequence[Part],
+    own: Sequence[Message],
+    *,
+    counter: Counter,
+    zone: tzinfo,
+    summarise: Summarise | None,
+) -> Context:
+    """`own` holds the turn's events and the request that they answer."""
+    parts = sorted(parts, key=lambda part: (-part.priority, part.name))
+    by_name = {part.name: part for part in parts}
+    material, orphans = _material(plan, policy, parts, own, counter, zone, summarise)
+    layout = Layout(policy.layout, counter)
+    offered = (by_name.get("tools", _ABSENT).data or {}).get("tools")
+    tools: Sequence[Json] = policy.offered_tools if offered is None else offered
+    chosen, messages, tokens = _within_budget(material, policy, tools, layout, counter)
+
+    rows = _rows(plan, parts, material, chosen, counter) + list(receipt.orphan_rows(orphans))
+    if tools:
+        rows.append(
+            receipt.row(
+                "tools",
+                f"{len(tools)} definition{'s' * (len(tools) > 1)}",
+                counter.tools(tools),
+                "kept",
+                "offered",
+                tier=1,
+            )
+        )
+    degraded = _degraded(plan, parts)
+    rows += [receipt.row(name, name, 0, "missing", cause) for name, cause in degraded.items()]
+    request: Json = {"messages": messages} | ({"tools": list(tools)} if tools else {})
+    if policy.format == "anthropic":
+        request = wire.for_anthropic(request)
+
+    new = [message for message in own if message.seq in plan.seqs]
+    printed = [line.piece.group for line in chosen.lines if line.given and line.part.name == "facts"]
+    is_whole = (chosen.exchanges, len(chosen.rounds)) == (material.exchanges, len(material.rounds))
+    included = [each for each in chain(*chosen.exchanges, chosen.request, *chosen.rounds) if each.seq]
+    is_cut = any(each.whole_tokens and each.seq not in plan.seqs for each in included)
+    session = new[-1].session
+    return Context.model_validate(
+        {
+            "turn": plan.turn,
+            "tenant": plan.conversation.tenant,
+            "conversation": plan.conversation.name,
+            "event_ids": [message.id for message in new],
+            "at": moment(new[-1].at),
+            "mode": plan.mode,
+            "format": policy.format,
+            "request": request,
+            "request_hash": request_hash(request),
+            "tokens": tokens,
+            "budget": policy.limit,
+            "counter": counter.name,
+            "policy": plan.policy,
+            "verbosity": (by_name.get("verbosity", _ABSENT).data or {}).get("level", "moderate"),
+            "facts_included": printed.count("facts"),
+            "messages_included": len(included),
+            "messages_recalled": printed.count("recalled"),
+            "was_truncated": plan.start > 1 or not is_whole or is_cut or bool(orphans),
+            "degraded": list(degraded),
+            "receipt": receipt.balanced(rows, tokens),
+            "session": {"first_seq": session, "is_new": session in plan.seqs, "previous": plan.previous_session},
+            "decision": plan.decision,
+        }
+    )
+
+
+def _material(
+    plan: Plan,
+    policy: Policy,
+    parts: Sequence[Part],
+    own: Sequence[Message],
+    counter: Counter,
+    zone: tzinfo,
+    summarise: Summarise | None,
+) -> tuple[Material, list[Message]]:
+    by_name = {part.name: part for part in parts}
+    history, summary = by_name.get("history", _ABSENT), by_name.get("summary", _ABSENT)
+    earlier, current = _apart(plan, history.messages, own)
+    way, counted_from = plan.counted
+    has_counts = way == way_of_counting(counter) and not history.is_recorded
+    shaped_earlier, orphans = shape(earlier, counter, zone, counted_from if has_counts else math.inf)
+    shaped_current, more_orphans = shape(current, counter, zone)
+    asked = len(plan.request)
+    caps = {part.name: part.cap for part in parts if part.cap is not None} | {"facts": memories_cap(policy)}
+    material = Material(
+        lines=[line_for(part, piece, counter) for part in parts if part is not summary for piece in part.pieces],
+        exchanges=split_before(shaped_earlier, "user"),
+        request=shaped_current[:asked],
+        rounds=split_before(shaped_current[asked:], "assistant"),
+        summary=summary.pieces[0].text if summary.pieces else "",
+        summarise=summarise,
+        start=plan.start,
+        summary_room=rooms_for(policy, counter).summary,
+        recent_room=plan.recent_room,
+        shares=shares_of(policy, counter.room(policy.limit)),
+        caps=caps,
+        priorities={"summary": summary.priority, "history": history.priority},
+    )
+    return material, orphans + more_orphans
+
+
+def _apart(plan: Plan, history: Sequence[Message], own: Sequence[Message]) -> tuple[list[Message], list[Message]]:
+    """What was said before; and the request, with the tool rounds that have followed it."""
+    known = {message.seq: message for message in chain(history, own)}
+    request = [known.pop(seq) for seq in plan.request]
+    ordered = sorted(known.values(), key=attrgetter("anchor", "seq"))
+    if plan.seqs == plan.request:
+        return ordered, request
+    asked_at = (request[-1].anchor, request[-1].seq) if request else (0, 0)
+    earlier: list[Message] = []
+    rounds: list[Message] = []
+    for message in ordered:
+        follows = message.anchor == asked_at[0] if plan.is_retry else (message.anchor, message.seq) > asked_at
+        (rounds if follows and message.role != "user" else earlier).append(message)
+    return earlier, request + rounds
+
+
+def _within_budget(
+    material: Material, policy: Policy, tools: Sequence[Json], layout: Layout, counter: Counter
+) -> tuple[Selection, list[Json], int]:
+    """Pieces priced apart can cost more together, so the request is counted again, and chosen again if it is over."""
+    budget = policy.limit
+    room = counter.room(budget, tools)
+    attempt = 0
+    while True:
+        try:
+            chosen = select(material, room, layout, counter, may_shorten=policy.oversize == "shorten")
+        except BudgetError as error:
+            raise BudgetError(budget + error.needed - error.budget, budget) from None
+        lines = [line for line in chosen.lines if line.given]
+        current = [*chosen.request, *chain(*chosen.rounds)]
+        history = list(chain(*chosen.exchanges))
+        messages = layout.render(lines, chosen.summary, history, current)
+        tokens = _recount(messages, history, tools, counter)
+        if tokens <= budget:
+            return chosen, messages, tokens
+        room -= tokens - budget + attempt * attempt
+        attempt += 1
+
+
+def _recount(messages: Sequence[Json], history: Sequence[Shaped], tools: Sequence[Json], counter: Counter) -> int:
+    """Messages are framed apart, so one that the layout passed on as it was costs what it did."""
+    priced = {id(each.message): each.tokens for each in history if not each.mark}
+    others = [message for message in messages if id(message) not in priced]
+    return counter.request(others, tools, counted=sum(priced.get(id(message), 0) for message in messages))
+
+
+def _rows(plan: Plan, parts: Sequence[Part], material: Material, chosen: Selection, counter: Counter) -> list[Json]:
+    written = next((part.pieces[0].reason for part in parts if part.name == "summary" and part.pieces), "")
+    reason = written if chosen.summary == material.summary else "all before the recent messages"
+    tokens, wanted = counter.text(chosen.summary), counter.text(material.summary)
+    rows = [
+        *receipt.line_rows(line for line in chosen.lines if line.part.stable),
+        *receipt.summary_rows(material, chosen, tokens, wanted, reason),
+        *receipt.message_rows(material, chosen, plan.tokens_before_start),
+        *receipt.line_rows(line for line in chosen.lines if not line.part.stable),
+        *(dict(each) for part in parts for each in part.left_out),
+    ]
+    if plan.decision:
+        rows.append(receipt.row("decision", "first pass", 0, "kept", str(plan.decision.get("reasoning", ""))))
+    return rows
+
+
+def _degraded(plan: Plan, parts: Sequence[Part]) -> dict[str, str]:
+    causes = {part.name: part.error for part in parts if part.error is not None}
+    for part in parts:
+        causes |= dict.fromkeys((part.data or {}).get("degraded", ()), f"it failed, and {part.name} went on without it")
+    if fallback := (plan.decision or {}).get("fallback"):
+        causes["decider"] = f"{fallback} The rules decided in its place."
+    if plan.extractor_failed:
+        causes["extractor"] = "the fact extractor failed on the new message"
+    return causes

@@ -1,0 +1,190 @@
+"""Turn logged messages into those that every API takes: calls with all their results, no blank text, roles in turn."""
+
+import math
+from collections.abc import Iterable, Sequence
+from datetime import datetime, tzinfo
+from functools import lru_cache
+from operator import attrgetter
+from typing import NamedTuple
+
+import orjson
+
+from prebrief.pipeline.rules.text.markup import inert, one_line, session_mark
+from prebrief.pipeline.rules.tokens.allot import level
+from prebrief.pipeline.rules.tokens.counter import Counter
+from prebrief.pipeline.rules.tokens.shorten import shorten
+from prebrief.schemas.base import Json, digest
+from prebrief.schemas.event import Message
+
+NO_RESULT = "(no result was received for this call)"
+NEUTRAL = {"user": "(the conversation begins)", "assistant": "(no reply)"}
+
+_LEAST_TOKENS = 12
+_ARGUMENTS_WRAPPER = 6
+_PRINTING = 1
+"""Raise it when a message is printed or counted differently, or counts that are stored could break a budget."""
+_SAMPLE = Message(1, "", "assistant", " <context>\n[Conversation summary: é 语 ", 0, speaker="A\nB", extra={"a": ["b"]})
+
+_tokens = attrgetter("tokens")
+
+
+class Shaped(NamedTuple):
+    seq: int
+    """0 for a placeholder."""
+    id: str
+    message: Json
+    tokens: int
+    mark: str = ""
+    """Printed before it, and never shortened."""
+    whole_tokens: int | None = None
+    """What it cost before it was shortened."""
+
+
+def as_chat_message(message: Message) -> Json:
+    text = message.text if message.text.strip() else None
+    if message.role == "tool":
+        return {"role": "tool", "tool_call_id": message.tool_call_id, "content": inert(text or "(empty result)")}
+    if not message.tool_calls:
+        text = text or "(empty message)"
+    if text and message.speaker:
+        text = f"{one_line(message.speaker)}: {text}"
+    result: Json = {"role": message.role, "content": text and inert(text)}
+    if message.tool_calls:
+        result["tool_calls"] = message.tool_calls
+    if message.extra and message.role == "assistant":
+        result["extra"] = message.extra
+    return result
+
+
+@lru_cache(maxsize=256)
+def way_of_counting(counter: Counter) -> str:
+    """Equal wherever a message gets the same count, so that a turn knows whether it can use a stored one."""
+    sample = as_chat_message(_SAMPLE)
+    return digest(_PRINTING, counter.name, sample, counter.message(sample), length=8)
+
+
+def shape(
+    messages: Sequence[Message], counter: Counter, zone: tzinfo, counted_from: float = math.inf
+) -> tuple[list[Shaped], list[Message]]:
+    """Messages in reading order, with every call closed. Also returns the results whose calls are not among them.
+
+    Those from the seq `counted_from` on are not counted again.
+    """
+    if not any(message.tool_calls or message.role == "tool" for message in messages):
+        return _plain(messages, counter, zone, counted_from), []
+    groups: dict[int, list[Message]] = {}
+    open_calls: dict[str | None, int] = {}
+    orphans: list[Message] = []
+    for message in messages:
+        if message.role != "tool":
+            groups[message.seq] = [message]
+            open_calls.update((call["id"], message.seq) for call in message.tool_calls or ())
+        elif (caller := open_calls.pop(message.tool_call_id, None)) is not None:
+            # Nothing may stand between a call and its results, so the call moves down to them.
+            groups[caller] = [*groups.pop(caller), message]
+        else:
+            orphans.append(message)
+    shaped: list[Shaped] = []
+    for group in groups.values():
+        for message in group:
+            shaped.append(_shaped(message, counter, zone, counted_from))
+        if calls := group[0].tool_calls:
+            answered = {message.tool_call_id for message in group}
+            shaped += _placeholders([call["id"] for call in calls if call["id"] not in answered], counter)
+    return shaped, orphans
+
+
+def _plain(messages: Sequence[Message], counter: Counter, zone: tzinfo, counted_from: float) -> list[Shaped]:
+    """What `_shaped` gives for each, with the usual case spelled out, since a window can hold thousands."""
+    labels = {name: f"{one_line(name)}: " if name else "" for name in {message.speaker for message in messages}}
+    shaped = []
+    for message in messages:
+        seq, name, role, text, _, _, speaker, tokens, _, session, _, _, _, _, extra = message
+        if seq < counted_from or seq == session or extra or not text or text.isspace():
+            shaped.append(_shaped(message, counter, zone, counted_from))
+        else:
+            chat = {"role": role, "content": inert(labels[speaker] + text)}
+            shaped.append(tuple.__new__(Shaped, (seq, name, chat, tokens, "", None)))
+    return shaped
+
+
+def _shaped(message: Message, counter: Counter, zone: tzinfo, counted_from: float) -> Shaped:
+    chat = as_chat_message(message)
+    tokens = message.tokens if message.seq >= counted_from else counter.message(chat)
+    if message.session == message.seq > 1 and message.role != "tool":
+        mark = session_mark(datetime.fromtimestamp(message.at, zone).isoformat(" ")[:16])
+        return Shaped(message.seq, message.id, chat, tokens + counter.text(mark), mark)
+    return Shaped(message.seq, message.id, chat, tokens)
+
+
+def _placeholders(calls: Sequence[str], counter: Counter) -> list[Shaped]:
+    results = [{"role": "tool", "tool_call_id": call, "content": NO_RESULT} for call in calls]
+    return [Shaped(0, result["tool_call_id"], result, counter.message(result)) for result in results]
+
+
+def split_before(shaped: Sequence[Shaped], role: str) -> list[list[Shaped]]:
+    """Exchanges begin at a user's message, and tool rounds at an assistant's."""
+    groups: list[list[Shaped]] = []
+    for each in shaped:
+        if not groups or each.message["role"] == role:
+            groups.append([])
+        groups[-1].append(each)
+    return groups
+
+
+def cost(shaped: Iterable[Shaped]) -> int:
+    return sum(map(_tokens, shaped))
+
+
+def squeezed(shaped: Sequence[Shaped], room: int, counter: Counter, *, arguments: bool = False) -> list[Shaped]:
+    """The messages with their largest texts shortened, to fit the room if they can. Calls' arguments only if asked."""
+    sizes = [counter.text(text) for each in shaped for text in _texts(each.message, arguments)]
+    ceiling = max(_LEAST_TOKENS, level(sizes, room - (cost(shaped) - sum(sizes))))
+    return [_under(each, ceiling, counter, arguments) for each in shaped]
+
+
+def _texts(message: Json, arguments: bool) -> list[str]:
+    calls = message.get("tool_calls", ()) if arguments else ()
+    return [message["content"] or "", *(call["function"]["arguments"] for call in calls)]
+
+
+def _under(each: Shaped, ceiling: int, counter: Counter, arguments: bool) -> Shaped:
+    message = dict(each.message)
+    if message["content"] and counter.text(message["content"]) > ceiling:
+        message["content"] = shorten(message["content"], ceiling, counter).strip() or "…"
+    if arguments and "tool_calls" in message:
+        message["tool_calls"] = [_call_under(call, ceiling, counter) for call in message["tool_calls"]]
+    if message == each.message:
+        return each
+    return each._replace(
+        message=message, tokens=counter.message(message) + counter.text(each.mark), whole_tokens=each.tokens
+    )
+
+
+def _call_under(call: Json, ceiling: int, counter: Counter) -> Json:
+    """Arguments must stay a JSON object, and the escapes that this needs cost tokens of their own."""
+    text, room = call["function"]["arguments"], ceiling - _ARGUMENTS_WRAPPER
+    wrapped = text
+    while (excess := counter.text(wrapped) - ceiling) > 0:
+        room -= 0 if wrapped is text else max(1, excess * room // (ceiling + excess))
+        wrapped = orjson.dumps({"shortened": shorten(text, room, counter)}).decode() if room > 0 else "{}"
+    return call | {"function": call["function"] | {"arguments": wrapped}}
+
+
+def alternating(messages: Sequence[Json]) -> list[Json]:
+    """Neighbours of one role are joined, and a neutral message fills a place where the log has none."""
+    runs: list[list[Json]] = []
+    for message in messages:
+        role, previous = message["role"], runs[-1][-1]["role"] if runs else None
+        if role == previous != "tool":
+            runs[-1].append(message)
+            continue
+        if previous is None and role != "user":
+            runs.append([{"role": "user", "content": NEUTRAL["user"]}])
+        elif (previous, role) == ("tool", "user"):
+            runs.append([{"role": "assistant", "content": NEUTRAL["assistant"]}])
+        runs.append([message])
+    return [
+        run[0] if len(run) == 1 else run[-1] | {"content": "\n\n".join(filter(None, (m["content"] for m in run)))}
+        for run in runs
+    ]

@@ -1,0 +1,1 @@
+"""The rolling summary. Start at `fold`."""

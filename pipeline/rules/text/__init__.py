@@ -1,0 +1,1 @@
+"""Read and mark up chat text."""

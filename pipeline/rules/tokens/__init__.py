@@ -1,0 +1,1 @@
+"""Count tokens, divide them, and shorten to them."""

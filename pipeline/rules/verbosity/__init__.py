@@ -1,0 +1,1 @@
+"""How long a reply should be."""
