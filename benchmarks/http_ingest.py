@@ -20,7 +20,7 @@ from dataclasses import dataclass, field
 
 import psutil
 
-from prebrief.pipeline.steps import keys
+from prebrief.pipeline.admin import keys
 from tests.support.nodes import Cluster
 from tests.support.servers import PostgresServer, RedisServer, eventually, free_port
 

@@ -7,9 +7,10 @@ from collections.abc import Callable, Sequence
 from contextlib import suppress
 from typing import NamedTuple
 
-from prebrief.pipeline.steps import claim, metrics, publish
+from prebrief.pipeline.steps import claim, publish
 from prebrief.pipeline.store import contexts, jobs, nodes, turns
 from prebrief.pipeline.store.nodes import Survey
+from prebrief.pipeline.telemetry import metrics
 from prebrief.schemas.errors import UnavailableError
 from prebrief.schemas.plan import Batch, Scope
 from prebrief.workers import sending

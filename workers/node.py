@@ -8,10 +8,10 @@ from collections.abc import Sequence
 from typing import Self
 
 from prebrief.pipeline.loading import load_object
+from prebrief.pipeline.memory.extract_facts import extractor_named
+from prebrief.pipeline.memory.recall import vectors_for
 from prebrief.pipeline.providers.registry import providers_of
 from prebrief.pipeline.services import Services
-from prebrief.pipeline.steps.reading_facts import extractor_named
-from prebrief.pipeline.steps.recall import vectors_for
 from prebrief.schemas.plan import Scope
 from prebrief.workers.app import App, private_broker
 from prebrief.workers.dispatcher import Dispatcher

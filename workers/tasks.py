@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any
 from celery import Task
 
 from prebrief.pipeline.providers.registry import CORE_BRANCHES
-from prebrief.pipeline.steps import background, decide, gather, join, respond
+from prebrief.pipeline.steps import focus, gather, join, respond, run_job
 from prebrief.schemas.errors import UnavailableError
 from prebrief.schemas.plan import Batch, Claim
 from prebrief.workers import sending
@@ -29,7 +29,7 @@ class StepTask(Task):  # type: ignore[misc]
 
 def _decide(task: StepTask, encoded: list[Any]) -> None:
     batch = _batch(encoded)
-    decide.decide(task.app.services, batch)
+    focus.decide(task.app.services, batch)
     sending.fan_out(task.app, batch)
 
 
@@ -50,7 +50,7 @@ def _respond(task: StepTask, claims: list[list[int]]) -> None:
 
 def _job(task: StepTask, claims: list[list[int]]) -> None:
     for claim in claims:
-        background.run_job(task.app.services, Claim(*claim))
+        run_job.run_job(task.app.services, Claim(*claim))
 
 
 def _batch(encoded: list[Any]) -> Batch:

@@ -13,9 +13,9 @@ from statistics import median
 from tempfile import TemporaryDirectory
 
 from benchmarks.recall import locomo
+from prebrief.pipeline.memory.recall import index_conversation
 from prebrief.pipeline.providers.facts import Facts
 from prebrief.pipeline.services import Services
-from prebrief.pipeline.steps.recall import index_conversation
 from prebrief.schemas.settings import Settings
 from tests.recall.chats import Chat, policy
 

@@ -1,6 +1,7 @@
 """The time in the user's zone, and how long they were away."""
 
-from prebrief.pipeline.providers.base import EVERY_POINT, BuiltIn, Turn
+from prebrief.pipeline.memory.turn import Turn
+from prebrief.pipeline.providers.base import EVERY_POINT, BuiltIn
 from prebrief.schemas.section import Item, Layer, Section
 
 # Not strftime's, which follow the process's locale.

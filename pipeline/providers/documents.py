@@ -7,12 +7,13 @@ from typing import Any, Literal
 
 from pydantic import Field
 
-from prebrief.pipeline.providers.base import Provider, Turn
+from prebrief.pipeline.memory.recall import vectors_for
+from prebrief.pipeline.memory.turn import Turn
+from prebrief.pipeline.providers.base import Provider
 from prebrief.pipeline.providers.folder import folder_at
 from prebrief.pipeline.rules.documents.parse import Document, excerpt
 from prebrief.pipeline.rules.documents.ranking import Bar, Match, with_earlier
 from prebrief.pipeline.rules.focus.by_rules import is_small_talk
-from prebrief.pipeline.steps.recall import vectors_for
 from prebrief.schemas.base import Model
 from prebrief.schemas.context import ReceiptRow
 from prebrief.schemas.errors import SettingsError

@@ -3,12 +3,13 @@
 from datetime import date, datetime, tzinfo
 from functools import lru_cache
 
-from prebrief.pipeline.providers.base import EVERY_POINT, BuiltIn, Turn
+from prebrief.pipeline.memory.recall import vectors_for
+from prebrief.pipeline.memory.recall_turn import Quote, Recall, standing_of
+from prebrief.pipeline.memory.turn import Turn
+from prebrief.pipeline.providers.base import EVERY_POINT, BuiltIn
 from prebrief.pipeline.rules.facts.ranking import RankedFact, rank_facts, stems_of
 from prebrief.pipeline.rules.recall.english import MONTHS
 from prebrief.pipeline.rules.text.markup import one_line
-from prebrief.pipeline.steps.recall import vectors_for
-from prebrief.pipeline.steps.recall_turn import Quote, Recall, standing_of
 from prebrief.schemas.context import ReceiptRow
 from prebrief.schemas.policy import Policy
 from prebrief.schemas.section import Item, Layer, Section

@@ -1,7 +1,8 @@
 """Recent messages: all from the window's start that the turn can see."""
 
-from prebrief.pipeline.providers.base import BuiltIn, Turn
-from prebrief.pipeline.steps.recent import recent_messages
+from prebrief.pipeline.memory.history import recent_messages
+from prebrief.pipeline.memory.turn import Turn
+from prebrief.pipeline.providers.base import BuiltIn
 from prebrief.schemas.provider_settings import Point
 from prebrief.schemas.section import Layer, Section
 

@@ -11,7 +11,8 @@ import httpx
 import orjson
 from pydantic import Field
 
-from prebrief.pipeline.providers.base import Provider, Turn
+from prebrief.pipeline.memory.turn import Turn
+from prebrief.pipeline.providers.base import Provider
 from prebrief.pipeline.providers.state import in_words
 from prebrief.pipeline.providers.templates import Address, CallingOptions, Headers, Known, UnsetError, filled
 from prebrief.pipeline.rules.text.markup import indented, one_line

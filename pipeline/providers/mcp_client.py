@@ -8,7 +8,8 @@ from typing import TYPE_CHECKING, Annotated, Any, Self
 import orjson
 from pydantic import Field, model_validator
 
-from prebrief.pipeline.providers.base import Provider, Turn
+from prebrief.pipeline.memory.turn import Turn
+from prebrief.pipeline.providers.base import Provider
 from prebrief.pipeline.providers.templates import Address, CallingOptions, Known, UnsetError, Variable, filled, secret
 from prebrief.schemas.base import Json, Model, storable
 from prebrief.schemas.context import ReceiptRow

@@ -1,6 +1,7 @@
 """Who the assistant is, its rules, and whom it is talking to."""
 
-from prebrief.pipeline.providers.base import BuiltIn, Turn
+from prebrief.pipeline.memory.turn import Turn
+from prebrief.pipeline.providers.base import BuiltIn
 from prebrief.pipeline.rules.request.persona import persona_text
 from prebrief.pipeline.rules.text.markup import inert, one_line
 from prebrief.schemas.context import Tier

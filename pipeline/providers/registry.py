@@ -4,7 +4,8 @@ import threading
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
-from prebrief.pipeline.providers.base import BuiltIn, Provider, Turn
+from prebrief.pipeline.memory.turn import Turn
+from prebrief.pipeline.providers.base import BuiltIn, Provider
 from prebrief.pipeline.providers.loading import ALWAYS, installed, make
 from prebrief.schemas.errors import SettingsError
 from prebrief.schemas.policy import Policy

@@ -1,8 +1,9 @@
 """The summary of everything before the recent messages."""
 
-from prebrief.pipeline.providers.base import BuiltIn, Turn
+from prebrief.pipeline.memory.summary import Roller
+from prebrief.pipeline.memory.turn import Turn
+from prebrief.pipeline.providers.base import BuiltIn
 from prebrief.pipeline.rules.summary.fold import render
-from prebrief.pipeline.steps.summarise import Roller
 from prebrief.schemas.base import Json
 from prebrief.schemas.provider_settings import Point
 from prebrief.schemas.section import Item, Layer, Section

@@ -8,7 +8,7 @@ from urllib.parse import urlsplit
 
 from pydantic import AfterValidator, Field
 
-from prebrief.pipeline.providers.base import Turn
+from prebrief.pipeline.memory.turn import Turn
 from prebrief.pipeline.providers.state import in_words
 from prebrief.schemas.base import Model
 from prebrief.schemas.errors import SettingsError

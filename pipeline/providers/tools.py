@@ -1,6 +1,7 @@
 """The tool definitions that a request offers."""
 
-from prebrief.pipeline.providers.base import BuiltIn, Turn
+from prebrief.pipeline.memory.turn import Turn
+from prebrief.pipeline.providers.base import BuiltIn
 from prebrief.pipeline.store import events
 from prebrief.schemas.context import Tier
 from prebrief.schemas.provider_settings import Point

@@ -1,8 +1,9 @@
 """How long the reply should be."""
 
-from prebrief.pipeline.providers.base import BuiltIn, Turn
+from prebrief.pipeline.memory.history import habit_of
+from prebrief.pipeline.memory.turn import Turn
+from prebrief.pipeline.providers.base import BuiltIn
 from prebrief.pipeline.rules.verbosity.detect import HABIT_MESSAGES, INSTRUCTIONS, detect
-from prebrief.pipeline.steps.recent import habit_of
 from prebrief.schemas.context import Tier
 from prebrief.schemas.section import Item, Layer, Section
 

@@ -1,1 +1,17 @@
-"""Read, decide, write. Every step is safe to run twice."""
+"""The way of a message, in order. Each step reads, decides and writes, and is safe to run twice.
+
+ingest            checks events, and commits them
+append            places them in the log, with the facts and jobs that they cause
+claim             leases a conversation's next turn
+plan              fixes what that turn sees
+focus             with the focused strategy, chooses its providers
+gather            runs one branch of the fan-out
+join              commits the context and the turn's next state
+build             makes that context from the branches' parts
+publish           puts it on the stream
+respond           calls the model, and logs its reply
+recall_tool       answers the model's searches
+respond_external  hands the context to the application's worker instead
+run_job           delivers the reply, and does other background work
+preview           goes from plan to build, and stores nothing
+"""

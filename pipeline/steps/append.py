@@ -8,18 +8,19 @@ from typing import NamedTuple
 import orjson
 
 from prebrief.pipeline.adapters.posted import Posted
+from prebrief.pipeline.memory.extract_facts import NOTHING, Noticed, edits_from, extractor_named, notice
 from prebrief.pipeline.rules.event_order import Tail, as_message, first_difference
 from prebrief.pipeline.rules.request.messages import as_chat_message, way_of_counting
 from prebrief.pipeline.services import Services
-from prebrief.pipeline.steps import outbox
-from prebrief.pipeline.steps.reading_facts import NOTHING, Noticed, edits_from, extractor_named, notice
 from prebrief.pipeline.store import conversations, edits, events, inbox, jobs, turns
 from prebrief.pipeline.store.database import Row, Tx, to_json
 from prebrief.pipeline.store.erasure import bury, tombstone
 from prebrief.schemas.base import Json
 from prebrief.schemas.errors import ConflictError, InputError
-from prebrief.schemas.event import Accepted, Entry, Event
+from prebrief.schemas.event import Accepted, Entry, Event, Message
 from prebrief.schemas.plan import UserVersion
+from prebrief.schemas.recall_tool import RECALL
+from prebrief.schemas.settings import Settings
 
 
 class Prepared(NamedTuple):
@@ -295,6 +296,40 @@ class _Append:
                 closed = turns.answer(tx, log.row.pk, entry.answers, entry.message.seq)
                 answered += [Posted(turn.tenant, turn.entry) for turn in closed if turn.entry]
             own_route = route or (orjson.loads(log.row.route) if log.row.route else None)
-            work += outbox.jobs_after(self._settings, log.row, own_route, entry, is_live=self._arrival.is_live)
+            work += _jobs_after(self._settings, log.row, own_route, entry, is_live=self._arrival.is_live)
         jobs.add(tx, work)
         return answered
+
+
+def _jobs_after(
+    settings: Settings, conversation: Row, route: Json | None, entry: Entry, *, is_live: bool
+) -> list[jobs.NewJob]:
+    """The background work that an event causes. They are committed together, so neither is lost without the other."""
+    message, tenant, pk = entry.message, conversation.tenant, conversation.pk
+    work = []
+    if entry.unread:
+        work.append(jobs.NewJob(tenant, pk, "extractor", {"seq": message.seq}))
+    if is_live and message.role == "user" and settings.llm.extract_facts:
+        work.append(jobs.NewJob(tenant, pk, "model_facts", {"seq": message.seq}))
+    if is_live and message.role == "assistant":
+        work += [
+            jobs.NewJob(tenant, pk, "deliver", {"seq": message.seq, "channel": name}, lane=f"deliver:{pk}:{name}")
+            for name in _channels_for(settings, tenant, route, message)
+        ]
+    return work
+
+
+def open_calls(settings: Settings, reply: Message) -> list[Json]:
+    """The tool calls that are the application's to answer. Our worker answers searches of the past itself."""
+    calls = reply.tool_calls or []
+    return [call for call in calls if not (settings.policy.recall_rounds and call["function"]["name"] == RECALL)]
+
+
+def _channels_for(settings: Settings, tenant: str, route: Json | None, reply: Message) -> list[str]:
+    calls, has_text = open_calls(settings, reply), bool(reply.text.strip())
+    is_only_searching = bool(reply.tool_calls) and not calls
+    if is_only_searching or not (has_text or calls):
+        return []
+    webhooks = [name for name, own in settings.channels.items() if own.kind == "webhook" and own.tenant == tenant]
+    # Not looked up in the settings: a process that lacks the channel must still queue the reply for one that has it.
+    return [route["channel"], *webhooks] if route and "channel" in route and has_text else webhooks

@@ -2,12 +2,12 @@
 
 from collections.abc import Sequence
 
-from prebrief.pipeline.providers.base import Turn
+from prebrief.pipeline.memory.summary import Roller
+from prebrief.pipeline.memory.turn import Turn
 from prebrief.pipeline.providers.registry import providers_of
+from prebrief.pipeline.providers.run import parts_for
 from prebrief.pipeline.rules.request.assemble import assemble
 from prebrief.pipeline.services import Services
-from prebrief.pipeline.steps.sections import parts_for
-from prebrief.pipeline.steps.summarise import Roller
 from prebrief.pipeline.store import contexts, edits, events
 from prebrief.pipeline.store.database import Row, Tx
 from prebrief.schemas.base import Json

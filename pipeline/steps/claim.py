@@ -10,7 +10,7 @@ from prebrief.pipeline.rules.event_order import Tail
 from prebrief.pipeline.rules.request.messages import NO_RESULT
 from prebrief.pipeline.services import Services
 from prebrief.pipeline.steps.append import Arrival, append, prepare
-from prebrief.pipeline.steps.planning import Draft, plan_for
+from prebrief.pipeline.steps.plan import Draft, plan_for
 from prebrief.pipeline.store import conversations, edits, events, inbox, policies, turns
 from prebrief.pipeline.store.database import Row, Tx
 from prebrief.pipeline.store.inbox import Waiting

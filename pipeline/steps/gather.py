@@ -6,11 +6,11 @@ from typing import NamedTuple
 
 import orjson
 
-from prebrief.pipeline.providers.base import Turn
+from prebrief.pipeline.memory.turn import Turn
 from prebrief.pipeline.providers.registry import providers_of
+from prebrief.pipeline.providers.run import parts_for
 from prebrief.pipeline.services import Services
 from prebrief.pipeline.steps.build import turns_for
-from prebrief.pipeline.steps.sections import parts_for
 from prebrief.pipeline.store import turns
 from prebrief.schemas.part import Part, as_lists, from_lists
 from prebrief.schemas.plan import Batch, Claim, Plan

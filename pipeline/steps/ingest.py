@@ -6,10 +6,11 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from itertools import groupby
 from typing import TypeVar
 
+from prebrief.pipeline.memory import edits
 from prebrief.pipeline.rules.event_order import Tail
 from prebrief.pipeline.services import Services
-from prebrief.pipeline.steps import editing, planning
 from prebrief.pipeline.steps.append import Appended, Arrival, Prepared, append, check_repeat, prepare
+from prebrief.pipeline.steps.plan import recorded_turns
 from prebrief.pipeline.store import conversations, dead, events, policies, turns
 from prebrief.pipeline.store.database import Tx
 from prebrief.schemas.base import Json
@@ -83,7 +84,7 @@ def record(
         with services.database.write() as tx:
             policies.save(tx, policy)
             results = _store(tx, services, tenant, items, _history(records))
-            new = [turn for result in results for turn in planning.recorded(tx, services, policy, result, owner())]
+            new = [turn for result in results for turn in recorded_turns(tx, services, policy, result, owner())]
             ids = [turn.plan.turn for turn in new]
             dead.requeue_recorded(tx, ids)
             turns.add(tx, list({turn.plan.turn: turn for turn in new}.values()))
@@ -117,7 +118,7 @@ def _store(
         if not is_edit:
             results.append(append(tx, services, tenant, [item for item in run if isinstance(item, Prepared)], arrival))
             continue
-        statuses = editing.apply(tx, tenant, [item for item in run if isinstance(item, Edit)])
+        statuses = edits.apply(tx, tenant, [item for item in run if isinstance(item, Edit)])
         if edit_counts is not None:
             edit_counts.update(statuses)
     return results

@@ -5,18 +5,19 @@ import time
 from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
-from prebrief.pipeline.providers.base import Turn
+from prebrief.pipeline.memory.turn import Turn
 from prebrief.pipeline.providers.registry import providers_of
+from prebrief.pipeline.providers.run import cause_of, missing
 from prebrief.pipeline.rules.explain.changes import tokens_by_section
 from prebrief.pipeline.services import Services
-from prebrief.pipeline.steps import metrics, publish, tracing
+from prebrief.pipeline.steps import publish
 from prebrief.pipeline.steps.build import context_from, inputs_of
 from prebrief.pipeline.steps.claim import try_again
-from prebrief.pipeline.steps.decide import decide
+from prebrief.pipeline.steps.focus import decide
 from prebrief.pipeline.steps.gather import Gathered, collect, decode, held_turns
-from prebrief.pipeline.steps.sections import cause_of, missing
 from prebrief.pipeline.store import contexts, conversations, events, jobs, turns
 from prebrief.pipeline.store.database import Row, Tx, to_json
+from prebrief.pipeline.telemetry import metrics, tracing
 from prebrief.schemas.base import digest
 from prebrief.schemas.context import Context
 from prebrief.schemas.errors import BudgetError, UnavailableError

@@ -1,14 +1,15 @@
 """The context that an event would get as the next message. It adds no event and no turn."""
 
-from prebrief.pipeline.providers.base import EVERY_POINT, Turn
+from prebrief.pipeline.memory.extract_facts import changes_from
+from prebrief.pipeline.memory.turn import Turn
+from prebrief.pipeline.providers.base import EVERY_POINT
 from prebrief.pipeline.providers.registry import providers_of
 from prebrief.pipeline.rules.event_order import Tail
 from prebrief.pipeline.services import Services
 from prebrief.pipeline.steps.append import prepare
 from prebrief.pipeline.steps.build import build_inline
-from prebrief.pipeline.steps.decide import decided
-from prebrief.pipeline.steps.planning import Draft, plan_for, with_last_messages
-from prebrief.pipeline.steps.reading_facts import changes_from
+from prebrief.pipeline.steps.focus import decided
+from prebrief.pipeline.steps.plan import Draft, plan_for, with_last_messages
 from prebrief.pipeline.store import conversations, edits, events
 from prebrief.schemas.context import Context
 from prebrief.schemas.errors import InputError

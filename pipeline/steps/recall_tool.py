@@ -2,13 +2,13 @@
 
 import orjson
 
-from prebrief.pipeline.providers.base import Turn
+from prebrief.pipeline.memory.recall import search
+from prebrief.pipeline.memory.turn import Turn
 from prebrief.pipeline.providers.tools import searches_left
 from prebrief.pipeline.rules.text.markup import indented, one_line
 from prebrief.pipeline.rules.tokens.shorten import shorten
 from prebrief.pipeline.services import Services
 from prebrief.pipeline.steps.build import turns_for
-from prebrief.pipeline.steps.recall import search
 from prebrief.pipeline.store import events
 from prebrief.schemas.base import storable
 from prebrief.schemas.completion import ModelError

@@ -9,11 +9,12 @@ from pydantic import ValidationError
 
 from prebrief.pipeline.adapters.llm.failures import retry_delay
 from prebrief.pipeline.services import Services
-from prebrief.pipeline.steps import metrics, planning, tracing
 from prebrief.pipeline.steps.append import Arrival, append, prepare
+from prebrief.pipeline.steps.plan import plan_under
 from prebrief.pipeline.steps.recall_tool import with_results
 from prebrief.pipeline.store import contexts, conversations, policies, turns
 from prebrief.pipeline.store.database import Row, Tx, to_json
+from prebrief.pipeline.telemetry import metrics, tracing
 from prebrief.schemas.base import explain
 from prebrief.schemas.completion import Completion, ModelError
 from prebrief.schemas.context import Context
@@ -106,6 +107,6 @@ def _after_failure(tx: Tx, services: Services, claim: Claim, turn: Row, context:
         plan = Plan.model_validate_json(turn.plan)
         smaller = services.policy(tx, plan.policy).changed(budget=max(1, int(context.tokens * _SMALLER)))
         policies.save(tx, smaller)
-        turns.requeue(tx, turn.pk, 0, cause, planning.under(tx, services, plan, smaller))
+        turns.requeue(tx, turn.pk, 0, cause, plan_under(tx, services, plan, smaller))
     # Last, since every failing call waits for this one row.
     turns.count_model_error(tx, error.kind)

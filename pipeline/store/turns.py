@@ -7,6 +7,8 @@ from collections.abc import Collection, Sequence
 from typing import NamedTuple
 
 from prebrief.pipeline.store.database import Row, Tx
+from prebrief.schemas.base import storable
+from prebrief.schemas.errors import NotFoundError
 from prebrief.schemas.plan import Claim, Plan, Scope
 
 COLUMNS = """pk, id, tenant, conversation, mode, state, reply_mode, last_seq, plan, fence, attempts, calls, error,
@@ -67,6 +69,13 @@ def claims_by_id(tx: Tx, ids: Collection[str]) -> dict[str, Claim]:
 
 def find(tx: Tx, tenant: str, turn_id: str) -> Row | None:
     return tx.first(f"SELECT {COLUMNS} FROM turns WHERE id = :id AND tenant = :tenant", id=turn_id, tenant=tenant)
+
+
+def get(tx: Tx, tenant: str, turn_id: str) -> Row:
+    row = find(tx, tenant, storable(turn_id))
+    if row is None:
+        raise NotFoundError(f'There is no turn "{storable(turn_id)}".')
+    return row
 
 
 def by_pk(tx: Tx, pk: int) -> Row | None:

@@ -9,8 +9,8 @@ from typing import TYPE_CHECKING
 if TYPE_CHECKING:
     from prebrief.client import Client as Client
     from prebrief.config import load_settings as load_settings
+    from prebrief.pipeline.memory.turn import Turn as Turn
     from prebrief.pipeline.providers.base import Provider as Provider
-    from prebrief.pipeline.providers.base import Turn as Turn
     from prebrief.schemas.context import Context as Context
     from prebrief.schemas.context import ReceiptRow as ReceiptRow
     from prebrief.schemas.errors import BudgetError as BudgetError
@@ -40,7 +40,8 @@ __version__ = "0.1.0"
 _HOMES = {
     "client": "Client",
     "config": "load_settings",
-    "pipeline.providers.base": "Provider Turn",
+    "pipeline.memory.turn": "Turn",
+    "pipeline.providers.base": "Provider",
     "schemas.context": "Context ReceiptRow",
     "schemas.errors": "BudgetError ConflictError InputError NotFoundError PrebriefError SettingsError TurnError "
     "UnavailableError",

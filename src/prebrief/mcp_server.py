@@ -93,7 +93,7 @@ class _Tools:
         stage: Annotated[str, Field(description="The current workflow stage, whose items come first.")] = "",
     ) -> Json:
         """Fit items into a context package for an agent. Tier 1 is never cut; the receipt says what was left out."""
-        from prebrief.pipeline.steps.packages import pack
+        from prebrief.pipeline.queries.packages import pack
 
         package = pack(self._client.settings, items, purpose=purpose, budget=budget, stage=stage or None)
         return package.model_dump(mode="json", exclude_none=True)

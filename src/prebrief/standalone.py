@@ -8,10 +8,10 @@ from pydantic import ValidationError
 
 from prebrief.config import load_settings
 from prebrief.pipeline.adapters.tokenizer import counter_for
+from prebrief.pipeline.queries import packages
 from prebrief.pipeline.rules.event_order import Tail
 from prebrief.pipeline.rules.request.assemble import assemble
 from prebrief.pipeline.rules.request.messages import as_chat_message
-from prebrief.pipeline.steps import packages
 from prebrief.schemas.base import DEFAULT_TENANT, Json, explain, storable
 from prebrief.schemas.context import Context
 from prebrief.schemas.errors import InputError

@@ -11,9 +11,9 @@ from prebrief.client.arguments import policy_with
 from prebrief.pipeline.providers.base import Provider
 from prebrief.pipeline.providers.loading import check
 from prebrief.pipeline.providers.registry import Bound
+from prebrief.pipeline.providers.run import part_of
 from prebrief.pipeline.steps.build import context_from
 from prebrief.pipeline.steps.preview import next_turn
-from prebrief.pipeline.steps.sections import part_of
 from prebrief.schemas.context import Context
 from prebrief.schemas.event import as_event
 from prebrief.schemas.provider_settings import Point, ProviderSettings

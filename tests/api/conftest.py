@@ -6,7 +6,7 @@ import uvicorn
 from fastapi.testclient import TestClient
 
 from prebrief.api import create_app
-from prebrief.pipeline.steps import keys
+from prebrief.pipeline.admin import keys
 from tests.support.servers import eventually
 
 

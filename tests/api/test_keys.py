@@ -8,7 +8,7 @@ from prebrief import InputError, NotFoundError, SettingsError
 from prebrief.api import serve
 from prebrief.api.rate import RateLimit
 from prebrief.cli.keys import app
-from prebrief.pipeline.steps import keys
+from prebrief.pipeline.admin import keys
 from tests.support.events import user
 
 

@@ -7,8 +7,8 @@ import pytest
 from prometheus_client.parser import text_string_to_metric_families
 
 from prebrief import Provider
-from prebrief.pipeline.steps.metrics import merge
 from prebrief.pipeline.store import metrics
+from prebrief.pipeline.telemetry.metrics import merge
 from tests.conftest import needing
 from tests.support.events import exchanges, user
 from tests.support.model_server import Reply

@@ -9,7 +9,7 @@ from prebrief import Client
 from prebrief.api import create_app
 from prebrief.api.errors import handle_errors
 from prebrief.channels.webhooks import router_for
-from prebrief.pipeline.steps import background
+from prebrief.pipeline.steps import run_job
 from prebrief.pipeline.store import jobs
 from prebrief.schemas.plan import Scope
 from tests.channels.vendors import PUBLIC_URL, SECRETS, StandIn
@@ -52,7 +52,7 @@ class Site:
             tx.run("UPDATE jobs SET due_at = 0 WHERE state = 'waiting'")
             claims = jobs.claim(tx, Scope(), "test", 100, 60)
         for claim in claims:
-            background.run_job(services, claim)
+            run_job.run_job(services, claim)
         return len(claims)
 
     def deliver(self):

@@ -1,6 +1,6 @@
 import pytest
 
-from prebrief.pipeline.steps import keys
+from prebrief.pipeline.admin import keys
 from tests.inspector.pages import addresses, browser_of, chat, dead_turn, everything_stored, text_of
 
 FACT = {"user": "maya", "action": "add", "text": "Rides a tandem"}

@@ -2,7 +2,7 @@ from collections import Counter
 
 from sqlalchemy import event
 
-from prebrief.pipeline.steps import explain_traffic
+from prebrief.pipeline.queries import traffic
 from tests.inspector.pages import addresses, browser_of, chat, last_as_turn
 
 COPY_TURN = """INSERT INTO turns (id, tenant, conversation, mode, state, reply_mode, last_seq, plan, at, received_at)
@@ -42,7 +42,7 @@ def work_of_each_page(make_client, path, exchanges):
 def test_a_page_does_no_more_sql_work_on_ten_times_the_messages_turns_and_conversations(
     make_client, tmp_path, monkeypatch
 ):
-    monkeypatch.setattr(explain_traffic, "MOST_COUNTED", 110)
+    monkeypatch.setattr(traffic, "MOST_COUNTED", 110)
     small, large = (work_of_each_page(make_client, tmp_path / f"{size}.db", size) for size in (120, 1200))
     for path, work in large.items():
         assert work["statements"] <= 60, path

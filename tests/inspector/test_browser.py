@@ -7,7 +7,7 @@ import uvicorn
 from playwright.sync_api import expect, sync_playwright
 
 from prebrief.api import create_app
-from prebrief.pipeline.steps import keys
+from prebrief.pipeline.admin import keys
 from tests.conftest import needing
 from tests.inspector.pages import HOSTILE, addresses, chat, dead_turn, last_as_turn
 from tests.support.servers import eventually, program

@@ -3,8 +3,8 @@ import re
 
 import pytest
 
-from prebrief.pipeline.steps import explain_traffic, explain_trials
-from prebrief.pipeline.steps.explain_trials import what_if
+from prebrief.pipeline.queries import traffic
+from prebrief.pipeline.queries.what_if import what_if
 from prebrief.pipeline.store import contexts
 from tests.inspector.pages import (
     HOSTILE,
@@ -52,7 +52,7 @@ def test_links_keep_the_prefix_of_a_proxy(tour):
 
 
 def test_the_overview_counts_every_turn_even_where_it_samples(tour, pages, monkeypatch):
-    monkeypatch.setattr(explain_traffic, "SAMPLE", 2)
+    monkeypatch.setattr(traffic, "SAMPLE", 2)
     assert f"Turns {len(list(tour.turns()))} in this period" in text_of(pages.get("/"))
     assert "Turns 0 in this period" in text_of(pages.get("/?period=month"))
 
@@ -170,7 +170,7 @@ def test_a_what_if_that_cannot_be_built_says_why_and_keeps_what_was_typed(pages,
 
 
 def test_on_a_long_conversation_the_stored_summary_stands_in_until_the_exact_one_is_asked_for(make_client, monkeypatch):
-    monkeypatch.setattr(explain_trials, "MOST_FOLDED", 100)
+    monkeypatch.setattr("prebrief.pipeline.queries.what_if.MOST_FOLDED", 100)
     client = make_client(policy={"budget": 900})
     last_turn, pages = last_as_turn(client, chat("I live in Oslo.", "Thanks.", filler=90)), browser_of(client)
     for path, budget in ((f"/turns/{last_turn.turn}/what-if", "700"), ("/conversations/1/preview", "1100")):

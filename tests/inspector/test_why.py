@@ -2,9 +2,9 @@ import re
 
 import pytest
 
+from prebrief.pipeline.queries.what_if import what_if
+from prebrief.pipeline.queries.why import explain, stored_case
 from prebrief.pipeline.rules.explain.request import passages_of, repeated_share, summary_in
-from prebrief.pipeline.steps.explain import explain, stored_case
-from prebrief.pipeline.steps.explain_trials import what_if
 from prebrief.pipeline.store import contexts, events
 from tests.inspector.pages import browser_of, chat, last_as_turn, text_of
 

@@ -2,9 +2,9 @@ import json
 
 import pytest
 
+from prebrief.pipeline.memory.by_model import MOST_CALLS, find_facts, write_summary
 from prebrief.pipeline.rules.summary.fold import render
 from prebrief.pipeline.services import Services
-from prebrief.pipeline.steps.model_memory import MOST_CALLS, find_facts, write_summary
 from prebrief.schemas.completion import ModelError
 from prebrief.schemas.fact import Fact
 from prebrief.schemas.policy import Policy

@@ -5,8 +5,8 @@ from markdown_it import MarkdownIt
 from pydantic import ValidationError
 
 from prebrief.pipeline.adapters.tokenizer import counter_for
+from prebrief.pipeline.queries.packages import pack
 from prebrief.pipeline.rules.packages.purposes import find_purpose
-from prebrief.pipeline.steps.packages import pack
 from prebrief.schemas.errors import BudgetError, InputError
 from prebrief.schemas.package import PackItem
 from prebrief.schemas.settings import Settings

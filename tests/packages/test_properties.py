@@ -4,8 +4,8 @@ from collections import Counter
 import pytest
 
 from prebrief.pipeline.adapters.tokenizer import counter_for
+from prebrief.pipeline.queries.packages import pack
 from prebrief.pipeline.rules.tokens.margins import margin_for
-from prebrief.pipeline.steps.packages import pack
 from prebrief.schemas.errors import BudgetError
 from prebrief.schemas.settings import Settings
 

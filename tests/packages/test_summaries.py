@@ -1,6 +1,6 @@
 import pytest
 
-from prebrief.pipeline.steps.packages import pack
+from prebrief.pipeline.queries.packages import pack
 from prebrief.schemas.settings import Settings
 from tests.support.model_server import ModelServer
 

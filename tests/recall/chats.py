@@ -5,7 +5,7 @@ from collections.abc import Iterable
 from datetime import UTC, datetime, timedelta
 from typing import Any
 
-from prebrief.pipeline.providers.base import Turn
+from prebrief.pipeline.memory.turn import Turn
 from prebrief.pipeline.providers.facts import Facts
 from prebrief.pipeline.services import Services
 from prebrief.pipeline.store import conversations, events

@@ -5,8 +5,8 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 import pytest
 
+from prebrief.pipeline.memory.recall import index_conversation
 from prebrief.pipeline.providers.facts import Facts
-from prebrief.pipeline.steps.recall import index_conversation
 from tests.recall import embedders
 from tests.recall.chats import Chat, chatter, policy
 

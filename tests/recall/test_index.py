@@ -5,9 +5,9 @@ from datetime import timedelta
 import pytest
 
 from prebrief.pipeline.adapters.static_vectors import word_vectors
+from prebrief.pipeline.memory.recall import index_conversation, search
 from prebrief.pipeline.rules.recall.indexing import Indexer
 from prebrief.pipeline.rules.recall.segment import Segment, joined
-from prebrief.pipeline.steps.recall import index_conversation, search
 from prebrief.schemas.errors import InputError
 from prebrief.schemas.event import Message
 from tests.recall.chats import OPENED, Chat, chatter, policy

@@ -8,7 +8,7 @@ from prebrief.api.errors import RefusedError
 from prebrief.api.lookups import outcome
 from prebrief.api.runtime import Runtime, runtime_of
 from prebrief.client import Client
-from prebrief.pipeline.steps import keys
+from prebrief.pipeline.admin import keys
 from prebrief.schemas.api_key import SCOPES, ApiKey, KeyScope
 
 TENANT_HEADER = "Prebrief-Tenant"

@@ -9,10 +9,10 @@ from prometheus_client import generate_latest
 from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, HistogramMetricFamily, Metric
 from prometheus_client.registry import Collector
 
+from prebrief.pipeline.queries import stored
 from prebrief.pipeline.services import Services
-from prebrief.pipeline.steps import lookup
-from prebrief.pipeline.steps.metrics import BUCKETS, merge
 from prebrief.pipeline.store import metrics
+from prebrief.pipeline.telemetry.metrics import BUCKETS, merge
 from prebrief.schemas.completion import FailureKind
 from prebrief.workers.queues import checked
 
@@ -68,7 +68,7 @@ class _Cluster(Collector):
 
 
 def _gauges(services: Services) -> Iterator[Metric]:
-    status = lookup.status(services, None)
+    status = stored.status(services, None)
     for name, text, value in (
         ("backlog_events", "Events that wait for a turn.", status.backlog),
         (

@@ -10,7 +10,8 @@ from prebrief.api.lookups import Lookup, outcome
 from prebrief.api.rate import RateLimit
 from prebrief.api.watcher import Watcher
 from prebrief.client import Client
-from prebrief.pipeline.steps import keys, lookup
+from prebrief.pipeline.admin import keys
+from prebrief.pipeline.queries import stored
 from prebrief.pipeline.store import edits, watching
 
 _LOOKUP_THREADS = 4
@@ -34,7 +35,7 @@ class Runtime:
         threads = ThreadPoolExecutor(_LOOKUP_THREADS, "prebrief-lookup")
         self.has_keys = Lookup(threads, lambda _: self._has_keys(), keys.TRUSTED_SECONDS)
         self.keys = Lookup(threads, lambda hashed: keys.valid(services, hashed), keys.TRUSTED_SECONDS)
-        self.status = Lookup(threads, lambda _: lookup.status(services, None), _COUNT_TRUSTED_SECONDS)
+        self.status = Lookup(threads, lambda _: stored.status(services, None), _COUNT_TRUSTED_SECONDS)
         self._erasures = Lookup(threads, lambda _: self._note_erasures(), _COUNT_TRUSTED_SECONDS)
         self._counting = Lookup(threads, lambda _: self._count_backlogs(), _COUNT_TRUSTED_SECONDS)
         self._backlogs: dict[str, int] = {}

@@ -8,7 +8,7 @@ import orjson
 
 from prebrief.channels import transport
 from prebrief.channels.base import Channel, Outgoing
-from prebrief.pipeline.steps.outbox import open_calls
+from prebrief.pipeline.steps.append import open_calls
 from prebrief.schemas.base import digest, moment
 from prebrief.schemas.errors import JobError
 from prebrief.schemas.settings import Settings

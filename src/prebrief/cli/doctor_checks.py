@@ -12,9 +12,9 @@ from prebrief.cli.opening import loaded_settings, missing_database, opened, scra
 from prebrief.cli.terminal import counted, one_line
 from prebrief.config import DEFAULT_FILE
 from prebrief.pipeline.adapters.tokenizer import counter_for
+from prebrief.pipeline.memory.extract_facts import extractor_named
 from prebrief.pipeline.providers.registry import providers_of
 from prebrief.pipeline.rules.tokens.counter import Counter
-from prebrief.pipeline.steps.reading_facts import extractor_named
 from prebrief.pipeline.store import newest
 from prebrief.schemas.completion import ModelError
 from prebrief.schemas.errors import PrebriefError
@@ -96,7 +96,7 @@ class _Installation:
 
     def embedder(self) -> Result:
         from prebrief.pipeline.adapters.embedder import outside_embedder
-        from prebrief.pipeline.steps.recall import vectors_for
+        from prebrief.pipeline.memory.recall import vectors_for
 
         recall = self._policy.recall
         if not recall.enabled:
@@ -123,11 +123,11 @@ class _Installation:
             if not os.access(missing.parent, os.W_OK | os.X_OK):
                 return "failed", f"{missing} cannot be made. Check its folder, or PREBRIEF_DATABASE_URL."
             return "ok", f"{missing} will be made when something is first stored"
-        from prebrief.pipeline.steps import lookup
+        from prebrief.pipeline.queries import stored
 
         with opened(settings=self._settings) as client:
             database = client._services.database
-            self._status = lookup.status(client._services, None)
+            self._status = stored.status(client._services, None)
             with database.write() as tx:
                 calls = newest.model_calls(tx, _RECENT_TURNS)
         reported = ((row.id, row.tokens, orjson.loads(row.usage).get("input_tokens", 0)) for row in calls)

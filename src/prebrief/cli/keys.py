@@ -24,7 +24,7 @@ def create(
     as_json: AsJson = False,
 ) -> None:
     """Print a new key, this once. From the first key on, the server answers no request without one."""
-    from prebrief.pipeline.steps import keys
+    from prebrief.pipeline.admin import keys
 
     if operator and tenant is not None:
         raise InputError("Give --tenant or --operator, but not both.")
@@ -47,7 +47,7 @@ def list_keys(
     as_json: AsJson = False,
 ) -> None:
     """List the keys, revoked ones too, without their secrets."""
-    from prebrief.pipeline.steps import keys
+    from prebrief.pipeline.admin import keys
 
     with opened_if_there("default" if tenant is None else tenant) as client:
         found = keys.listed(client._services, tenant)
@@ -79,7 +79,7 @@ def revoke(
     key: Annotated[str, typer.Argument(metavar="ID", help="The key's id, or the key itself.")], as_json: AsJson = False
 ) -> None:
     """Once this returns, no server takes the key."""
-    from prebrief.pipeline.steps import keys
+    from prebrief.pipeline.admin import keys
 
     with opened_if_there("default") as client:
         revoked = keys.revoke(client._services, key.strip())

@@ -28,10 +28,10 @@ def status(
     tenant: Tenant = "default",
 ) -> None:
     """Show the backlog, the oldest waiting event, dead letters and live workers."""
-    from prebrief.pipeline.steps import lookup
+    from prebrief.pipeline.queries import stored
 
     with opened_if_there(tenant) as client:
-        found = lookup.status(client._services, None if every_tenant else client.tenant)
+        found = stored.status(client._services, None if every_tenant else client.tenant)
     if as_json:
         emit(found)
         return

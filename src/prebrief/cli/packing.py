@@ -38,7 +38,7 @@ def pack(
     from prebrief.cli.pack_items import read_items
     from prebrief.cli.screen import progress
     from prebrief.importers import ReadOptions
-    from prebrief.pipeline.steps import packages
+    from prebrief.pipeline.queries import packages
 
     settings, items = loaded_settings(), read_items(file, ReadOptions(encoding=encoding, date_order=date_order))
     with progress("Packing"):

@@ -5,8 +5,9 @@ import time
 from collections.abc import Callable, Iterator, Sequence
 from typing import TypeVar
 
+from prebrief.pipeline.queries import stored
 from prebrief.pipeline.services import Services
-from prebrief.pipeline.steps import ingest, lookup, outside
+from prebrief.pipeline.steps import ingest, respond_external
 from prebrief.pipeline.store import turns
 from prebrief.schemas.base import Json
 from prebrief.schemas.context import Context
@@ -30,12 +31,12 @@ class Answering:
         status = self._wait(event, timeout, lambda status: status.state not in ("queued", "gathering"))
         if status.state in ("dead", "dropped") and "join" not in status.timeline:
             raise TurnError(f"Turn {status.turn} failed: {status.error}")
-        return lookup.context(self._services, self.tenant, status.turn)
+        return stored.context(self._services, self.tenant, status.turn)
 
     def wait_for_reply(self, event: Accepted, *, timeout: float = 120) -> Reply | None:
         """The reply to an event's turn; None if the turn closed without one."""
         status = self._wait(
-            event, timeout, lambda status: status.state in ("closed", "dead", "dropped"), lookup.status_of_reply
+            event, timeout, lambda status: status.state in ("closed", "dead", "dropped"), stored.status_of_reply
         )
         if status.state != "closed":
             raise TurnError(f"Turn {status.turn} failed: {status.error}")
@@ -50,7 +51,9 @@ class Answering:
         if services.settings.reply != "external":
             raise SettingsError('Contexts wait for your worker only with reply = "external".')
         lease = services.settings.worker.lease_seconds
-        while claimed := _poll(lambda: _unless_away(lambda: outside.claim(services, self.tenant, 1, lease)), timeout):
+        while claimed := _poll(
+            lambda: _unless_away(lambda: respond_external.claim(services, self.tenant, 1, lease)), timeout
+        ):
             ((claim, context),) = claimed
             with services.leases.keeping(turns.renew, [claim]):
                 yield context
@@ -67,24 +70,24 @@ class Answering:
 
     def acknowledge(self, context: Context) -> None:
         """Close the turn with no reply."""
-        outside.acknowledge(self._services, self.tenant, context.turn)
+        respond_external.acknowledge(self._services, self.tenant, context.turn)
 
     def _wait(
         self,
         event: Accepted,
         timeout: float,
         is_reached: Callable[[TurnStatus], bool],
-        status_of: Callable[[Services, str, str, str], TurnStatus | None] = lookup.status_of_event,
+        status_of: Callable[[Services, str, str, str], TurnStatus | None] = stored.status_of_event,
     ) -> TurnStatus:
         def look() -> TurnStatus | None:
             status = status_of(self._services, self.tenant, event.conversation, event.id)
             return status if status is not None and is_reached(status) else None
 
-        if lookup.is_history(self._services, self.tenant, event):
-            raise TurnError(lookup.NO_TURN)
+        if stored.is_history(self._services, self.tenant, event):
+            raise TurnError(stored.NO_TURN)
         status = _poll(look, timeout)
         if status is None:
-            has_workers = bool(lookup.status(self._services, self.tenant).workers)
+            has_workers = bool(stored.status(self._services, self.tenant).workers)
             hint = "" if has_workers else " No worker is running: start `prebrief worker`, or use `client.workers()`."
             raise TurnError(
                 f'The turn of event "{event.id}" did not get that far in {timeout:g} s. It is not lost.{hint}'

@@ -11,8 +11,10 @@ from prebrief.client.answering import Answering
 from prebrief.client.arguments import listed, policy_with, repeatable, settings_from, tenant_name
 from prebrief.client.facts import Facts
 from prebrief.client.operations import DeadLetters, Replay
+from prebrief.pipeline.memory import edits
+from prebrief.pipeline.queries import stored
 from prebrief.pipeline.services import Services
-from prebrief.pipeline.steps import editing, ingest, lookup
+from prebrief.pipeline.steps import ingest
 from prebrief.pipeline.steps.ingest import Record
 from prebrief.pipeline.store import contexts, conversations
 from prebrief.schemas.base import DEFAULT_TENANT, Json, storable
@@ -72,7 +74,7 @@ class Client(Answering):
 
     def import_history(self, events: Iterable[Record], *, progress: Callable[[int], None] | None = None) -> Imported:
         """Store history and build its memory, with no turns. A bad event stores nothing."""
-        from prebrief.pipeline.steps.derived import build_memory
+        from prebrief.pipeline.admin.rebuild import build_memory
 
         records = repeatable(events)
         ingest.check(self._services, self.tenant, records)
@@ -89,32 +91,32 @@ class Client(Answering):
 
     def export(self, conversation: str | None = None) -> Iterator[Json]:
         """All events in log order, then the edits, in the form that `import_history` takes."""
-        return lookup.export(self._services, self.tenant, conversation)
+        return stored.export(self._services, self.tenant, conversation)
 
     def turns(self, conversation: str | None = None) -> Iterator[Context]:
         """The stored contexts, oldest first."""
-        chosen = lookup.choose(self._services, self.tenant, conversation)
-        return map(contexts.context_in, lookup.stored_rows(self._services, self.tenant, chosen))
+        chosen = stored.choose(self._services, self.tenant, conversation)
+        return map(contexts.context_in, stored.stored_rows(self._services, self.tenant, chosen))
 
     def turn(self, turn: str) -> Context:
-        return lookup.context(self._services, self.tenant, turn)
+        return stored.context(self._services, self.tenant, turn)
 
     def turn_status(self, turn: str) -> TurnStatus:
-        return lookup.turn_status(self._services, self.tenant, turn)
+        return stored.turn_status(self._services, self.tenant, turn)
 
     def profile(self, user: str) -> Profile:
-        return editing.dossier(self._services, self.tenant, user).profile
+        return edits.dossier(self._services, self.tenant, user).profile
 
     def set_profile(self, user: str, *, name: str | None = None, timezone: str | None = None) -> Profile:
         """None leaves a field as it is, and the empty string clears it."""
-        return editing.set_profile(self._services, self.tenant, user, name, timezone)
+        return edits.set_profile(self._services, self.tenant, user, name, timezone)
 
     def state(self, conversation: str) -> Json:
-        return editing.state(self._services, self.tenant, conversation)
+        return edits.state(self._services, self.tenant, conversation)
 
     def set_state(self, conversation: str, changes: Json) -> Json:
         """Merge keys into the conversation's state, and return it. A key whose value is None is removed."""
-        return editing.update_state(self._services, self.tenant, conversation, changes)
+        return edits.update_state(self._services, self.tenant, conversation, changes)
 
     def recall(
         self,
@@ -126,7 +128,7 @@ class Client(Answering):
         limit: int = 10,
     ) -> list[Recalled]:
         """The messages that best match a query, the best first."""
-        from prebrief.pipeline.steps.recall import search
+        from prebrief.pipeline.memory.recall import search
 
         found = self._conversation(conversation)
         return search(
@@ -135,8 +137,8 @@ class Client(Answering):
 
     def handoff(self, conversation: str, *, budget: int = 4000) -> Package:
         """A package from which another agent can carry a conversation on."""
-        from prebrief.pipeline.steps.handoff import handoff_items
-        from prebrief.pipeline.steps.packages import pack
+        from prebrief.pipeline.queries.handoff import handoff_items
+        from prebrief.pipeline.queries.packages import pack
 
         policy = policy_with(self.settings.policy, budget=budget)
         items = handoff_items(self._services, self._conversation(conversation), policy)
@@ -144,7 +146,7 @@ class Client(Answering):
 
     def erase(self, *, user: str | None = None, conversation: str | None = None) -> Erased:
         """Remove all that is held about a user, or a conversation. It cannot be undone."""
-        from prebrief.pipeline.steps import erase
+        from prebrief.pipeline.admin import erase
 
         if user is not None and conversation is None:
             return erase.erase_user(self._services, self.tenant, user)
@@ -154,12 +156,12 @@ class Client(Answering):
 
     def rebuild(self, conversation: str | None = None) -> int:
         """Make the index and summaries anew from the log, and read it for facts. Returns how many conversations."""
-        from prebrief.pipeline.steps.derived import rebuild
+        from prebrief.pipeline.admin.rebuild import rebuild
 
         return rebuild(self._services, self.tenant, conversation)
 
     def status(self) -> Status:
-        return lookup.status(self._services, self.tenant)
+        return stored.status(self._services, self.tenant)
 
     @contextmanager
     def workers(self, *, queues: Sequence[str] | None = None, conversation: str | None = None) -> Iterator[None]:

@@ -3,8 +3,8 @@
 import builtins
 from datetime import datetime
 
+from prebrief.pipeline.memory import edits
 from prebrief.pipeline.services import Services
-from prebrief.pipeline.steps import editing
 from prebrief.schemas.fact import Fact
 
 
@@ -26,21 +26,21 @@ class Facts:
     ) -> Fact:
         """Of a user's facts with one `key`, the one with the latest time is current. Groups see only `shared` ones."""
         fields = {"importance": importance, "category": category, "key": key, "pinned": pinned, "shared": shared}
-        return editing.add_fact(self._services, self._tenant, user, text, valid_from=at, **fields)
+        return edits.add_fact(self._services, self._tenant, user, text, valid_from=at, **fields)
 
     def list(self, user: str, *, history: bool = False) -> builtins.list[Fact]:
         """The current facts, oldest first; with `history`, the superseded ones too."""
-        dossier = editing.dossier(self._services, self._tenant, user)
+        dossier = edits.dossier(self._services, self._tenant, user)
         return dossier.history() if history else [*dossier.current]
 
     def pin(self, user: str, fact: str, *, pinned: bool = True) -> Fact:
         """A pinned fact is in every context."""
-        return editing.pin_fact(self._services, self._tenant, user, fact, pinned)
+        return edits.pin_fact(self._services, self._tenant, user, fact, pinned)
 
     def correct(self, user: str, fact: str, text: str) -> Fact:
         """Supersede a fact with new words. The old one stays as history."""
-        return editing.correct_fact(self._services, self._tenant, user, fact, text)
+        return edits.correct_fact(self._services, self._tenant, user, fact, text)
 
     def forget(self, user: str, fact: str) -> None:
         """No later context has the fact. The message that it came from stays until it is erased."""
-        editing.forget_fact(self._services, self._tenant, user, fact)
+        edits.forget_fact(self._services, self._tenant, user, fact)

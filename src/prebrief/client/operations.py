@@ -7,8 +7,9 @@ from pathlib import Path
 from typing import TypedDict, Unpack
 
 from prebrief.client.arguments import settings_from
+from prebrief.pipeline.admin import dead_letters
+from prebrief.pipeline.queries import stored
 from prebrief.pipeline.services import Services
-from prebrief.pipeline.steps import dead_letters, lookup
 from prebrief.pipeline.store.database import Row
 from prebrief.schemas.operations import DeadLetter, Difference, Verified
 from prebrief.schemas.policy import Policy
@@ -46,26 +47,26 @@ class Replay:
 
     def verify(self, **which: Unpack[Which]) -> Verified:
         """Build each context again from the log and its recorded inputs, and compare the bytes."""
-        from prebrief.pipeline.steps.replay import verify
+        from prebrief.pipeline.admin.replay import verify
 
         return verify(self._services, self._rows(which))
 
     def diff(self, policy: Policy | str | Path | None = None, *, top: int = 10, **which: Unpack[Which]) -> Difference:
         """What past traffic would have been under a policy or settings file; with neither, under its own policy."""
-        from prebrief.pipeline.steps.replay import difference
+        from prebrief.pipeline.admin.replay import difference
 
         return difference(self._services, self._rows(which), _policy(policy), top)
 
     def publish(self, policy: Policy | str | Path | None = None, **which: Unpack[Which]) -> int:
         """Put contexts on the replay stream, as stored or under another policy. Returns how many."""
-        from prebrief.pipeline.steps.replay import publish_as_replays
+        from prebrief.pipeline.admin.replay import publish_as_replays
 
         return sum(1 for _ in publish_as_replays(self._services, self._rows(which), _policy(policy)))
 
     def _rows(self, which: Which) -> Iterator[Row]:
         progress = which.pop("progress", None)
-        chosen = lookup.choose(self._services, self._tenant, **which)  # type: ignore[misc]
-        for done, row in enumerate(lookup.stored_rows(self._services, self._tenant, chosen), 1):
+        chosen = stored.choose(self._services, self._tenant, **which)  # type: ignore[misc]
+        for done, row in enumerate(stored.stored_rows(self._services, self._tenant, chosen), 1):
             yield row
             if progress is not None:
                 progress(done)

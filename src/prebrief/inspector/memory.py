@@ -10,11 +10,11 @@ from prebrief.inspector.access import Editing, Reading, Visit
 from prebrief.inspector.conversations import heading
 from prebrief.inspector.picking import Pk, Seq, Words
 from prebrief.inspector.routing import new_router
+from prebrief.pipeline.admin.replay import turn_again
+from prebrief.pipeline.memory import edits
+from prebrief.pipeline.memory.summary import WRITTEN, Roller
 from prebrief.pipeline.rules.request.window import rooms_for
 from prebrief.pipeline.rules.summary.text import render
-from prebrief.pipeline.steps import editing
-from prebrief.pipeline.steps.replay import turn_again
-from prebrief.pipeline.steps.summarise import WRITTEN, Roller
 from prebrief.pipeline.store import contexts, conversations, inspection
 from prebrief.pipeline.store.database import Row
 from prebrief.schemas.base import storable
@@ -77,7 +77,7 @@ def facts(
     with visit.services.database.read() as tx:
         members = inspection.members(tx, pk, _MOST_MEMBERS)
     user = storable(user) or next(iter(members), row.name)
-    dossier = editing.dossier(visit.services, visit.client.tenant, user)
+    dossier = edits.dossier(visit.services, visit.client.tenant, user)
     pairs = dossier.past if past else [(fact, None) for fact in dossier.current]
     wanted = [pair for pair in reversed(pairs) if q.strip().casefold() in pair[0].text.casefold()]
     shown = sorted(wanted, key=lambda pair: not pair[0].pinned)[skip : skip + _FACTS]
@@ -112,7 +112,7 @@ def change_fact(
     row, own, text = picking.conversation_row(visit, pk), visit.client.facts, text.replace("\r\n", "\n")
     if action == "add":
         # A group sees only the facts that were learned in it.
-        editing.add_fact(
+        edits.add_fact(
             visit.services, visit.client.tenant, user, text, importance=0.7, pinned=pinned, source_conversation=row.name
         )
     elif action == "correct":

@@ -11,7 +11,7 @@ from prebrief.inspector import wording
 from prebrief.inspector.access import Operating, Reading
 from prebrief.inspector.charts import Chart, bar_chart
 from prebrief.inspector.routing import new_router
-from prebrief.pipeline.steps.explain_traffic import SAMPLE, Traffic, traffic
+from prebrief.pipeline.queries.traffic import SAMPLE, Traffic, traffic
 from prebrief.pipeline.store import inspection
 
 router = new_router()

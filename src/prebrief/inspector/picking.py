@@ -55,7 +55,7 @@ def page_of(visit: Visit, pk: int, head: int, upto: int | None, size: int, lengt
 
 def matching(visit: Visit, row: Row, words: str, size: int, length: int) -> Picked:
     """An event's id, or words. Recall's index finds them, so no text is scanned."""
-    from prebrief.pipeline.steps.recall import search
+    from prebrief.pipeline.memory.recall import search
 
     services, words = visit.services, storable(words.strip())
     conversation: Conversation = conversations.reference(row)

@@ -3,10 +3,10 @@
 from collections import Counter
 from typing import NamedTuple
 
+from prebrief.pipeline.queries.why import Case
 from prebrief.pipeline.rules.explain.changes import compare, tokens_by_section
 from prebrief.pipeline.rules.explain.request import Passage, passages_of, repeated_share
 from prebrief.pipeline.services import Services
-from prebrief.pipeline.steps.explain import Case
 from prebrief.pipeline.store import inspection
 from prebrief.schemas.context import Context, ReceiptRow
 

@@ -13,9 +13,9 @@ from prebrief.inspector import conversations, picking, receipts, turns
 from prebrief.inspector.access import Reading, Visit
 from prebrief.inspector.picking import Pk
 from prebrief.inspector.routing import new_router
+from prebrief.pipeline.queries.what_if import previewed, what_if
+from prebrief.pipeline.queries.why import LARGEST_BUDGET, Case, explain, stored_case
 from prebrief.pipeline.rules.event_order import Tail
-from prebrief.pipeline.steps.explain import LARGEST_BUDGET, Case, explain, stored_case
-from prebrief.pipeline.steps.explain_trials import previewed, what_if
 from prebrief.pipeline.store import inspection
 from prebrief.pipeline.store.database import Row
 from prebrief.schemas.base import Json, storable

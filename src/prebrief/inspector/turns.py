@@ -7,9 +7,8 @@ from prebrief.inspector.access import Reading, Visit
 from prebrief.inspector.charts import waterfall
 from prebrief.inspector.picking import Seq, Words
 from prebrief.inspector.routing import new_router
-from prebrief.pipeline.steps import lookup
-from prebrief.pipeline.steps.explain import explain, stored_case
-from prebrief.pipeline.store import contexts, inspection
+from prebrief.pipeline.queries.why import explain, stored_case
+from prebrief.pipeline.store import contexts, inspection, turns
 from prebrief.pipeline.store.database import Row
 from prebrief.schemas.base import Json
 from prebrief.schemas.errors import NotFoundError
@@ -25,7 +24,7 @@ _PICKED_LENGTH = 200
 def heading(visit: Visit, turn_id: str) -> tuple[Json, Row | None]:
     """What every page of a turn has at its top, and its stored context if it has one."""
     with visit.services.database.read() as tx:
-        row = lookup.turn_row(tx, visit.client.tenant, turn_id)
+        row = turns.get(tx, visit.client.tenant, turn_id)
         plan, stored = Plan.model_validate_json(row.plan), contexts.by_pk(tx, [row.pk])
         asked = inspection.openings_at(tx, row.conversation, [row.last_seq], _ASKED_LENGTH)
         top = {

@@ -6,7 +6,7 @@ from starlette.concurrency import run_in_threadpool
 
 from prebrief.api.routing import Tenant, keyed_router, needs
 from prebrief.api.runtime import runtime_of
-from prebrief.pipeline.steps import outside
+from prebrief.pipeline.steps import respond_external
 from prebrief.schemas.base import Model, Name, StorableJson, Text
 from prebrief.schemas.context import Context
 from prebrief.schemas.errors import ConflictError, SettingsError
@@ -45,7 +45,7 @@ async def claim(request: Request, client: Tenant, asked: Claiming | None = None)
         if await request.is_disconnected():
             break
         if held := await run_in_threadpool(
-            outside.claim, runtime.services, client.tenant, asked.limit, asked.lease_seconds
+            respond_external.claim, runtime.services, client.tenant, asked.limit, asked.lease_seconds
         ):
             return Claimed(items=[context for _, context in held])
     return Claimed(items=[])
@@ -64,11 +64,11 @@ def reply(client: Tenant, turn: Name, answer: Answer) -> Accepted:
 @router.post("/turns/{turn}/acknowledge", status_code=204, openapi_extra=needs("ingest"))
 def acknowledge(client: Tenant, turn: Name) -> None:
     """Close the turn with no reply."""
-    outside.acknowledge(client._services, client.tenant, turn)
+    respond_external.acknowledge(client._services, client.tenant, turn)
 
 
 @router.post("/turns/{turn}/extend", status_code=204, openapi_extra=needs("ingest"))
 def extend(client: Tenant, turn: Name, lease: Lease | None = None) -> None:
     """Hold a claimed context for longer, counted from now."""
-    if not outside.extend(client._services, client.tenant, turn, (lease or Lease()).lease_seconds):
+    if not respond_external.extend(client._services, client.tenant, turn, (lease or Lease()).lease_seconds):
         raise ConflictError(f'Turn "{turn}" awaits no answer from an outside worker. Stop working on it.')

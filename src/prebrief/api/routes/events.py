@@ -11,7 +11,7 @@ from prebrief.api.errors import RefusedError
 from prebrief.api.routing import SMALL_BODY_BYTES, Handler, KeyedRoute, Tenant, keyed_router, needs
 from prebrief.api.runtime import Runtime, runtime_of
 from prebrief.client import Client
-from prebrief.pipeline.steps import lookup
+from prebrief.pipeline.queries import stored
 from prebrief.schemas.base import Model
 from prebrief.schemas.context import Context
 from prebrief.schemas.errors import InputError, NotFoundError, UnavailableError
@@ -90,9 +90,9 @@ async def post_events(
         last = accepted[-1]
         # Only a repeat can be history, so the usual post is spared a trip to a thread.
         if last.status == "repeat" and await run_in_threadpool(
-            lookup.is_history, runtime.services, client.tenant, last
+            stored.is_history, runtime.services, client.tenant, last
         ):
-            posted = Posted(events=accepted, error=lookup.NO_TURN)
+            posted = Posted(events=accepted, error=stored.NO_TURN)
         else:
             posted = await _waited(request, client, accepted, wait, timeout)
     return Response(posted.model_dump_json(include=None if wait else {"events"}), 202, media_type="application/json")
@@ -159,7 +159,7 @@ async def _check_backlog(runtime: Runtime, tenant: str) -> None:
 async def _waited(request: Request, client: Client, accepted: list[Accepted], wait: Wait, seconds: float) -> Posted:
     """The events are committed, so nothing that happens here may turn the answer into an error."""
     runtime, last = runtime_of(request), accepted[-1]
-    look = lookup.status_of_reply if wait == "reply" else lookup.status_of_event
+    look = stored.status_of_reply if wait == "reply" else stored.status_of_event
     status: TurnStatus | None = None
     try:
         with suppress(UnavailableError):

@@ -136,7 +136,7 @@ def recall(client: Tenant, search: Search) -> Found:
 @router.post("/packages", openapi_extra=needs("read"))
 def pack(client: Tenant, packing: Packing) -> Package:
     """A context package for an agent, within a budget."""
-    from prebrief.pipeline.steps import packages
+    from prebrief.pipeline.queries import packages
 
     return packages.pack(client.settings, **dict(packing))
 

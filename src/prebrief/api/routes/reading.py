@@ -14,7 +14,7 @@ from fastapi.responses import StreamingResponse
 from pydantic import Field
 
 from prebrief.api.routing import Conversation, Cursor, Limit, Tenant, keyed_router, needs
-from prebrief.pipeline.steps import lookup
+from prebrief.pipeline.queries import stored
 from prebrief.pipeline.store import conversations, events, turns
 from prebrief.schemas.base import Json, Model, Moment, Name, moment, storable
 from prebrief.schemas.context import Context, ReceiptRow
@@ -69,8 +69,8 @@ def list_turns(
             if (row := turns.find(tx, client.tenant, storable(cursor))) is None:
                 raise InputError(_BAD_CURSOR)
         after = str(row.pk)
-    chosen = lookup.choose(services, client.tenant, conversation, None, since, until)
-    page = lookup.page(services, client.tenant, chosen, after, limit)
+    chosen = stored.choose(services, client.tenant, conversation, None, since, until)
+    page = stored.page(services, client.tenant, chosen, after, limit)
     return Page(items=page.items, next=page.next and page.items[-1].turn)
 
 
@@ -120,7 +120,7 @@ def list_events(
     with client._services.database.read() as tx:
         row = conversations.find_row(tx, client.tenant, conversation)
         found = events.between(tx, row.pk, int(cursor or 0) + 1, row.head + 1, limit + 1) if row else []
-    items = [Logged(seq=message.seq, **lookup.exported(conversation, message)) for message in found[:limit]]
+    items = [Logged(seq=message.seq, **stored.exported(conversation, message)) for message in found[:limit]]
     return Log(items=items, next=str(items[-1].seq) if len(found) > limit else None)
 
 

@@ -10,6 +10,7 @@ import numpy as np
 
 from prebrief.pipeline.adapters import static_vectors
 from prebrief.pipeline.adapters.embedder import EmbedderError, outside_embedder
+from prebrief.pipeline.memory.recall_index import Recipe, index_before, store_index
 from prebrief.pipeline.rules.recall.index import Index
 from prebrief.pipeline.rules.recall.matching import worth_of_stems
 from prebrief.pipeline.rules.recall.passages import passages
@@ -17,7 +18,6 @@ from prebrief.pipeline.rules.recall.query import Query, read_query
 from prebrief.pipeline.rules.recall.ranking import Ranking, gather_evidence
 from prebrief.pipeline.rules.recall.vectors import Array, WordVectors
 from prebrief.pipeline.services import Services
-from prebrief.pipeline.steps.recall_index import Recipe, index_before, store_index
 from prebrief.pipeline.store import conversations, events
 from prebrief.schemas.base import moment
 from prebrief.schemas.errors import InputError

@@ -2,13 +2,13 @@
 
 from zoneinfo import ZoneInfo
 
+from prebrief.pipeline.memory.extract_facts import edits_from, extractor_named, notice
+from prebrief.pipeline.memory.recall import index_conversation
+from prebrief.pipeline.memory.summary import WRITTEN, Roller
 from prebrief.pipeline.rules.event_order import Tail
 from prebrief.pipeline.rules.request.window import rooms_for
 from prebrief.pipeline.services import Services
-from prebrief.pipeline.steps.planning import window_start
-from prebrief.pipeline.steps.reading_facts import edits_from, extractor_named, notice
-from prebrief.pipeline.steps.recall import index_conversation
-from prebrief.pipeline.steps.summarise import WRITTEN, Roller
+from prebrief.pipeline.steps.plan import window_start
 from prebrief.pipeline.store import conversations, edits, erasure, events
 from prebrief.pipeline.store.database import Row
 from prebrief.schemas.base import storable

@@ -5,13 +5,13 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 from math import floor
 
-from prebrief.pipeline.providers.base import Turn
+from prebrief.pipeline.admin.replay import turn_again
+from prebrief.pipeline.memory.recall_turn import Recall, standing_of
+from prebrief.pipeline.memory.turn import Turn
 from prebrief.pipeline.rules.explain import reasons as rules
 from prebrief.pipeline.rules.explain.reasons import Evidence, Explanation, Remedy
 from prebrief.pipeline.rules.request.window import rooms_for, start_position
 from prebrief.pipeline.services import Services
-from prebrief.pipeline.steps.recall_turn import Recall, standing_of
-from prebrief.pipeline.steps.replay import turn_again
 from prebrief.pipeline.store import contexts, conversations, events
 from prebrief.pipeline.store.database import Row
 from prebrief.schemas.context import Context

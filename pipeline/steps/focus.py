@@ -7,7 +7,8 @@ from concurrent.futures import Future, ThreadPoolExecutor, wait
 from dataclasses import replace
 from functools import lru_cache
 
-from prebrief.pipeline.providers.base import Turn
+from prebrief.pipeline.memory.recall import vectors_for
+from prebrief.pipeline.memory.turn import Turn
 from prebrief.pipeline.providers.documents import Knowledge
 from prebrief.pipeline.providers.mcp_client import McpClient
 from prebrief.pipeline.providers.persona import persona_of
@@ -20,8 +21,7 @@ from prebrief.pipeline.rules.recall.vectors import WordVectors
 from prebrief.pipeline.rules.request.persona import persona_text
 from prebrief.pipeline.services import Services
 from prebrief.pipeline.steps.gather import held_turns
-from prebrief.pipeline.steps.planning import with_last_messages
-from prebrief.pipeline.steps.recall import vectors_for
+from prebrief.pipeline.steps.plan import with_last_messages
 from prebrief.pipeline.store import turns
 from prebrief.schemas.base import Json
 from prebrief.schemas.completion import ModelError

@@ -24,16 +24,9 @@ NO_TURN = "The event is stored as history, and has no live turn. To have it answ
 _PAGE = 50
 
 
-def turn_row(tx: Tx, tenant: str, turn_id: str) -> Row:
-    row = turns.find(tx, tenant, storable(turn_id))
-    if row is None:
-        raise NotFoundError(f'There is no turn "{storable(turn_id)}".')
-    return row
-
-
 def context(services: Services, tenant: str, turn_id: str) -> Context:
     with services.database.read() as tx:
-        row = turn_row(tx, tenant, turn_id)
+        row = turns.get(tx, tenant, turn_id)
         stored = contexts.by_pk(tx, [row.pk])
     if not stored:
         raise NotFoundError(f'Turn "{turn_id}" has no context: it is {row.state}. {row.error or ""}'.strip())
@@ -51,7 +44,7 @@ def choose(
     """A conversation that the tenant does not have simply has no turns."""
     with services.database.read() as tx:
         row = conversations.find_row(tx, tenant, storable(conversation)) if conversation is not None else None
-        turn_id = turn_row(tx, tenant, turn).id if turn is not None else None
+        turn_id = turns.get(tx, tenant, turn).id if turn is not None else None
     pk = None if conversation is None else row.pk if row else 0
     return Chosen(pk, turn_id, since.timestamp() if since else None, until.timestamp() if until else None)
 
@@ -78,7 +71,7 @@ def page(services: Services, tenant: str, chosen: Chosen, cursor: str | None, li
 
 def turn_status(services: Services, tenant: str, turn_id: str) -> TurnStatus:
     with services.database.read() as tx:
-        return _status_of(tx, turn_row(tx, tenant, turn_id))
+        return _status_of(tx, turns.get(tx, tenant, turn_id))
 
 
 def status_of_event(services: Services, tenant: str, conversation: str, event_id: str) -> TurnStatus | None:

@@ -9,13 +9,13 @@ from datetime import tzinfo
 from functools import cached_property
 from typing import Self
 
-from prebrief.pipeline.providers.base import Turn
+from prebrief.pipeline.memory.by_model import write_summary
+from prebrief.pipeline.memory.turn import Turn
 from prebrief.pipeline.rules.request.window import rooms_for
 from prebrief.pipeline.rules.summary.fold import fitted, fold, render
 from prebrief.pipeline.rules.text.importance import LOOK_BACK
 from prebrief.pipeline.rules.tokens.counter import Counter
 from prebrief.pipeline.services import Services
-from prebrief.pipeline.steps.model_memory import write_summary
 from prebrief.pipeline.store import events, summaries
 from prebrief.schemas.base import digest
 from prebrief.schemas.plan import Conversation

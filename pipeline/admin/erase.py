@@ -9,7 +9,7 @@ import orjson
 from prebrief.pipeline.rules.event_order import Tail
 from prebrief.pipeline.rules.request.messages import NO_RESULT
 from prebrief.pipeline.services import Services
-from prebrief.pipeline.steps import planning
+from prebrief.pipeline.steps.plan import plan_under
 from prebrief.pipeline.steps.respond import reply_id
 from prebrief.pipeline.store import contexts, conversations, edits, erasure, events, inbox, turns
 from prebrief.pipeline.store.database import Row, Tx
@@ -170,7 +170,7 @@ class _Erasure:
         plan = plan.model_copy(update={"decision": None})
         erasure.rewrite_plan(tx, turn.pk, plan.model_dump_json())
         if turn.due_at is not None:
-            fresh = planning.under(tx, self.services, plan, self.services.policy(tx, plan.policy))
+            fresh = plan_under(tx, self.services, plan, self.services.policy(tx, plan.policy))
             turns.requeue(tx, turn.pk, 0, None, fresh)
 
     def _bury_events(self, row: Row, author: str | None) -> set[int]:

@@ -4,13 +4,11 @@ from bisect import bisect_left, bisect_right
 from copy import deepcopy
 from operator import attrgetter
 from sys import getsizeof
-from typing import TYPE_CHECKING, NamedTuple
+from typing import NamedTuple
 
+from prebrief.pipeline.memory.turn import Turn
 from prebrief.pipeline.store import events, segments
 from prebrief.schemas.event import Message
-
-if TYPE_CHECKING:
-    from prebrief.pipeline.providers.base import Turn
 
 _BYTES_A_MESSAGE = 560
 _BYTES_A_TOKEN = 16
@@ -25,7 +23,7 @@ class _Held(NamedTuple):
     """All of the log from `first` to the last of them."""
 
 
-def recent_messages(turn: "Turn") -> list[Message]:
+def recent_messages(turn: Turn) -> list[Message]:
     """Those from the window's start that the turn can see, less its own and its request, in log order."""
     plan = turn.plan
     own, until = {*plan.seqs, *plan.request}, plan.until
@@ -37,7 +35,7 @@ def recent_messages(turn: "Turn") -> list[Message]:
     ]
 
 
-def habit_of(turn: "Turn", count: int) -> list[str]:
+def habit_of(turn: Turn, count: int) -> list[str]:
     """The openings of the user's last messages before the request."""
     known, missing = _known(turn)
     before, user = turn.request[0].seq, turn.user
@@ -53,7 +51,7 @@ def habit_of(turn: "Turn", count: int) -> list[str]:
         return events.habit(tx, turn.plan.conversation.pk, user, before, count)
 
 
-def quotable(turn: "Turn", seqs: list[int]) -> dict[int, tuple[str, str]]:
+def quotable(turn: Turn, seqs: list[int]) -> dict[int, tuple[str, str]]:
     """The id and text of each of those messages, unless the recent window has the same text before the request."""
     known, missing = _known(turn)
     request = turn.request[0].seq
@@ -63,7 +61,7 @@ def quotable(turn: "Turn", seqs: list[int]) -> dict[int, tuple[str, str]]:
     return {seq: quote for seq, quote in found.items() if quote[1] not in said}
 
 
-def _window(turn: "Turn") -> list[Message]:
+def _window(turn: Turn) -> list[Message]:
     plan, services = turn.plan, turn.services
     known, missing = _known(turn)
     last = known[-1:]
@@ -80,7 +78,7 @@ def _window(turn: "Turn") -> list[Message]:
     return known
 
 
-def _known(turn: "Turn") -> tuple[list[Message], range]:
+def _known(turn: Turn) -> tuple[list[Message], range]:
     """What this worker holds of the window, and the seqs after that. Only the history is worth loading it for."""
     plan = turn.plan
     end = plan.as_of + (plan.as_of not in plan.seqs)
@@ -90,7 +88,7 @@ def _known(turn: "Turn") -> tuple[list[Message], range]:
     return known, range(known[-1].seq + 1 if known else plan.start, end)
 
 
-def _key(turn: "Turn") -> tuple[object, ...]:
+def _key(turn: Turn) -> tuple[object, ...]:
     return "recent", turn.plan.conversation.pk, turn.plan.conversation.generation, turn.erasures
 
 

@@ -10,8 +10,8 @@ import time
 from collections.abc import Mapping
 from typing import Any
 
-from prebrief.pipeline.steps.metrics import Timeline
 from prebrief.pipeline.store.database import Row
+from prebrief.pipeline.telemetry.metrics import Timeline
 from prebrief.schemas.base import Json
 from prebrief.schemas.completion import Completion, ModelError
 from prebrief.schemas.context import Context

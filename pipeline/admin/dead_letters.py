@@ -3,7 +3,7 @@
 import re
 
 from prebrief.pipeline.services import Services
-from prebrief.pipeline.steps import planning
+from prebrief.pipeline.steps.plan import plan_under
 from prebrief.pipeline.store import conversations, dead, inbox, policies, turns
 from prebrief.pipeline.store.database import Row, Tx
 from prebrief.schemas.base import moment, storable
@@ -68,7 +68,7 @@ def _retry_turn(tx: Tx, services: Services, turn: Row, conversation: Row) -> Non
         policy = services.settings.policy
         policies.save(tx, policy)
         dead.reopen_turn(tx, turn)
-        turns.requeue(tx, turn.pk, 0, None, planning.under(tx, services, plan, policy))
+        turns.requeue(tx, turn.pk, 0, None, plan_under(tx, services, plan, policy))
     else:
         turns.end(tx, turn, "retried", turn.error)
         now = tx.now()

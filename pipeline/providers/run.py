@@ -8,7 +8,8 @@ from collections.abc import Sequence
 
 import orjson
 
-from prebrief.pipeline.providers.base import BuiltIn, Turn
+from prebrief.pipeline.memory.turn import Turn
+from prebrief.pipeline.providers.base import BuiltIn
 from prebrief.pipeline.providers.registry import Bound
 from prebrief.schemas.base import storable
 from prebrief.schemas.errors import UnavailableError

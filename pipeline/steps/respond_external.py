@@ -2,7 +2,6 @@
 
 from prebrief.pipeline.adapters.posted import Posted
 from prebrief.pipeline.services import Services
-from prebrief.pipeline.steps.lookup import turn_row
 from prebrief.pipeline.store import contexts, conversations, turns
 from prebrief.schemas.context import Context
 from prebrief.schemas.errors import ConflictError
@@ -24,15 +23,15 @@ def claim(services: Services, tenant: str, limit: int, seconds: float) -> list[t
 def extend(services: Services, tenant: str, turn_id: str, seconds: float) -> bool:
     """Keep a turn from being delivered again for `seconds`. False if it no longer awaits an answer."""
     with services.database.write() as tx:
-        turn_row(tx, tenant, turn_id)
+        turns.get(tx, tenant, turn_id)
         return turns.extend(tx, tenant, turn_id, seconds)
 
 
 def acknowledge(services: Services, tenant: str, turn_id: str) -> None:
     """Close a turn with no reply. Doing so twice, or after its reply, changes nothing."""
     with services.database.write() as tx:
-        conversations.lock(tx, [turn_row(tx, tenant, turn_id).conversation])
-        turn = turn_row(tx, tenant, turn_id)
+        conversations.lock(tx, [turns.get(tx, tenant, turn_id).conversation])
+        turn = turns.get(tx, tenant, turn_id)
         if turn.state in ("queued", "gathering"):
             raise ConflictError(f'Turn "{turn_id}" has no context yet, so it cannot be acknowledged.')
         if turn.state in ("waiting", "responding"):

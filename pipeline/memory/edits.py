@@ -7,10 +7,10 @@ from typing import Any, TypeVar
 
 from pydantic import BaseModel, ValidationError
 
+from prebrief.pipeline.memory.extract_facts import fact_edit, key_of
+from prebrief.pipeline.memory.user_memory import dossier_of
 from prebrief.pipeline.rules.facts.user_memory import Dossier
 from prebrief.pipeline.services import Services
-from prebrief.pipeline.steps.dossiers import dossier_of
-from prebrief.pipeline.steps.reading_facts import fact_edit, key_of
 from prebrief.pipeline.store import conversations, edits, events
 from prebrief.pipeline.store.database import Tx, to_json
 from prebrief.pipeline.store.erasure import tombstone

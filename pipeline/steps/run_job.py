@@ -5,15 +5,15 @@ from collections.abc import Callable
 
 from prebrief.pipeline.adapters.llm.failures import retry_delay
 from prebrief.pipeline.loading import load_object
-from prebrief.pipeline.providers.base import Turn
+from prebrief.pipeline.memory.by_model import find_facts
+from prebrief.pipeline.memory.extract_facts import extractor_named, fact_edit, facts_from, findings_in
+from prebrief.pipeline.memory.summary import Roller
+from prebrief.pipeline.memory.turn import Turn
+from prebrief.pipeline.memory.user_memory import dossier_of
 from prebrief.pipeline.providers.registry import providers_of
+from prebrief.pipeline.providers.run import cause_of, parts_for
 from prebrief.pipeline.services import Services
 from prebrief.pipeline.steps.build import turns_for
-from prebrief.pipeline.steps.dossiers import dossier_of
-from prebrief.pipeline.steps.model_memory import find_facts
-from prebrief.pipeline.steps.reading_facts import extractor_named, fact_edit, facts_from, findings_in
-from prebrief.pipeline.steps.sections import cause_of, parts_for
-from prebrief.pipeline.steps.summarise import Roller
 from prebrief.pipeline.store import conversations, edits, events, jobs, turns
 from prebrief.pipeline.store.jobs import Job
 from prebrief.schemas.completion import ModelError

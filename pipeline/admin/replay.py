@@ -6,15 +6,15 @@ from collections.abc import Collection, Iterable, Iterator, Mapping
 
 import orjson
 
-from prebrief.pipeline.providers.base import Turn
+from prebrief.pipeline.memory.turn import Turn
 from prebrief.pipeline.providers.registry import providers_of
+from prebrief.pipeline.providers.run import missing, parts_for
 from prebrief.pipeline.rules.explain.changes import compare, tokens_by_section
 from prebrief.pipeline.services import Services
-from prebrief.pipeline.steps import planning
 from prebrief.pipeline.steps.build import context_from, recorded_parts, turns_for
-from prebrief.pipeline.steps.decide import decided_again
+from prebrief.pipeline.steps.focus import decided_again
+from prebrief.pipeline.steps.plan import plan_under
 from prebrief.pipeline.steps.publish import Outgoing, publish
-from prebrief.pipeline.steps.sections import missing, parts_for
 from prebrief.pipeline.store import contexts, edits
 from prebrief.pipeline.store.database import Row
 from prebrief.schemas.context import Context
@@ -33,7 +33,7 @@ def turn_again(services: Services, row: Row, policy: Policy | None = None) -> Tu
     with services.database.read() as tx:
         if policy is not None and policy.id != plan.policy:
             services.remember(policy)
-            plan = planning.under(tx, services, plan, policy)
+            plan = plan_under(tx, services, plan, policy)
         (turn,) = turns_for(tx, services, [plan])
     if turn is not None and plan is not stored:
         turn = decided_again(turn, stored.decision)

@@ -2,19 +2,19 @@
 
 from dataclasses import replace
 
-from prebrief.pipeline.providers.base import Turn
+from prebrief.pipeline.admin.replay import built_afresh, turn_again
+from prebrief.pipeline.memory.extract_facts import changes_from, extractor_named, notice
+from prebrief.pipeline.memory.summary import Roller
+from prebrief.pipeline.memory.turn import Turn
+from prebrief.pipeline.memory.user_memory import dossier_with
+from prebrief.pipeline.queries.why import Case
 from prebrief.pipeline.rules.request.window import rooms_for
 from prebrief.pipeline.services import Services
-from prebrief.pipeline.steps import planning
 from prebrief.pipeline.steps.append import prepare
 from prebrief.pipeline.steps.build import build_inline
-from prebrief.pipeline.steps.decide import decided_again
-from prebrief.pipeline.steps.dossiers import dossier_with
-from prebrief.pipeline.steps.explain import Case
+from prebrief.pipeline.steps.focus import decided_again
+from prebrief.pipeline.steps.plan import plan_under
 from prebrief.pipeline.steps.preview import next_turn
-from prebrief.pipeline.steps.reading_facts import changes_from, extractor_named, notice
-from prebrief.pipeline.steps.replay import built_afresh, turn_again
-from prebrief.pipeline.steps.summarise import Roller
 from prebrief.pipeline.store import events
 from prebrief.pipeline.store.database import Row
 from prebrief.schemas.errors import InputError
@@ -63,7 +63,7 @@ def _reworded(turn: Turn, text: str) -> Turn:
     with services.database.read() as tx:
         *others, last = events.entries_at(tx, turn.plan.conversation.pk, turn.plan.seqs)
         entries = [*others, last._replace(message=message, unread=prepared.noticed.failed)]
-        plan = planning.under(tx, services, turn.plan, turn.policy, entries)
+        plan = plan_under(tx, services, turn.plan, turn.policy, entries)
     new = [entry.message for entry in entries]
     changed = decided_again(replace(turn, plan=plan, new=new, request=new), turn.plan.decision)
 

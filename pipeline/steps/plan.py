@@ -98,7 +98,7 @@ def with_last_messages(tx: Tx, plan: Plan, count: int) -> Plan:
     return plan.model_copy(update={"start": start, "tokens_before_start": entry.tokens_before + entry.message.tokens})
 
 
-def under(tx: Tx, services: Services, plan: Plan, policy: Policy, new: Sequence[Entry] | None = None) -> Plan:
+def plan_under(tx: Tx, services: Services, plan: Plan, policy: Policy, new: Sequence[Entry] | None = None) -> Plan:
     """The same turn, seeing the same log and facts, under another policy."""
     row = conversations.by_pk(tx, plan.conversation.pk)
     conversation = conversations.reference(row) if row else plan.conversation
@@ -116,7 +116,9 @@ def under(tx: Tx, services: Services, plan: Plan, policy: Policy, new: Sequence[
     return fresh.model_copy(update={"users": plan.users, "is_group": plan.is_group})
 
 
-def recorded(tx: Tx, services: Services, policy: Policy, appended: Appended, owner: str | None) -> list[turns.NewTurn]:
+def recorded_turns(
+    tx: Tx, services: Services, policy: Policy, appended: Appended, owner: str | None
+) -> list[turns.NewTurn]:
     """A turn for each prompt, which sees only what precedes it. Its id follows from the event and the policy."""
     prompts = [
         (appended.logs[accepted.conversation], entry)

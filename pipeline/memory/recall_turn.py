@@ -1,24 +1,22 @@
 """Recall for one turn: what it asks, what it gets, and why a message is not among that."""
 
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
 from prebrief.pipeline.lazy import lazy
+from prebrief.pipeline.memory.history import quotable
+from prebrief.pipeline.memory.recall import Source, open_source
+from prebrief.pipeline.memory.turn import Turn
 from prebrief.pipeline.rules.recall.matching import worth_of_stems
 from prebrief.pipeline.rules.recall.passages import passages
 from prebrief.pipeline.rules.recall.query import FOLLOW_UP_WEIGHTS, Query, read_query
 from prebrief.pipeline.rules.recall.ranking import Ranking
 from prebrief.pipeline.rules.recall.segment import Author
 from prebrief.pipeline.rules.recall.selection import Pick, Selection, floor_for, room_for, select
-from prebrief.pipeline.steps.recall import Source, open_source
-from prebrief.pipeline.steps.recent import quotable
 from prebrief.pipeline.store import segments
 from prebrief.schemas.recalled import Standing
-
-if TYPE_CHECKING:
-    from prebrief.pipeline.providers.base import Turn
 
 
 class Quote(NamedTuple):
@@ -33,7 +31,7 @@ class Quote(NamedTuple):
 class Recall:
     """Each part is worked out when it is first needed, so a turn that asks for nothing reads nothing."""
 
-    turn: "Turn"
+    turn: Turn
 
     @lazy
     def query(self) -> Query:
@@ -99,7 +97,7 @@ class Recall:
             return segments.texts_before(tx, plan.conversation.pk, turn.request[0].seq, plan.as_of, count)
 
 
-def standing_of(turn: "Turn", seq: int) -> Standing:
+def standing_of(turn: Turn, seq: int) -> Standing:
     """How a message fares with the turn's recall. The join may still drop one that is offered."""
     recall = Recall(turn)
     floor = floor_for(recall.query, turn.policy.recall)

@@ -1,0 +1,1 @@
+"""What ingest writes and providers read: recent history, summaries, facts and the recall index."""

@@ -1,0 +1,1 @@
+"""Answers about what is stored. Nothing here changes a conversation."""
