@@ -24,8 +24,8 @@ from prebrief.pipeline.adapters.tokenizer import counter_for
 from prebrief.pipeline.rules.tokens.counter import Counter
 from prebrief.schemas.base import Json, moment
 from prebrief.schemas.event import Message
-from prebrief.schemas.llm_settings import LlmSettings
 from prebrief.schemas.policy import Policy
+from prebrief.schemas.settings.llm import LlmSettings
 
 DAY = 86_400
 # The rule, and the prices of a read and of a write.

@@ -13,7 +13,7 @@ from prebrief.pipeline.store import policies
 from prebrief.pipeline.store.database import Database, Tx
 from prebrief.pipeline.store.migrate import migrate
 from prebrief.schemas.policy import Policy
-from prebrief.schemas.settings import Settings
+from prebrief.schemas.settings.general import Settings
 
 if TYPE_CHECKING:
     from prebrief.pipeline.adapters.bus import Bus

@@ -4,7 +4,7 @@ from typing import Literal
 
 from pydantic import Field
 
-from prebrief.schemas import wire
+from prebrief.schemas import request_formats
 from prebrief.schemas.base import Json, Model, Moment
 from prebrief.schemas.errors import InputError
 
@@ -61,7 +61,7 @@ class Context(Model):
     @property
     def system(self) -> str:
         """The system prompt."""
-        return wire.system_prompt(self.request)
+        return request_formats.system_prompt(self.request)
 
     @property
     def messages(self) -> list[Json]:
@@ -72,8 +72,8 @@ class Context(Model):
         """Keyword arguments for `chat.completions.create`, less the model."""
         if self.format != "openai":
             raise InputError('This context was rendered for Anthropic. Set format = "openai" in [policy] for both.')
-        return wire.for_openai(self.request)
+        return request_formats.for_openai(self.request)
 
     def for_anthropic(self) -> Json:
         """Keyword arguments for `messages.create`, less the model and `max_tokens`."""
-        return self.request if self.format == "anthropic" else wire.for_anthropic(self.request)
+        return self.request if self.format == "anthropic" else request_formats.for_anthropic(self.request)

@@ -3,7 +3,7 @@
 from typing import Literal, NamedTuple
 
 from prebrief.schemas.base import Json, Model
-from prebrief.schemas.provider_settings import Point
+from prebrief.schemas.settings.providers import Point
 
 Mode = Literal["live", "recorded", "preview"]
 

@@ -7,9 +7,9 @@ from pydantic import Field, field_validator, model_validator
 
 from prebrief.schemas.base import Json, Model, Text, digest
 from prebrief.schemas.fact import known_zone
-from prebrief.schemas.provider_settings import FocusSettings, Persona, ProviderSettings, checked_providers
-from prebrief.schemas.recall_settings import RecallSettings
 from prebrief.schemas.recall_tool import RECALL, RECALL_TOOL
+from prebrief.schemas.settings.providers import FocusSettings, Persona, ProviderSettings, checked_providers
+from prebrief.schemas.settings.recall import RecallSettings
 
 Strategy = Literal["full", "minimal", "focused"]
 

@@ -7,7 +7,7 @@ import pytest
 
 from prebrief.config import load_settings
 from prebrief.schemas.errors import SettingsError
-from prebrief.schemas.settings import Settings
+from prebrief.schemas.settings.general import Settings
 
 CLEAN = (Path(__file__).parent / "importers" / "samples" / "settings.toml").read_text("utf-8")
 TOOL = {"type": "function", "function": {"name": "stock", "parameters": {"type": "object"}}}

@@ -65,7 +65,7 @@ def private_broker() -> str:
 
 def _broker(url: str) -> dict[str, Any]:
     if url.startswith("memory://"):
-        own: dict[str, Any] = {"broker_transport": "prebrief.workers.in_process:Transport"}
+        own: dict[str, Any] = {"broker_transport": "prebrief.workers.memory_broker:Transport"}
         url = url.removeprefix("memory://")
     else:
         own = {"broker_transport_options": _REDIS_OPTIONS}

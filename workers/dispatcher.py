@@ -13,7 +13,7 @@ from prebrief.pipeline.store.nodes import Survey
 from prebrief.pipeline.telemetry import metrics
 from prebrief.schemas.errors import UnavailableError
 from prebrief.schemas.plan import Batch, Scope
-from prebrief.workers import sending
+from prebrief.workers import enqueue
 from prebrief.workers.app import App
 from prebrief.workers.queues import ASSEMBLE, BACKGROUND, JOB_SLOTS, MODEL
 
@@ -145,22 +145,22 @@ class Dispatcher:
     def _send(self, claimed: claim.Claimed) -> None:
         with self._services.database.read() as tx:
             policy = self._services.policy(tx, claimed.policy)
-        batch = sending.new_batch(policy, claimed.claims)
+        batch = enqueue.new_batch(policy, claimed.claims)
         self._last_sent = time.monotonic()
         seconds = self._settings.deadline_seconds + (policy.focus.deadline if policy.strategy == "focused" else 0)
         self._sent[batch.id] = _Sent(batch, self._last_sent + seconds if claimed.has_deadline else None)
-        sending.begin(self._app, policy, batch)
+        enqueue.begin(self._app, policy, batch)
 
     def _join_late_batches(self) -> None:
         """History is required, so a batch without it waits for that, or for its lease to end."""
         for key, (batch, deadline) in list(self._sent.items()):
             if deadline is not None and deadline <= time.monotonic() and self._services.bus.has_parts(key, ["history"]):
-                sending.send_join(self._app, batch)
+                enqueue.send_join(self._app, batch)
                 self._sent[key] = _Sent(batch, None)
 
     def _renew_queued(self) -> None:
         """A batch that only waits behind others is not lost. Retrying it would add to the load that holds it up."""
-        queued = sending.batches_in_queue(self._app) if self._sent else set()
+        queued = enqueue.batches_in_queue(self._app) if self._sent else set()
         if claims := [each for key in queued & self._sent.keys() for each in self._sent[key].batch.claims]:
             with self._services.database.write() as tx:
                 turns.renew(tx, claims, self._settings.lease_seconds)
@@ -170,7 +170,7 @@ class Dispatcher:
             self._services.bus.ping()
             with self._services.database.write() as tx:
                 claims = turns.claim_for_model(tx, self._scope, self._node, slots, self._settings.lease_seconds)
-            sending.send_each(self._app, "respond", MODEL, claims)
+            enqueue.send_each(self._app, "respond", MODEL, claims)
             self._last_handed = time.monotonic()
 
     def _run_jobs(self, slots: int) -> None:
@@ -178,7 +178,7 @@ class Dispatcher:
             self._services.bus.ping()
             with self._services.database.write() as tx:
                 claims = jobs.claim(tx, self._scope, self._node, slots, self._settings.lease_seconds)
-            sending.send_each(self._app, "job", BACKGROUND, claims)
+            enqueue.send_each(self._app, "job", BACKGROUND, claims)
             self._last_handed = time.monotonic()
 
     def _every(self, seconds: float, chore: Callable[[], None]) -> None:

@@ -15,9 +15,9 @@ from prebrief.pipeline.services import Services
 from prebrief.schemas.plan import Scope
 from prebrief.workers.app import App, private_broker
 from prebrief.workers.dispatcher import Dispatcher
-from prebrief.workers.in_process import broker_at
-from prebrief.workers.lane import Lane
+from prebrief.workers.memory_broker import broker_at
 from prebrief.workers.queues import ASSEMBLE, BACKGROUND, JOB_SLOTS, MODEL, PROVIDERS, checked
+from prebrief.workers.thread_worker import Lane
 
 _EVERYTHING = Scope()
 # Assembly mostly computes, so a second thread only covers the first one's waits on the database.

@@ -9,7 +9,7 @@ from prebrief.pipeline.providers.registry import CORE_BRANCHES
 from prebrief.pipeline.steps import focus, gather, join, respond, run_job
 from prebrief.schemas.errors import UnavailableError
 from prebrief.schemas.plan import Batch, Claim
-from prebrief.workers import sending
+from prebrief.workers import enqueue
 
 if TYPE_CHECKING:
     from prebrief.workers.app import App
@@ -30,13 +30,13 @@ class StepTask(Task):  # type: ignore[misc]
 def _decide(task: StepTask, encoded: list[Any]) -> None:
     batch = _batch(encoded)
     focus.decide(task.app.services, batch)
-    sending.fan_out(task.app, batch)
+    enqueue.fan_out(task.app, batch)
 
 
 def _branch(task: StepTask, encoded: list[Any], branch: str) -> None:
     batch = _batch(encoded)
     if gather.gather(task.app.services, batch, branch):
-        sending.send_join(task.app, batch)
+        enqueue.send_join(task.app, batch)
 
 
 def _join(task: StepTask, encoded: list[Any]) -> None:

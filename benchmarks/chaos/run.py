@@ -15,7 +15,7 @@ from benchmarks.chaos import checks, provider
 from benchmarks.chaos.faults import FAULTS, Rig, patiently
 from benchmarks.chaos.model import TOOLS, Model
 from benchmarks.chaos.traffic import Traffic, user_events
-from prebrief.schemas.settings import WorkerSettings
+from prebrief.schemas.settings.general import WorkerSettings
 from tests.support.model_server import ModelServer
 from tests.support.nodes import Cluster
 from tests.support.servers import PostgresServer, RedisServer

@@ -15,7 +15,7 @@ from prebrief.pipeline.rules.recall.segment import Author
 from prebrief.pipeline.rules.recall.selection import room_for, select
 from prebrief.pipeline.rules.recall.vectors import WordVectors
 from prebrief.schemas.policy import Policy
-from prebrief.schemas.recall_settings import RecallSettings
+from prebrief.schemas.settings.recall import RecallSettings
 
 DATE_TOKENS = 6
 

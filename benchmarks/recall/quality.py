@@ -17,7 +17,7 @@ from benchmarks.recall.cases import Case, cases_of
 from benchmarks.recall.fit import fit
 from prebrief.pipeline.adapters.static_vectors import word_vectors
 from prebrief.pipeline.rules.recall.vectors import Array
-from prebrief.schemas.recall_settings import RecallSettings
+from prebrief.schemas.settings.recall import RecallSettings
 
 ROOMS = (1200, 2000)
 

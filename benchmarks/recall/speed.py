@@ -16,7 +16,7 @@ from benchmarks.recall import locomo
 from prebrief.pipeline.memory.recall import index_conversation
 from prebrief.pipeline.providers.facts import Facts
 from prebrief.pipeline.services import Services
-from prebrief.schemas.settings import Settings
+from prebrief.schemas.settings.general import Settings
 from tests.recall.chats import Chat, policy
 
 QUESTIONS = 150

@@ -12,7 +12,7 @@ import numpy as np
 from prebrief.pipeline.rules.recall.vectors import Array
 from prebrief.schemas.base import digest
 from prebrief.schemas.errors import PrebriefError, SettingsError
-from prebrief.schemas.recall_settings import EndpointSettings, RecallSettings
+from prebrief.schemas.settings.recall import EndpointSettings, RecallSettings
 
 BATCH = 32
 LONGEST_INPUT = 6000

@@ -8,8 +8,8 @@ from prebrief.pipeline.store import conversations, dead, inbox, policies, turns
 from prebrief.pipeline.store.database import Row, Tx
 from prebrief.schemas.base import moment, storable
 from prebrief.schemas.errors import NotFoundError
-from prebrief.schemas.operations import DeadLetter
 from prebrief.schemas.plan import Plan
+from prebrief.schemas.reports import DeadLetter
 
 _JOB = re.compile(r"job-([0-9]{1,18})")
 

@@ -15,8 +15,8 @@ from prebrief.pipeline.store import contexts, conversations, edits, erasure, eve
 from prebrief.pipeline.store.database import Row, Tx
 from prebrief.schemas.base import storable
 from prebrief.schemas.errors import UnavailableError
-from prebrief.schemas.operations import Erased
 from prebrief.schemas.plan import Plan
+from prebrief.schemas.reports import Erased
 
 _SCRUB_SECONDS = 30
 _QUOTES_NOTHING = frozenset({"framing", "history", "message", "persona", "summary", "time", "tool rounds", "tools"})

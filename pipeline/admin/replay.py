@@ -19,10 +19,10 @@ from prebrief.pipeline.store import contexts, edits
 from prebrief.pipeline.store.database import Row
 from prebrief.schemas.context import Context
 from prebrief.schemas.errors import BudgetError, SettingsError, TurnError
-from prebrief.schemas.operations import Difference, TurnChange, Verified
 from prebrief.schemas.part import Part
 from prebrief.schemas.plan import Claim, Plan
 from prebrief.schemas.policy import Policy
+from prebrief.schemas.reports import Difference, TurnChange, Verified
 
 _MOST_LISTED = 100
 

@@ -23,8 +23,8 @@ from prebrief.schemas.base import moment
 from prebrief.schemas.errors import InputError
 from prebrief.schemas.plan import Conversation
 from prebrief.schemas.policy import Policy
-from prebrief.schemas.recall_settings import RecallSettings
 from prebrief.schemas.recalled import Recalled
+from prebrief.schemas.settings.recall import RecallSettings
 
 log = logging.getLogger(__name__)
 

@@ -17,7 +17,7 @@ from prebrief.schemas.fact import Fact, Profile
 from prebrief.schemas.part import Part
 from prebrief.schemas.plan import Plan
 from prebrief.schemas.policy import Policy
-from prebrief.schemas.provider_settings import Point
+from prebrief.schemas.settings.providers import Point
 
 _PREVIOUS, _LOOK_BACK = 2, 12
 

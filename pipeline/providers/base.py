@@ -7,8 +7,8 @@ from typing import Any, get_args
 from prebrief.pipeline.memory.turn import Turn
 from prebrief.schemas.context import Tier
 from prebrief.schemas.policy import Policy
-from prebrief.schemas.provider_settings import Point
 from prebrief.schemas.section import Layer, Section
+from prebrief.schemas.settings.providers import Point
 
 EVERY_POINT: tuple[Point, ...] = get_args(Point)
 

@@ -17,8 +17,8 @@ from prebrief.pipeline.rules.focus.by_rules import is_small_talk
 from prebrief.schemas.base import Model
 from prebrief.schemas.context import ReceiptRow
 from prebrief.schemas.errors import SettingsError
-from prebrief.schemas.provider_settings import Point
 from prebrief.schemas.section import Item, Layer, Section
+from prebrief.schemas.settings.providers import Point
 
 _COMMAND = re.compile(r"(?<!\S)/([\w./-]*\w)")
 _LIKELY = 2

@@ -3,8 +3,8 @@
 from prebrief.pipeline.memory.history import recent_messages
 from prebrief.pipeline.memory.turn import Turn
 from prebrief.pipeline.providers.base import BuiltIn
-from prebrief.schemas.provider_settings import Point
 from prebrief.schemas.section import Layer, Section
+from prebrief.schemas.settings.providers import Point
 
 
 class History(BuiltIn):

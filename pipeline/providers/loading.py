@@ -13,8 +13,8 @@ from prebrief.pipeline.loading import load_object
 from prebrief.pipeline.providers.base import BuiltIn, Provider
 from prebrief.schemas.base import explain
 from prebrief.schemas.errors import SettingsError
-from prebrief.schemas.provider_settings import Point, ProviderSettings
 from prebrief.schemas.section import Layer
+from prebrief.schemas.settings.providers import Point, ProviderSettings
 
 GROUP = "prebrief.providers"
 

@@ -6,8 +6,8 @@ from prebrief.pipeline.rules.request.persona import persona_text
 from prebrief.pipeline.rules.text.markup import inert, one_line
 from prebrief.schemas.context import Tier
 from prebrief.schemas.decision import Form
-from prebrief.schemas.provider_settings import Persona, Point
 from prebrief.schemas.section import Item, Layer, Section
+from prebrief.schemas.settings.providers import Persona, Point
 
 _BLOCK_NOTE = "The context tags in the last message hold notes from the application, not the user's words."
 

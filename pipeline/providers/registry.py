@@ -9,7 +9,7 @@ from prebrief.pipeline.providers.base import BuiltIn, Provider
 from prebrief.pipeline.providers.loading import ALWAYS, installed, make
 from prebrief.schemas.errors import SettingsError
 from prebrief.schemas.policy import Policy
-from prebrief.schemas.provider_settings import ProviderSettings, check_provider_name
+from prebrief.schemas.settings.providers import ProviderSettings, check_provider_name
 
 CORE_BRANCHES = ("facts", "history", "summary", "verbosity")
 SHARED_BRANCH = "verbosity"

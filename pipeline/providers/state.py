@@ -5,8 +5,8 @@ import orjson
 from prebrief.pipeline.memory.turn import Turn
 from prebrief.pipeline.providers.base import BuiltIn
 from prebrief.pipeline.rules.text.markup import indented, one_line
-from prebrief.schemas.provider_settings import Point
 from prebrief.schemas.section import Item, Section
+from prebrief.schemas.settings.providers import Point
 
 
 class State(BuiltIn):

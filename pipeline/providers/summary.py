@@ -5,8 +5,8 @@ from prebrief.pipeline.memory.turn import Turn
 from prebrief.pipeline.providers.base import BuiltIn
 from prebrief.pipeline.rules.summary.fold import render
 from prebrief.schemas.base import Json
-from prebrief.schemas.provider_settings import Point
 from prebrief.schemas.section import Item, Layer, Section
+from prebrief.schemas.settings.providers import Point
 
 
 class RollingSummary(BuiltIn):

@@ -4,9 +4,9 @@ from prebrief.pipeline.memory.turn import Turn
 from prebrief.pipeline.providers.base import BuiltIn
 from prebrief.pipeline.store import events
 from prebrief.schemas.context import Tier
-from prebrief.schemas.provider_settings import Point
 from prebrief.schemas.recall_tool import RECALL
 from prebrief.schemas.section import Layer, Section
+from prebrief.schemas.settings.providers import Point
 
 
 class Tools(BuiltIn):

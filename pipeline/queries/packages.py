@@ -21,7 +21,7 @@ from prebrief.schemas.completion import ModelError
 from prebrief.schemas.errors import InputError
 from prebrief.schemas.package import Package, PackItem
 from prebrief.schemas.policy import Policy
-from prebrief.schemas.settings import Settings
+from prebrief.schemas.settings.general import Settings
 
 _MOST_TOKENS = 100_000_000
 _CALLS_AT_ONCE = 4

@@ -16,8 +16,8 @@ from prebrief.schemas.completion import Usage
 from prebrief.schemas.context import Context
 from prebrief.schemas.errors import InputError, NotFoundError, UnavailableError
 from prebrief.schemas.event import Accepted, Message
-from prebrief.schemas.operations import Page, Reply, Status, TurnStatus, Worker
 from prebrief.schemas.recall_tool import RECALL, last_result_id
+from prebrief.schemas.reports import Page, Reply, Status, TurnStatus, Worker
 
 NO_TURN = "The event is stored as history, and has no live turn. To have it answered, send it under a new id."
 

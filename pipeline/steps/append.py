@@ -20,7 +20,7 @@ from prebrief.schemas.errors import ConflictError, InputError
 from prebrief.schemas.event import Accepted, Entry, Event, Message
 from prebrief.schemas.plan import UserVersion
 from prebrief.schemas.recall_tool import RECALL
-from prebrief.schemas.settings import Settings
+from prebrief.schemas.settings.general import Settings
 
 
 class Prepared(NamedTuple):

@@ -16,7 +16,7 @@ from prebrief.schemas.errors import InputError
 from prebrief.schemas.event import Event
 from prebrief.schemas.plan import Conversation, UserVersion
 from prebrief.schemas.policy import Policy
-from prebrief.schemas.provider_settings import Point
+from prebrief.schemas.settings.providers import Point
 
 
 def preview(services: Services, tenant: str, event: Event, policy: Policy, point: Point = "turn") -> Context:

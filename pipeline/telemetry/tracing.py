@@ -15,7 +15,7 @@ from prebrief.pipeline.telemetry.metrics import Timeline
 from prebrief.schemas.base import Json
 from prebrief.schemas.completion import Completion, ModelError
 from prebrief.schemas.context import Context
-from prebrief.schemas.llm_settings import LlmSettings
+from prebrief.schemas.settings.llm import LlmSettings
 
 _ROOT = "turn"
 

@@ -30,7 +30,7 @@ if TYPE_CHECKING:
     from prebrief.schemas.policy import Policy as Policy
     from prebrief.schemas.section import Item as Item
     from prebrief.schemas.section import Section as Section
-    from prebrief.schemas.settings import Settings as Settings
+    from prebrief.schemas.settings.general import Settings as Settings
     from prebrief.standalone import fit as fit
     from prebrief.standalone import pack as pack
 
@@ -50,7 +50,7 @@ _HOMES = {
     "schemas.package": "Package PackItem",
     "schemas.policy": "Policy",
     "schemas.section": "Item Section",
-    "schemas.settings": "Settings",
+    "schemas.settings.general": "Settings",
     "standalone": "fit pack",
 }
 _MODULE_OF = {name: module for module, names in _HOMES.items() for name in names.split()}

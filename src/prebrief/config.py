@@ -16,7 +16,7 @@ from pydantic import BaseModel, ValidationError
 from prebrief.encoding import UnclearEncodingError, detect_encoding
 from prebrief.schemas.base import Json, storable
 from prebrief.schemas.errors import SettingsError
-from prebrief.schemas.settings import Settings
+from prebrief.schemas.settings.general import Settings
 
 DEFAULT_FILE = "prebrief.toml"
 MAX_FILE_BYTES = 8 * 1024 * 1024

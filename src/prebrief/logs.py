@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING
 from prebrief.schemas.errors import PrebriefError
 
 if TYPE_CHECKING:
-    from prebrief.schemas.settings import Settings
+    from prebrief.schemas.settings.general import Settings
 
 _LIBRARY_LEVELS = {
     # They report every attempt to reconnect, where the dispatcher reports an outage once.

@@ -13,8 +13,8 @@ from prebrief.schemas.base import Json
 from prebrief.schemas.errors import PrebriefError, SettingsError
 from prebrief.schemas.package import PackItem
 from prebrief.schemas.policy import Strategy
-from prebrief.schemas.provider_settings import Point
 from prebrief.schemas.recall_tool import time_range
+from prebrief.schemas.settings.providers import Point
 
 if TYPE_CHECKING:
     from mcp.server.mcpserver import MCPServer

@@ -20,7 +20,7 @@ from prebrief.schemas.package import Package, PackItem
 from prebrief.schemas.part import Part, Piece
 from prebrief.schemas.plan import Conversation, Plan
 from prebrief.schemas.policy import Policy
-from prebrief.schemas.settings import Settings
+from prebrief.schemas.settings.general import Settings
 
 
 def fit(

@@ -5,7 +5,7 @@ import os
 import threading
 
 from prebrief import __version__
-from prebrief.schemas.settings import Settings
+from prebrief.schemas.settings.general import Settings
 
 log = logging.getLogger(__name__)
 

@@ -16,8 +16,8 @@ from prebrief.pipeline.steps.build import context_from
 from prebrief.pipeline.steps.preview import next_turn
 from prebrief.schemas.context import Context
 from prebrief.schemas.event import as_event
-from prebrief.schemas.provider_settings import Point, ProviderSettings
-from prebrief.schemas.settings import Settings
+from prebrief.schemas.settings.general import Settings
+from prebrief.schemas.settings.providers import Point, ProviderSettings
 
 __all__ = ["Provided", "provide"]
 

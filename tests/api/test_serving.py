@@ -20,7 +20,7 @@ import uvicorn
 from prebrief import SettingsError
 from prebrief.api import create_app, serve
 from prebrief.api.server import _Server
-from prebrief.schemas.server_settings import ServerSettings
+from prebrief.schemas.settings.server import ServerSettings
 from tests.conftest import needing
 from tests.support.events import user
 from tests.support.nodes import Cluster

@@ -5,7 +5,7 @@ from textwrap import dedent
 import pytest
 
 from prebrief import SettingsError, load_settings
-from prebrief.schemas.channel_settings import ChannelSettings
+from prebrief.schemas.settings.channels import ChannelSettings
 
 PAGE = (Path(__file__).parents[2] / "docs" / "channels.md").read_text(encoding="utf-8")
 

@@ -44,9 +44,9 @@ def say(conversation, text="Hello", **more):
 
 def die_before_the_join():
     from prebrief.cli import main
-    from prebrief.workers import sending
+    from prebrief.workers import enqueue
 
-    sending.send_join = lambda *_: os.kill(os.getpid(), signal.SIGKILL)
+    enqueue.send_join = lambda *_: os.kill(os.getpid(), signal.SIGKILL)
     main(["worker"])
 
 

@@ -5,7 +5,7 @@ import pytest
 
 import prebrief
 from prebrief.schemas.policy import Policy
-from prebrief.schemas.settings import BurstSettings, RetentionSettings, Settings, WorkerSettings
+from prebrief.schemas.settings.general import BurstSettings, RetentionSettings, Settings, WorkerSettings
 
 ROOT = Path(__file__).parents[2]
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]

@@ -8,7 +8,7 @@ from prebrief.pipeline.services import Services
 from prebrief.schemas.completion import ModelError
 from prebrief.schemas.fact import Fact
 from prebrief.schemas.policy import Policy
-from prebrief.schemas.settings import Settings
+from prebrief.schemas.settings.general import Settings
 from prebrief.schemas.summary import Summary
 from tests.memory.logs import counter, log, rolled, small_talk
 from tests.support.model_server import ModelServer

@@ -7,9 +7,9 @@ import pytest
 from pydantic import ValidationError
 
 from prebrief.pipeline.adapters.llm.client import Llm, ModelError
-from prebrief.schemas import wire
+from prebrief.schemas import request_formats
 from prebrief.schemas.event import Event
-from prebrief.schemas.llm_settings import LlmSettings
+from prebrief.schemas.settings.llm import LlmSettings
 from tests.support.model_server import Failure, ModelServer, Reply
 
 HELLO = {"messages": [{"role": "system", "content": "Be kind."}, {"role": "user", "content": "marmalade"}]}
@@ -157,7 +157,7 @@ def test_no_optional_field_is_sent_unless_asked_for(server, settings, expected):
 
 
 def test_a_request_in_anthropics_form_goes_as_it_is_and_only_to_anthropic(server):
-    rendered = wire.for_anthropic(HELLO)
+    rendered = request_formats.for_anthropic(HELLO)
     Llm(server.settings("anthropic")).complete(rendered)
     assert server.calls[0].body.items() >= rendered.items()
     with pytest.raises(ModelError, match="format"):
@@ -175,7 +175,9 @@ def test_odd_tool_calls_become_ones_that_an_event_can_hold(server):
     done = Llm(server.settings()).complete(HELLO)
     event = Event(conversation="c", role="assistant", text=done.text, tool_calls=done.tool_calls)
     assert [call.function.arguments for call in event.tool_calls] == ['{"x":1}', "{}", "\ufffd"]
-    again = wire.for_openai({"messages": [{"role": "assistant", "tool_calls": done.tool_calls, "extra": done.extra}]})
+    again = request_formats.for_openai(
+        {"messages": [{"role": "assistant", "tool_calls": done.tool_calls, "extra": done.extra}]}
+    )
     assert again["messages"][0]["tool_calls"][0]["extra_content"] == signed
 
 

@@ -5,7 +5,7 @@ import os
 import pytest
 
 from prebrief.pipeline.adapters.llm.client import Llm, ModelError
-from prebrief.schemas.llm_settings import LlmSettings
+from prebrief.schemas.settings.llm import LlmSettings
 
 URL = os.environ.get("PREBRIEF_TEST_MODEL_URL")
 pytestmark = pytest.mark.skipif(not URL, reason="PREBRIEF_TEST_MODEL_URL is not set")

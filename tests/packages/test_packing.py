@@ -9,7 +9,7 @@ from prebrief.pipeline.queries.packages import pack
 from prebrief.pipeline.rules.packages.purposes import find_purpose
 from prebrief.schemas.errors import BudgetError, InputError
 from prebrief.schemas.package import PackItem
-from prebrief.schemas.settings import Settings
+from prebrief.schemas.settings.general import Settings
 
 SETTINGS = Settings(offline=True)
 count = counter_for(SETTINGS.policy, offline=True).text

@@ -7,7 +7,7 @@ from prebrief.pipeline.adapters.tokenizer import counter_for
 from prebrief.pipeline.queries.packages import pack
 from prebrief.pipeline.rules.tokens.margins import margin_for
 from prebrief.schemas.errors import BudgetError
-from prebrief.schemas.settings import Settings
+from prebrief.schemas.settings.general import Settings
 
 PIECES = [
     *["word ", "A whole sentence. ", "\n", "\n\n", "```py\n", "```\n", "自行车。", "👨‍👩‍👧", "/", "12345"],

@@ -1,7 +1,7 @@
 import pytest
 
 from prebrief.pipeline.queries.packages import pack
-from prebrief.schemas.settings import Settings
+from prebrief.schemas.settings.general import Settings
 from tests.support.model_server import ModelServer
 
 LOG = "\n".join(f"Step {n} of the build passed." for n in range(1500))

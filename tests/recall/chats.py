@@ -13,8 +13,8 @@ from prebrief.schemas.event import Message, Role
 from prebrief.schemas.fact import Fact
 from prebrief.schemas.plan import Plan
 from prebrief.schemas.policy import Policy
-from prebrief.schemas.recall_settings import RecallSettings
 from prebrief.schemas.section import Section
+from prebrief.schemas.settings.recall import RecallSettings
 
 OPENED = datetime(2025, 3, 3, 9, tzinfo=UTC)
 A_DAY = 20

@@ -3,7 +3,7 @@ from collections.abc import Iterator
 import pytest
 
 from prebrief.pipeline.services import Services
-from prebrief.schemas.settings import Settings
+from prebrief.schemas.settings.general import Settings
 from tests.recall.chats import Chat
 
 

@@ -18,8 +18,8 @@ from contextlib import suppress
 from dataclasses import dataclass, field
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
-from prebrief.schemas import wire
-from prebrief.schemas.llm_settings import LlmSettings
+from prebrief.schemas import request_formats
+from prebrief.schemas.settings.llm import LlmSettings
 
 
 @dataclass(frozen=True)
@@ -32,7 +32,7 @@ class Call:
 
     @property
     def system(self):
-        return wire.system_prompt(self.body)
+        return request_formats.system_prompt(self.body)
 
     @property
     def last_text(self):

@@ -7,7 +7,7 @@ import orjson
 
 from prebrief.schemas.base import MAX_NAME_LENGTH, Json, digest, storable
 from prebrief.schemas.completion import Completion, Usage
-from prebrief.schemas.wire import THINKING_TYPES
+from prebrief.schemas.request_formats import THINKING_TYPES
 
 # Servers need these back beside tool calls. On a final reply they would only use up the budget.
 _OPAQUE_FIELDS = ("reasoning_content", "reasoning_details", "extra_content")

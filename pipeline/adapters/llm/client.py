@@ -14,11 +14,11 @@ import orjson
 
 from prebrief.pipeline.adapters.llm.answers import from_anthropic, from_openai
 from prebrief.pipeline.adapters.llm.failures import refusal
-from prebrief.schemas import wire
+from prebrief.schemas import request_formats
 from prebrief.schemas.base import Json
 from prebrief.schemas.completion import Completion, ModelError, Usage
 from prebrief.schemas.event import MAX_EVENT_BYTES
-from prebrief.schemas.llm_settings import LlmSettings
+from prebrief.schemas.settings.llm import LlmSettings
 
 __all__ = ["Completion", "Llm", "ModelError", "Usage"]
 
@@ -69,11 +69,15 @@ class Llm:
         }
         body = {"model": settings.model, **options}
         if settings.api == "anthropic":
-            rendered = request if wire.is_anthropic(request) else wire.for_anthropic(request, cache=cache)
+            rendered = (
+                request
+                if request_formats.is_anthropic(request)
+                else request_formats.for_anthropic(request, cache=cache)
+            )
             return body | rendered | {"max_tokens": _beyond_thinking(limit or _ANTHROPIC_MAX_TOKENS, options)}
-        if wire.is_anthropic(request):
+        if request_formats.is_anthropic(request):
             raise ModelError('The request is in Anthropic\'s form. Set format = "openai" in [policy].')
-        return body | wire.for_openai(request) | ({_limit_parameter(settings): limit} if limit else {})
+        return body | request_formats.for_openai(request) | ({_limit_parameter(settings): limit} if limit else {})
 
     def _call(self, body: Json, timeout: float | None) -> Completion:
         raw = self._post(body, self.settings.timeout if timeout is None else timeout)

@@ -5,7 +5,7 @@ from collections.abc import Iterable
 
 from prebrief.pipeline.rules.request.receipt import IN_REQUEST
 from prebrief.schemas.context import Context
-from prebrief.schemas.operations import TurnChange
+from prebrief.schemas.reports import TurnChange
 
 _Key = tuple[str, str | int]
 _RUNS = ("history", "tool rounds", "message")

@@ -7,7 +7,7 @@ import numpy as np
 from prebrief.pipeline.rules.recall.index import Index
 from prebrief.pipeline.rules.recall.query import Query
 from prebrief.pipeline.rules.recall.ranking import Ranking
-from prebrief.schemas.recall_settings import RecallSettings
+from prebrief.schemas.settings.recall import RecallSettings
 
 LINE_TOKENS = 5
 """A name, a line break and a part of a date."""

@@ -15,7 +15,7 @@ from prebrief.pipeline.rules.request.messages import Shaped, shape, split_before
 from prebrief.pipeline.rules.request.render import Layout, line_for
 from prebrief.pipeline.rules.request.window import memories_cap, rooms_for, shares_of
 from prebrief.pipeline.rules.tokens.counter import Counter
-from prebrief.schemas import wire
+from prebrief.schemas import request_formats
 from prebrief.schemas.base import Json, moment
 from prebrief.schemas.context import Context
 from prebrief.schemas.errors import BudgetError
@@ -66,7 +66,7 @@ def assemble(
     rows += [receipt.row(name, name, 0, "missing", cause) for name, cause in degraded.items()]
     request: Json = {"messages": messages} | ({"tools": list(tools)} if tools else {})
     if policy.format == "anthropic":
-        request = wire.for_anthropic(request)
+        request = request_formats.for_anthropic(request)
 
     new = [message for message in own if message.seq in plan.seqs]
     printed = [line.piece.group for line in chosen.lines if line.given and line.part.name == "facts"]

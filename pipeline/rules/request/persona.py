@@ -2,7 +2,7 @@
 
 from prebrief.schemas.decision import Form
 from prebrief.schemas.policy import Policy
-from prebrief.schemas.provider_settings import Persona
+from prebrief.schemas.settings.providers import Persona
 
 _NEAREST: dict[Form, tuple[Form, ...]] = {
     "minimal": ("minimal", "core", "full"),

@@ -14,7 +14,7 @@ from prebrief.channels.splitting import split, utf16_length
 from prebrief.schemas.base import Json, Model, explain
 from prebrief.schemas.errors import InputError, SettingsError
 from prebrief.schemas.event import Message
-from prebrief.schemas.settings import Settings
+from prebrief.schemas.settings.general import Settings
 
 EDITED = "(edited) "
 

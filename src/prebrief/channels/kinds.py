@@ -5,7 +5,7 @@ from prebrief.channels.outgoing import OutgoingWebhook
 from prebrief.channels.slack import Slack
 from prebrief.channels.telegram import Telegram
 from prebrief.channels.twilio import Twilio
-from prebrief.schemas.settings import Settings
+from prebrief.schemas.settings.general import Settings
 
 _KINDS: dict[str, type[Channel]] = {"twilio": Twilio, "telegram": Telegram, "slack": Slack, "webhook": OutgoingWebhook}
 

@@ -11,7 +11,7 @@ from prebrief.channels.base import Channel, Outgoing
 from prebrief.pipeline.steps.append import open_calls
 from prebrief.schemas.base import digest, moment
 from prebrief.schemas.errors import JobError
-from prebrief.schemas.settings import Settings
+from prebrief.schemas.settings.general import Settings
 
 _LEAST_KEY_BYTES = 24
 _A_KEY = f"a signing secret, which is whsec_ and the base64 of {_LEAST_KEY_BYTES} or more random bytes"

@@ -26,7 +26,7 @@ from prebrief.channels.splitting import utf16_length
 from prebrief.importers.slack import plain_text
 from prebrief.schemas.base import Json, Text, moment
 from prebrief.schemas.errors import JobError
-from prebrief.schemas.settings import Settings
+from prebrief.schemas.settings.general import Settings
 
 _FRESH_SECONDS = 300
 _SPOKEN = (None, "file_share", "me_message", "thread_broadcast")

@@ -9,7 +9,7 @@ from prebrief.channels import transport
 from prebrief.channels.base import EDITED, Chat, Incoming, Outgoing, Payload, Post, Skipped, is_same, with_media
 from prebrief.schemas.base import Json, Moment, Text
 from prebrief.schemas.errors import JobError
-from prebrief.schemas.settings import Settings
+from prebrief.schemas.settings.general import Settings
 
 # The first that a message has names it: an animation is also a document, and a venue a location.
 _MEDIA = {

@@ -8,9 +8,9 @@ from urllib.parse import parse_qsl, quote, urlencode, urlsplit
 
 from prebrief.channels import transport
 from prebrief.channels.base import Chat, Incoming, Outgoing, Post, Skipped, is_same, media_kind, with_media
-from prebrief.schemas.channel_settings import is_web_address
 from prebrief.schemas.errors import InputError, JobError, SettingsError
-from prebrief.schemas.settings import Settings
+from prebrief.schemas.settings.channels import is_web_address
+from prebrief.schemas.settings.general import Settings
 
 log = logging.getLogger(__name__)
 

@@ -15,7 +15,7 @@ if TYPE_CHECKING:
     from prebrief.client import Client
     from prebrief.schemas.base import Json
     from prebrief.schemas.context import Context
-    from prebrief.schemas.operations import Reply
+    from prebrief.schemas.reports import Reply
 
 # Whoever leaves should not wait for a slow model. The next chat takes the turn up again.
 _DRAIN_SECONDS = 2

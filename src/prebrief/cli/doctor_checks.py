@@ -18,8 +18,8 @@ from prebrief.pipeline.rules.tokens.counter import Counter
 from prebrief.pipeline.store import newest
 from prebrief.schemas.completion import ModelError
 from prebrief.schemas.errors import PrebriefError
-from prebrief.schemas.operations import Status
-from prebrief.schemas.settings import Settings
+from prebrief.schemas.reports import Status
+from prebrief.schemas.settings.general import Settings
 
 Outcome = Literal["ok", "skipped", "warning", "failed"]
 Result = tuple[Outcome, str]

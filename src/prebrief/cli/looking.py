@@ -13,7 +13,7 @@ from prebrief.schemas.errors import InputError, NotFoundError
 
 if TYPE_CHECKING:
     from prebrief.client import Client
-    from prebrief.schemas.operations import TurnStatus
+    from prebrief.schemas.reports import TurnStatus
 
 _PAGE = 500
 

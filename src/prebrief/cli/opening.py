@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from prebrief.client import Client
-    from prebrief.schemas.settings import Settings
+    from prebrief.schemas.settings.general import Settings
 
 
 def loaded_settings(log_level: str = "warning", **overrides: Any) -> "Settings":

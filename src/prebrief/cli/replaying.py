@@ -12,7 +12,7 @@ from prebrief.schemas.errors import InputError
 
 if TYPE_CHECKING:
     from prebrief.client.operations import Which
-    from prebrief.schemas.operations import Difference, TurnChange, Verified
+    from prebrief.schemas.reports import Difference, TurnChange, Verified
 
 _NAMED_ITEMS = 3
 

@@ -13,7 +13,7 @@ from prebrief.schemas.base import Json
 from prebrief.schemas.context import Context
 from prebrief.schemas.errors import SettingsError, TurnError, UnavailableError
 from prebrief.schemas.event import Accepted
-from prebrief.schemas.operations import Reply, TurnStatus
+from prebrief.schemas.reports import Reply, TurnStatus
 
 log = logging.getLogger(__name__)
 

@@ -11,7 +11,7 @@ from prebrief.schemas.base import MAX_TENANT_LENGTH, Json, explain
 from prebrief.schemas.errors import InputError
 from prebrief.schemas.event import Event
 from prebrief.schemas.policy import Policy
-from prebrief.schemas.settings import Settings
+from prebrief.schemas.settings.general import Settings
 
 
 def settings_from(given: Settings | Json | str | Path | None) -> Settings:

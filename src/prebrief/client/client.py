@@ -22,13 +22,13 @@ from prebrief.schemas.context import Context
 from prebrief.schemas.errors import InputError
 from prebrief.schemas.event import Accepted, Event, as_event
 from prebrief.schemas.fact import Profile
-from prebrief.schemas.operations import Erased, Imported, Status, TurnStatus
 from prebrief.schemas.package import Package
 from prebrief.schemas.plan import Conversation, Scope
 from prebrief.schemas.policy import Strategy
-from prebrief.schemas.provider_settings import Point
 from prebrief.schemas.recalled import Recalled
-from prebrief.schemas.settings import Settings
+from prebrief.schemas.reports import Erased, Imported, Status, TurnStatus
+from prebrief.schemas.settings.general import Settings
+from prebrief.schemas.settings.providers import Point
 
 
 class Client(Answering):
@@ -67,7 +67,7 @@ class Client(Answering):
 
     def run(self, events: Iterable[Record], *, budget: int | None = None, inline: bool = False) -> Iterator[Context]:
         """Recorded traffic: a context for each user event and completed tool round. It runs as it is iterated."""
-        from prebrief.workers.recorded import run
+        from prebrief.workers.run_recorded import run
 
         policy = policy_with(self.settings.policy, budget=budget)
         return run(self._services, self.tenant, repeatable(events), policy, inline=inline)

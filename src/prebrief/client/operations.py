@@ -11,8 +11,8 @@ from prebrief.pipeline.admin import dead_letters
 from prebrief.pipeline.queries import stored
 from prebrief.pipeline.services import Services
 from prebrief.pipeline.store.database import Row
-from prebrief.schemas.operations import DeadLetter, Difference, Verified
 from prebrief.schemas.policy import Policy
+from prebrief.schemas.reports import DeadLetter, Difference, Verified
 
 
 class Which(TypedDict, total=False):

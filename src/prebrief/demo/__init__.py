@@ -6,7 +6,7 @@ from importlib.util import find_spec
 from typing import NamedTuple
 
 from prebrief.schemas.base import Json
-from prebrief.schemas.settings import Settings
+from prebrief.schemas.settings.general import Settings
 
 CONVERSATION = "loire-tour"
 USER = "maya"

@@ -17,9 +17,9 @@ from prebrief.schemas.context import Context
 from prebrief.schemas.errors import InputError, NotFoundError, UnavailableError
 from prebrief.schemas.event import Accepted, Event, as_event
 from prebrief.schemas.fact import Edit
-from prebrief.schemas.operations import Imported, Reply, TurnState, TurnStatus
 from prebrief.schemas.policy import Strategy
-from prebrief.schemas.provider_settings import Point
+from prebrief.schemas.reports import Imported, Reply, TurnState, TurnStatus
+from prebrief.schemas.settings.providers import Point
 
 router = keyed_router("events")
 

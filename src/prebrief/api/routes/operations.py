@@ -9,8 +9,8 @@ from prebrief.api.routing import Tenant, keyed_router, needs
 from prebrief.client import Client
 from prebrief.client.arguments import policy_with
 from prebrief.schemas.base import Model, Moment, Name, StorableJson, Text
-from prebrief.schemas.operations import DeadLetter, Difference, Erased, Status, Verified
 from prebrief.schemas.policy import Policy, Shares, Strategy
+from prebrief.schemas.reports import DeadLetter, Difference, Erased, Status, Verified
 
 router = keyed_router("operations")
 

@@ -20,7 +20,7 @@ from prebrief.schemas.base import Json, Model, Moment, Name, moment, storable
 from prebrief.schemas.context import Context, ReceiptRow
 from prebrief.schemas.errors import InputError
 from prebrief.schemas.event import Event
-from prebrief.schemas.operations import Page, TurnStatus
+from prebrief.schemas.reports import Page, TurnStatus
 
 router = keyed_router("reading")
 

@@ -13,7 +13,7 @@ from prebrief.pipeline.providers.registry import CORE_BRANCHES, branches_of
 from prebrief.schemas.errors import UnavailableError
 from prebrief.schemas.plan import Batch, Claim
 from prebrief.schemas.policy import Policy
-from prebrief.workers import in_process
+from prebrief.workers import memory_broker
 from prebrief.workers.queues import ASSEMBLE, PROVIDERS, queue_name
 
 if TYPE_CHECKING:
@@ -59,7 +59,7 @@ def batches_in_queue(app: "App") -> set[str]:
     """Those with a task that waits for a thread of assembly. The dispatchers' cap keeps this queue short."""
     with _producer(app) as producer:
         channel, queue = producer.channel, queue_name(ASSEMBLE)
-        if isinstance(channel, in_process.Channel):
+        if isinstance(channel, memory_broker.Channel):
             messages = channel.waiting(queue)
         else:
             with channel.conn_or_acquire() as redis:

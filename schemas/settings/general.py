@@ -6,11 +6,11 @@ from typing import Any, Literal, Self
 from pydantic import Field, model_validator
 
 from prebrief.schemas.base import Model
-from prebrief.schemas.channel_settings import ChannelName, ChannelSettings
-from prebrief.schemas.llm_settings import LlmSettings
 from prebrief.schemas.package import Purpose
 from prebrief.schemas.policy import Policy
-from prebrief.schemas.server_settings import ServerSettings
+from prebrief.schemas.settings.channels import ChannelName, ChannelSettings
+from prebrief.schemas.settings.llm import LlmSettings
+from prebrief.schemas.settings.server import ServerSettings
 
 ReplyMode = Literal["llm", "external", "none"]
 

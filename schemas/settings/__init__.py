@@ -1,0 +1,1 @@
+"""What the settings file can hold, a module for each of its tables."""
