@@ -21,7 +21,7 @@ from benchmarks.cache_prices import Sent, anthropic_bill, openai_bill, shared_op
 from benchmarks.recall import locomo
 from prebrief.pipeline.adapters.llm.client import Llm
 from prebrief.pipeline.adapters.tokenizer import counter_for
-from prebrief.pipeline.rules.tokens.counter import Counter
+from prebrief.pipeline.rules.tokens.counter import TokenCounter
 from prebrief.schemas.base import Json, moment
 from prebrief.schemas.event import Message
 from prebrief.schemas.policy import Policy
@@ -60,7 +60,7 @@ def ours(messages: list[Message], first: int, budget: int) -> list[Sent]:
             return [Sent(each.at.timestamp(), each.request) for each in client.run(events[first:], inline=True)]
 
 
-def sliding(messages: list[Message], first: int, budget: int, counter: Counter) -> Iterator[Sent]:
+def sliding(messages: list[Message], first: int, budget: int, counter: TokenCounter) -> Iterator[Sent]:
     """The same persona and the newest messages that fit, from a user's message on. It has no summary and no recall."""
     system = {"role": "system", "content": Policy().persona}
     room = counter.room(budget) - counter.message(system)
@@ -80,7 +80,7 @@ def _alternating(messages: list[Message]) -> Iterator[Json]:
         yield {"role": role, "content": "\n".join(message.text for message in neighbours)}
 
 
-def print_bills(ways: dict[str, list[Sent]], counter: Counter) -> None:
+def print_bills(ways: dict[str, list[Sent]], counter: TokenCounter) -> None:
     for name, requests in ways.items():
         tokens = sum(counter.request(sent.request["messages"]) for sent in requests)
         print(f"{name}: {len(requests):,} requests, {tokens:,} tokens, {tokens / len(requests):,.0f} a request")
@@ -94,7 +94,7 @@ def print_bills(ways: dict[str, list[Sent]], counter: Counter) -> None:
         print(f"| {name} | {' | '.join(cells)} | {costs[0] / costs[1]:.2f} | {lasting[0] / lasting[1]:.2f} |")
 
 
-def print_cache_reads(ways: dict[str, list[Sent]], counter: Counter, settings: LlmSettings) -> None:
+def print_cache_reads(ways: dict[str, list[Sent]], counter: TokenCounter, settings: LlmSettings) -> None:
     """The first request of each way only fills the cache."""
     print("| | Turns | Input tokens | Read from the cache | Expected |\n|---|---|---|---|---|")
     with closing(Llm(settings)) as llm:

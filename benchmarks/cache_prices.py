@@ -6,7 +6,7 @@ from itertools import takewhile
 from operator import eq
 from typing import NamedTuple
 
-from prebrief.pipeline.rules.tokens.counter import Counter
+from prebrief.pipeline.rules.tokens.counter import TokenCounter
 from prebrief.schemas import request_formats
 from prebrief.schemas.base import Json
 
@@ -35,7 +35,7 @@ class Bill:
         return self.plain + self.read * read + self.written * write
 
 
-def openai_bill(requests: Iterable[Sent], counter: Counter, lifetime: float = LIFETIME) -> Bill:
+def openai_bill(requests: Iterable[Sent], counter: TokenCounter, lifetime: float = LIFETIME) -> Bill:
     """The opening shared with the previous request is read, and the rest is written."""
     bill, last = Bill(), None
     for sent in requests:
@@ -51,7 +51,7 @@ def openai_bill(requests: Iterable[Sent], counter: Counter, lifetime: float = LI
     return bill
 
 
-def anthropic_bill(requests: Iterable[Sent], counter: Counter, lifetime: float = LIFETIME) -> Bill:
+def anthropic_bill(requests: Iterable[Sent], counter: TokenCounter, lifetime: float = LIFETIME) -> Bill:
     """Only a breakpoint writes, and it finds an earlier one's prefix up to 20 blocks back."""
     bill, last_used = Bill(), dict[int, float]()
     for at, request in requests:
@@ -68,7 +68,7 @@ def anthropic_bill(requests: Iterable[Sent], counter: Counter, lifetime: float =
     return bill
 
 
-def shared_opening(before: Json, after: Json, counter: Counter) -> int:
+def shared_opening(before: Json, after: Json, counter: TokenCounter) -> int:
     shared = 0
     for old, new in zip(before["messages"], after["messages"], strict=False):
         if old != new:
@@ -84,7 +84,7 @@ class _Prefix(NamedTuple):
     is_marked: bool
 
 
-def _prefixes(request: Json, counter: Counter) -> Iterator[_Prefix]:
+def _prefixes(request: Json, counter: TokenCounter) -> Iterator[_Prefix]:
     key = tokens = 0
     for message in [{"role": "system", "content": request.get("system", [])}, *request["messages"]]:
         for block in message["content"]:

@@ -8,7 +8,7 @@ from prebrief.pipeline.adapters.tokenizer import counter_for
 from prebrief.pipeline.cache import Cache
 from prebrief.pipeline.leases import LeaseKeeper
 from prebrief.pipeline.rules.text.erasable_cache import forget_all
-from prebrief.pipeline.rules.tokens.counter import Counter
+from prebrief.pipeline.rules.tokens.counter import TokenCounter
 from prebrief.pipeline.store import policies
 from prebrief.pipeline.store.database import Database, Tx
 from prebrief.pipeline.store.migrate import migrate
@@ -66,7 +66,7 @@ class Services:
         if self.has_bus:
             self.bus.wake()
 
-    def counter(self, policy: Policy, name: str | None = None) -> Counter:
+    def counter(self, policy: Policy, name: str | None = None) -> TokenCounter:
         settings = self.settings
         return counter_for(policy, offline=settings.offline, vocabulary_dir=settings.vocabulary_dir, name=name)
 

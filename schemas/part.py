@@ -7,7 +7,7 @@ from prebrief.schemas.base import Json
 from prebrief.schemas.event import Message
 
 
-class Piece(NamedTuple):
+class PartItem(NamedTuple):
     """An item, with its provider's defaults filled in."""
 
     text: str
@@ -34,7 +34,7 @@ class Part(NamedTuple):
     """Why it is missing."""
     data: Json | None = None
     left_out: Sequence[Json] = ()
-    pieces: Sequence[Piece] = ()
+    pieces: Sequence[PartItem] = ()
     messages: Sequence[Message] = ()
 
 
@@ -43,4 +43,4 @@ def as_lists(part: Part) -> list[Any]:
 
 
 def from_lists(fields: list[Any]) -> Part:
-    return Part._make([*fields[:-2], list(map(Piece._make, fields[-2])), list(map(Message._make, fields[-1]))])
+    return Part._make([*fields[:-2], list(map(PartItem._make, fields[-2])), list(map(Message._make, fields[-1]))])

@@ -2,6 +2,8 @@
 
 from typing import Literal, NamedTuple
 
+from pydantic import ConfigDict, Field
+
 from prebrief.schemas.base import Json, Model
 from prebrief.schemas.settings.providers import Point
 
@@ -34,6 +36,8 @@ class Claim(NamedTuple):
 
 
 class Plan(Model):
+    model_config = ConfigDict(serialize_by_alias=True)
+
     turn: str
     conversation: Conversation
     mode: Mode
@@ -44,7 +48,7 @@ class Plan(Model):
     """The way in which the log's newest messages were counted when they were stored, and the first of those."""
     seqs: list[int]
     """The turn's own events."""
-    request: list[int]
+    asked: list[int] = Field(alias="request")
     """The user's messages that it answers: its own events, or in a tool loop those that began it."""
     as_of: int
     until: tuple[int, int]

@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 from prebrief.pipeline.steps import claim, publish
 from prebrief.pipeline.store import contexts, jobs, nodes, turns
-from prebrief.pipeline.store.nodes import Survey
+from prebrief.pipeline.store.nodes import DueWork
 from prebrief.pipeline.telemetry import metrics
 from prebrief.schemas.errors import UnavailableError
 from prebrief.schemas.plan import Batch, Scope
@@ -89,9 +89,9 @@ class Dispatcher:
         """Returns how long to sleep if nothing wakes it."""
         is_claiming = self._is_claiming
         with self._services.database.read() as tx:
-            survey = nodes.survey(tx, self._scope, self._node)
+            due_work = nodes.due_work(tx, self._scope, self._node)
             gathering = nodes.gathering(tx, self._node) if self._sent else set()
-        self._services.note_erasures(survey.erasures)
+        self._services.note_erasures(due_work.erasures)
         if self._is_listed:
             # Ahead of all that needs Redis, so that `status` shows the node while Redis is away.
             self._every(_BEAT_SECONDS, self._beat)
@@ -101,32 +101,39 @@ class Dispatcher:
         if not is_claiming:
             # Calls and jobs need only leave the queue. Whichever node took them finishes them.
             are_taken = time.monotonic() > self._last_handed + _HANDOVER_SECONDS
-            if not self._sent and (are_taken or not (survey.my_calls or survey.my_jobs)):
+            if not self._sent and (are_taken or not (due_work.my_calls or due_work.my_jobs)):
                 self._drained.set()
             return _PATIENCE_SECONDS
 
         pause = _POLL_SECONDS
         if ASSEMBLE in self._queues:
-            pause = self._assemble(survey, len(gathering))
-        if MODEL in self._queues and _is_due(survey.model, survey):
-            self._call_models(self._model_slots - survey.my_calls)
-        if BACKGROUND in self._queues and _is_due(survey.job, survey):
-            self._run_jobs(JOB_SLOTS - survey.my_jobs)
+            pause = self._assemble(due_work, len(gathering))
+        if MODEL in self._queues and _is_due(due_work.model, due_work):
+            self._call_models(self._model_slots - due_work.my_calls)
+        if BACKGROUND in self._queues and _is_due(due_work.job, due_work):
+            self._run_jobs(JOB_SLOTS - due_work.my_jobs)
         if self._is_listed:
             self._every(_TIDY_SECONDS, self._tidy)
-        coming = (survey.ready, survey.queued, survey.gathering, survey.model, survey.publishing, survey.job)
-        return min([pause, *(at - survey.now + 0.001 for at in coming if at is not None and at > survey.now)])
+        coming = (
+            due_work.ready,
+            due_work.queued,
+            due_work.gathering,
+            due_work.model,
+            due_work.publishing,
+            due_work.job,
+        )
+        return min([pause, *(at - due_work.now + 0.001 for at in coming if at is not None and at > due_work.now)])
 
-    def _assemble(self, survey: Survey, in_flight: int) -> float:
+    def _assemble(self, due_work: DueWork, in_flight: int) -> float:
         services, size = self._services, self._settings.batch
-        has_unpublished, has_expired = _is_due(survey.publishing, survey), _is_due(survey.gathering, survey)
+        has_unpublished, has_expired = _is_due(due_work.publishing, due_work), _is_due(due_work.gathering, due_work)
         if has_unpublished:
             services.bus.ping()
             publish.publish_again(services, self._scope)
         if has_expired:
             claim.sweep(services, self._scope)
-        sources = [(survey.queued, claim.claim_queued), (survey.ready, claim.claim_live)]
-        due = [source for at, source in sources if _is_due(at, survey)]
+        sources = [(due_work.queued, claim.claim_queued), (due_work.ready, claim.claim_live)]
+        due = [source for at, source in sources if _is_due(at, due_work)]
         if not due or in_flight > size * (_BATCHES_AHEAD - 1):
             return _PATIENCE_SECONDS if has_unpublished or has_expired else _POLL_SECONDS
         # While earlier batches are being worked on, arrivals pile up and make a fuller one. Batches that only wait
@@ -200,5 +207,5 @@ class Dispatcher:
         self._services.bus.trim(retention.watch_seconds)
 
 
-def _is_due(at: float | None, survey: Survey) -> bool:
-    return at is not None and at <= survey.now
+def _is_due(at: float | None, due_work: DueWork) -> bool:
+    return at is not None and at <= due_work.now

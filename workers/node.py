@@ -17,7 +17,7 @@ from prebrief.workers.app import App, private_broker
 from prebrief.workers.dispatcher import Dispatcher
 from prebrief.workers.memory_broker import broker_at
 from prebrief.workers.queues import ASSEMBLE, BACKGROUND, JOB_SLOTS, MODEL, PROVIDERS, checked
-from prebrief.workers.thread_worker import Lane
+from prebrief.workers.thread_worker import ThreadWorker
 
 _EVERYTHING = Scope()
 # Assembly mostly computes, so a second thread only covers the first one's waits on the database.
@@ -61,10 +61,11 @@ class Node:
             MODEL: settings.worker.model_slots,
             BACKGROUND: JOB_SLOTS,
         }
-        # An app holds one choice of queues, so each lane has its own.
+        # An app holds one choice of queues, so each worker has its own.
         self._apps = [App(lambda: services, broker) for _ in range(len(self.queues) + 1)]
-        self._lanes = [
-            Lane(app, self.name, queue, threads[queue]) for app, queue in zip(self._apps, self.queues, strict=False)
+        self._workers = [
+            ThreadWorker(app, self.name, queue, threads[queue])
+            for app, queue in zip(self._apps, self.queues, strict=False)
         ]
         self._dispatcher = Dispatcher(
             self._apps[-1], self.name, self.queues, scope, is_listed=is_general, model_slots=threads[MODEL]
@@ -73,8 +74,8 @@ class Node:
     def start(self) -> Self:
         # A short-lived command needs no channel's secrets to start.
         warm_up(self._services, [queue for queue in self.queues if self._is_general or queue != BACKGROUND])
-        for lane in self._lanes:
-            lane.start()
+        for worker in self._workers:
+            worker.start()
         self._dispatcher.start()
         return self
 
@@ -83,10 +84,10 @@ class Node:
         settings = self._services.settings
         give_up = time.monotonic() + (settings.worker.drain_seconds if seconds is None else seconds)
         self._dispatcher.drain(give_up - time.monotonic())
-        for lane in self._lanes:
-            lane.stop()
-        for lane in self._lanes:
-            lane.wait(max(0.3, give_up - time.monotonic()))
+        for worker in self._workers:
+            worker.stop()
+        for worker in self._workers:
+            worker.wait(max(0.3, give_up - time.monotonic()))
         for app in self._apps:
             app.close()
 

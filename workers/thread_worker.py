@@ -62,7 +62,7 @@ class Pool(BasePool):  # type: ignore[misc]
             self._free.release()
 
 
-class Lane:
+class ThreadWorker:
     def __init__(self, app: App, node: str, queue: str, threads: int) -> None:
         self._app = app
         self._is_stopping = False
@@ -90,7 +90,7 @@ class Lane:
     def _new_worker(self) -> Any:
         return WorkController(
             self._app,
-            # Celery's event loop is one to a process, and a node has several lanes.
+            # Celery's event loop is one to a process, and a node has several workers.
             use_eventloop=False,
             prefetch_multiplier=0,
             without_heartbeat=True,

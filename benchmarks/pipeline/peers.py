@@ -4,7 +4,7 @@ import asyncio
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
-from prebrief.pipeline.rules.tokens.counter import Counter
+from prebrief.pipeline.rules.tokens.counter import TokenCounter
 
 Events = Sequence[dict[str, Any]]
 
@@ -31,7 +31,7 @@ def llama_index(database: str, budget: int) -> Contender:
     return Contender(store, lambda text: loop.run_until_complete(memory.aget(input=text)))
 
 
-def langchain(database: str, budget: int, counter: Counter) -> Contender:
+def langchain(database: str, budget: int, counter: TokenCounter) -> Contender:
     from langchain_community.chat_message_histories import SQLChatMessageHistory
     from langchain_core.messages import AIMessage, BaseMessage, HumanMessage, SystemMessage, trim_messages
 

@@ -8,9 +8,9 @@ from pathlib import Path
 from prebrief.pipeline.adapters.vocabulary import PUBLISHED, find_vocabulary
 from prebrief.pipeline.rules.tokens.counter import (
     ChatCounter,
-    Counter,
     Measure,
     Memo,
+    TokenCounter,
     by_bytes,
     by_characters,
     by_words,
@@ -28,7 +28,7 @@ _loading = threading.Lock()
 
 def counter_for(
     policy: Policy, *, offline: bool, vocabulary_dir: Path | None = None, name: str | None = None
-) -> Counter:
+) -> TokenCounter:
     """`name` takes the place of the policy's counter. The result's `name` says which counter is really used."""
     return _counter(
         name or policy.counter, policy.model, policy.margin_factor, policy.margin_tokens, offline, vocabulary_dir
@@ -38,7 +38,7 @@ def counter_for(
 @lru_cache(maxsize=256)
 def _counter(
     name: str, model: str | None, factor: float | None, tokens: int | None, offline: bool, folder: Path | None
-) -> Counter:
+) -> TokenCounter:
     margin = margin_for(model, factor, tokens)
     if name in _ESTIMATES:
         return ChatCounter(name, _ESTIMATES[name], margin)

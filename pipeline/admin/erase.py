@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 
 import orjson
 
-from prebrief.pipeline.rules.event_order import Tail
+from prebrief.pipeline.rules.event_order import LogState
 from prebrief.pipeline.rules.request.messages import NO_RESULT
 from prebrief.pipeline.services import Services
 from prebrief.pipeline.steps.plan import plan_under
@@ -114,8 +114,8 @@ class _Erasure:
                     self._void(turn, plan, ())
 
     def _delete_conversation(self, row: Row) -> None:
-        self._bury_events(row, None)
-        self._bury_calls(row, None)
+        self._tombstone_events(row, None)
+        self._tombstone_calls(row, None)
         self._delete_edits("conversation", row.pk)
         self.turns |= {turn.pk for turn in erasure.turn_keys(self.tx, row.pk)}
         erasure.delete_conversation(self.tx, row.pk)
@@ -123,20 +123,20 @@ class _Erasure:
 
     def _take_out_of(self, row: Row, user: str) -> None:
         """From a group, whose other members keep their messages."""
-        tx, tail = self.tx, Tail.parse(row.tail)
-        seqs = self._bury_events(row, user)
+        tx, log_state = self.tx, LogState.parse(row.tail)
+        seqs = self._tombstone_events(row, user)
         if not seqs:
             return
-        seqs |= self._bury_shared_answers(row, seqs)
-        tail.user = None if tail.user == user else tail.user
-        self._bury_calls(row, seqs)
-        tail.calls = {name: call for name, call in tail.calls.items() if call[1] not in seqs}
-        erasure.delete_events(tx, row.pk, seqs, tail.dump())
+        seqs |= self._tombstone_shared_answers(row, seqs)
+        log_state.user = None if log_state.user == user else log_state.user
+        self._tombstone_calls(row, seqs)
+        log_state.calls = {name: call for name, call in log_state.calls.items() if call[1] not in seqs}
+        erasure.delete_events(tx, row.pk, seqs, log_state.dump())
         first = min(seqs)
         for turn in erasure.turns_of(tx, row.pk):
             plan = Plan.model_validate_json(turn.plan)
-            if not seqs.isdisjoint(plan.seqs + plan.request):
-                self._delete_turn(turn, [seq for seq in plan.request if seq in plan.seqs and seq not in seqs])
+            if not seqs.isdisjoint(plan.seqs + plan.asked):
+                self._delete_turn(turn, [seq for seq in plan.asked if seq in plan.seqs and seq not in seqs])
             elif plan.as_of >= first or turn.due_at is not None:
                 self._void(turn, plan, seqs)
         jobs = erasure.jobs_of(tx, row.pk)
@@ -173,37 +173,37 @@ class _Erasure:
             fresh = plan_under(tx, self.services, plan, self.services.policy(tx, plan.policy))
             turns.requeue(tx, turn.pk, 0, None, fresh)
 
-    def _bury_events(self, row: Row, author: str | None) -> set[int]:
+    def _tombstone_events(self, row: Row, author: str | None) -> set[int]:
         seqs: set[int] = set()
         for page in erasure.event_ids(self.tx, row.pk, author):
-            erasure.bury(self.tx, [erasure.tombstone(self.tenant, row.name, event.id) for event in page])
+            erasure.add_tombstones(self.tx, [erasure.tombstone(self.tenant, row.name, event.id) for event in page])
             seqs.update(event.seq for event in page)
         self.events += len(seqs)
         return seqs
 
-    def _bury_shared_answers(self, row: Row, seqs: set[int]) -> set[int]:
+    def _tombstone_shared_answers(self, row: Row, seqs: set[int]) -> set[int]:
         """The answer to a burst belongs to its last speaker, but it answers, and may quote, all who spoke in it."""
         anchors, ids = set(), []
         for turn in erasure.turns_of(self.tx, row.pk):
-            request = Plan.model_validate_json(turn.plan).request
+            request = Plan.model_validate_json(turn.plan).asked
             if not seqs.isdisjoint(request) and request[-1] not in seqs:
                 anchors.add(request[-1])
                 ids.append(reply_id(turn.id))
         answers = [event for event in erasure.answers_to(self.tx, row.pk, anchors) if event.seq not in seqs]
         ids += [event.id for event in answers]
-        erasure.bury(self.tx, [erasure.tombstone(self.tenant, row.name, each) for each in ids])
+        erasure.add_tombstones(self.tx, [erasure.tombstone(self.tenant, row.name, each) for each in ids])
         self.events += len(answers)
         return {event.seq for event in answers}
 
-    def _bury_calls(self, row: Row, seqs: Collection[int] | None) -> None:
+    def _tombstone_calls(self, row: Row, seqs: Collection[int] | None) -> None:
         """A tool that is still running will send what it found about the user, even after its call has timed out."""
-        unanswered = [(name, call[1]) for name, call in Tail.parse(row.tail).calls.items()]
+        unanswered = [(name, call[1]) for name, call in LogState.parse(row.tail).calls.items()]
         timed_out = events.results_saying(self.tx, row.pk, NO_RESULT)
         unanswered += [(each.tool_call_id, each.seq) for each in timed_out if each.tool_call_id]
         calls = {name for name, seq in unanswered if seqs is None or seq in seqs}
-        erasure.bury(self.tx, [erasure.tombstone(self.tenant, row.name, call, "call") for call in calls])
+        erasure.add_tombstones(self.tx, [erasure.tombstone(self.tenant, row.name, call, "call") for call in calls])
 
     def _delete_edits(self, column: str, pk: int) -> None:
         rows = erasure.delete_edits(self.tx, column, pk)
-        erasure.bury(self.tx, [erasure.tombstone(self.tenant, row.name, row.id, "edit") for row in rows])
+        erasure.add_tombstones(self.tx, [erasure.tombstone(self.tenant, row.name, row.id, "edit") for row in rows])
         self.edits += len(rows)

@@ -4,8 +4,8 @@ from zoneinfo import ZoneInfo
 
 from prebrief.pipeline.memory.extract_facts import edits_from, extractor_named, notice
 from prebrief.pipeline.memory.recall import index_conversation
-from prebrief.pipeline.memory.summary import WRITTEN, Roller
-from prebrief.pipeline.rules.event_order import Tail
+from prebrief.pipeline.memory.summary import WRITTEN, SummaryBuilder
+from prebrief.pipeline.rules.event_order import LogState
 from prebrief.pipeline.rules.request.window import rooms_for
 from prebrief.pipeline.services import Services
 from prebrief.pipeline.steps.plan import window_start
@@ -23,12 +23,14 @@ def build_memory(services: Services, pk: int) -> None:
         erasures, row = edits.erasures(tx), conversations.by_pk(tx, pk)
         if row is None:
             return
-        conversation, tail = conversations.reference(row), Tail.parse(row.tail)
+        conversation, log_state = conversations.reference(row), LogState.parse(row.tail)
         rooms = rooms_for(policy, counter, row.state_version > 0)
-        start, _ = window_start(tx, services, conversation, rooms, tail.tokens, tail.session_position, row.head + 1)
+        start, _ = window_start(
+            tx, services, conversation, rooms, log_state.tokens, log_state.session_position, row.head + 1
+        )
     index_conversation(services, conversation, policy, row.head)
     if start > 1 and rooms.summary:
-        Roller(services, conversation, rooms.summary, counter, ZoneInfo(policy.timezone), erasures).roll(start)
+        SummaryBuilder(services, conversation, rooms.summary, counter, ZoneInfo(policy.timezone), erasures).roll(start)
 
 
 def rebuild(services: Services, tenant: str, conversation: str | None) -> int:

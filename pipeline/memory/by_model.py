@@ -8,7 +8,7 @@ from prebrief.pipeline.rules.summary import by_model as model_summary
 from prebrief.pipeline.rules.summary.fold import fitted, render
 from prebrief.pipeline.rules.text import sentences
 from prebrief.pipeline.rules.text.secrets import WITHHELD, without_secrets
-from prebrief.pipeline.rules.tokens.counter import Counter
+from prebrief.pipeline.rules.tokens.counter import TokenCounter
 from prebrief.pipeline.rules.tokens.shorten import shorten
 from prebrief.pipeline.services import Services
 from prebrief.schemas.completion import ModelError
@@ -23,7 +23,13 @@ _FACT_TOKENS = 800
 
 
 def write_summary(
-    services: Services, previous: Summary, builtin: Summary, leaving: Sequence[Message], *, room: int, counter: Counter
+    services: Services,
+    previous: Summary,
+    builtin: Summary,
+    leaving: Sequence[Message],
+    *,
+    room: int,
+    counter: TokenCounter,
 ) -> Summary:
     """Carries `previous` over `leaving`, in at most `room` tokens. A room too small to write in keeps `builtin`."""
     if not builtin.stretches:

@@ -8,8 +8,8 @@ from typing import Any, TypeVar
 from pydantic import BaseModel, ValidationError
 
 from prebrief.pipeline.memory.extract_facts import fact_edit, key_of
-from prebrief.pipeline.memory.user_memory import dossier_of
-from prebrief.pipeline.rules.facts.user_memory import Dossier
+from prebrief.pipeline.memory.user_memory import memory_of
+from prebrief.pipeline.rules.facts.user_memory import UserMemory
 from prebrief.pipeline.services import Services
 from prebrief.pipeline.store import conversations, edits, events
 from prebrief.pipeline.store.database import Tx, to_json
@@ -27,8 +27,8 @@ MAX_STATE_BYTES = 256 * 1024
 def apply(tx: Tx, tenant: str, given: Sequence[Edit]) -> list[str]:
     """Log edits as `export` printed them. Returns the status of each, in no order."""
     hashes = [tombstone(tenant, edit.user or edit.conversation or "", edit.id, "edit") for edit in given]
-    buried = events.tombstoned_and_now(tx, hashes)[0]
-    kept = [edit for edit, hashed in zip(given, hashes, strict=True) if hashed not in buried]
+    tombstoned = events.tombstoned_and_now(tx, hashes)[0]
+    kept = [edit for edit, hashed in zip(given, hashes, strict=True) if hashed not in tombstoned]
     rows = conversations.lock_named(tx, tenant, {edit.conversation for edit in kept if edit.conversation})
     users = edits.ensure_users(tx, tenant, {edit.user or "" for edit in kept if edit.kind != "state"}, lock=True)
     is_new: list[bool] = []
@@ -45,11 +45,11 @@ def apply(tx: Tx, tenant: str, given: Sequence[Edit]) -> list[str]:
     return ["stored" if new else "repeat" for new in is_new] + ["erased"] * (len(given) - len(kept))
 
 
-def dossier(services: Services, tenant: str, user: str) -> Dossier:
+def user_memory(services: Services, tenant: str, user: str) -> UserMemory:
     with services.database.read() as tx:
         erasures = edits.erasures(tx)
         found = edits.find_users(tx, tenant, [_checked_name(user)]).get(user, UserVersion(user, 0, 0))
-    return dossier_of(services, found, erasures)
+    return memory_of(services, found, erasures)
 
 
 def add_fact(services: Services, tenant: str, user: str, text: str, **fields: Any) -> Fact:
@@ -79,7 +79,7 @@ def pin_fact(services: Services, tenant: str, user: str, fact_id: str, pinned: b
 
 
 def forget_fact(services: Services, tenant: str, user: str, fact_id: str) -> None:
-    if all(fact.id != fact_id for fact in dossier(services, tenant, user).history()):
+    if all(fact.id != fact_id for fact in user_memory(services, tenant, user).history()):
         raise _no_fact(user, fact_id)
     _log(services, tenant, user, "fact_change", FactChange(fact=fact_id, forgotten=True))
 
@@ -87,7 +87,7 @@ def forget_fact(services: Services, tenant: str, user: str, fact_id: str) -> Non
 def set_profile(services: Services, tenant: str, user: str, name: str | None, timezone: str | None) -> Profile:
     """None leaves a field as it is, and the empty string clears it."""
     changes = {field: value or None for field, value in (("name", name), ("timezone", timezone)) if value is not None}
-    profile = _valid(Profile, dossier(services, tenant, user).profile.model_dump() | changes)
+    profile = _valid(Profile, user_memory(services, tenant, user).profile.model_dump() | changes)
     _log(services, tenant, user, "profile", profile)
     return profile
 
@@ -120,7 +120,7 @@ def _log(services: Services, tenant: str, user: str, kind: str, change: BaseMode
 
 
 def _current(services: Services, tenant: str, user: str, fact_id: str) -> Fact:
-    for fact in dossier(services, tenant, user).current:
+    for fact in user_memory(services, tenant, user).current:
         if fact.id == fact_id:
             return fact
     raise _no_fact(user, fact_id)

@@ -26,7 +26,7 @@ class _Held(NamedTuple):
 def recent_messages(turn: Turn) -> list[Message]:
     """Those from the window's start that the turn can see, less its own and its request, in log order."""
     plan = turn.plan
-    own, until = {*plan.seqs, *plan.request}, plan.until
+    own, until = {*plan.seqs, *plan.asked}, plan.until
     return [
         # A caller may change the request that it is given, and these parts go into it as they are.
         deepcopy(each) if each.tool_calls or each.extra else each
@@ -38,7 +38,7 @@ def recent_messages(turn: Turn) -> list[Message]:
 def habit_of(turn: Turn, count: int) -> list[str]:
     """The openings of the user's last messages before the request."""
     known, missing = _known(turn)
-    before, user = turn.request[0].seq, turn.user
+    before, user = turn.asked[0].seq, turn.user
     if not missing:
         found = [
             each.text[: events.HABIT_CHARACTERS]
@@ -54,7 +54,7 @@ def habit_of(turn: Turn, count: int) -> list[str]:
 def quotable(turn: Turn, seqs: list[int]) -> dict[int, tuple[str, str]]:
     """The id and text of each of those messages, unless the recent window has the same text before the request."""
     known, missing = _known(turn)
-    request = turn.request[0].seq
+    request = turn.asked[0].seq
     with turn.services.database.read() as tx:
         found = segments.quotable(tx, turn.plan, request, seqs, checks_window=bool(missing))
     said = {each.text for each in known if segments.is_read_before(each, request)}

@@ -36,7 +36,7 @@ class Recall:
     @lazy
     def query(self) -> Query:
         turn = self.turn
-        asker = Author.of(turn.request[-1]) if turn.request else None
+        asker = Author.of(turn.asked[-1]) if turn.asked else None
         return read_query(turn.text, turn.now, before=self._texts_before, asker=asker)
 
     @lazy
@@ -78,7 +78,7 @@ class Recall:
         seqs = [pick.seq for pick in picks]
         found = quotable(turn, seqs)
         wanted = {} if all(pick.is_whole for pick in picks) else worth_of_stems(index, self.ranking.match)
-        stored, asked = index.messages, {message.text for message in turn.request}
+        stored, asked = index.messages, {message.text for message in turn.asked}
         rows = stored.seq.searchsorted(np.array(seqs, np.int32))
         quotes = []
         for pick, author, at in zip(picks, stored.author[rows].tolist(), stored.at[rows].tolist(), strict=True):
@@ -90,11 +90,11 @@ class Recall:
 
     def _texts_before(self) -> list[str]:
         turn, plan = self.turn, self.turn.plan
-        if not plan.conversation.pk or not turn.request:
+        if not plan.conversation.pk or not turn.asked:
             return []
         with turn.services.database.read() as tx:
             count = len(FOLLOW_UP_WEIGHTS)
-            return segments.texts_before(tx, plan.conversation.pk, turn.request[0].seq, plan.as_of, count)
+            return segments.texts_before(tx, plan.conversation.pk, turn.asked[0].seq, plan.as_of, count)
 
 
 def standing_of(turn: Turn, seq: int) -> Standing:

@@ -14,7 +14,7 @@ from prebrief.pipeline.memory.turn import Turn
 from prebrief.pipeline.rules.request.window import rooms_for
 from prebrief.pipeline.rules.summary.fold import fitted, fold, render
 from prebrief.pipeline.rules.text.importance import LOOK_BACK
-from prebrief.pipeline.rules.tokens.counter import Counter
+from prebrief.pipeline.rules.tokens.counter import TokenCounter
 from prebrief.pipeline.services import Services
 from prebrief.pipeline.store import events, summaries
 from prebrief.schemas.base import digest
@@ -33,11 +33,11 @@ _BYTES_A_TOKEN = 24
 
 
 @dataclass
-class Roller:
+class SummaryBuilder:
     services: Services
     conversation: Conversation
     room: int
-    counter: Counter
+    counter: TokenCounter
     zone: tzinfo
     erasures: int = 0
     stand_in_room: int | None = None

@@ -6,9 +6,9 @@ from datetime import datetime, tzinfo
 from zoneinfo import ZoneInfo
 
 from prebrief.pipeline.lazy import lazy
-from prebrief.pipeline.memory.user_memory import dossier_of, dossier_with
-from prebrief.pipeline.rules.facts.user_memory import Change, Dossier
-from prebrief.pipeline.rules.tokens.counter import Counter
+from prebrief.pipeline.memory.user_memory import memory_of, memory_with
+from prebrief.pipeline.rules.facts.user_memory import Change, UserMemory
+from prebrief.pipeline.rules.tokens.counter import TokenCounter
 from prebrief.pipeline.services import Services
 from prebrief.pipeline.store import edits, events
 from prebrief.schemas.base import Json, moment
@@ -31,7 +31,7 @@ class Turn:
     policy: Policy = field(repr=False)
     new: list[Message] = field(repr=False)
     """The turn's own events: user messages, or tool results."""
-    request: list[Message] = field(repr=False)
+    asked: list[Message] = field(repr=False)
     """The user's messages that the turn answers. Empty only if a tool loop began without one."""
     erasures: int = 0
     cited: dict[str, Json] | None = None
@@ -53,7 +53,7 @@ class Turn:
 
     @property
     def user(self) -> str:
-        return (self.request or self.new)[-1].user
+        return (self.asked or self.new)[-1].user
 
     @property
     def is_group(self) -> bool:
@@ -66,19 +66,19 @@ class Turn:
     @property
     def text(self) -> str:
         """What the user asked. It stays the same through a tool loop."""
-        return "\n".join(message.text for message in self.request)
+        return "\n".join(message.text for message in self.asked)
 
     @lazy
     def previous(self) -> list[Message]:
         """The last two messages before the user's, oldest first. Tool calls and results are passed over."""
         with self.services.database.read() as tx:
-            before = events.preceding(tx, self.plan.conversation.pk, (self.request or self.new)[0].seq, _LOOK_BACK)
+            before = events.preceding(tx, self.plan.conversation.pk, (self.asked or self.new)[0].seq, _LOOK_BACK)
         return [message for message in before if message.role != "tool" and message.text.strip()][-_PREVIOUS:]
 
     @property
     def now(self) -> datetime:
         """When the user asked, in their zone. Use this and not the wall clock, so that a replay agrees."""
-        return moment((self.request or self.new)[-1].at).astimezone(self.zone)
+        return moment((self.asked or self.new)[-1].at).astimezone(self.zone)
 
     @lazy
     def zone(self) -> tzinfo:
@@ -87,12 +87,12 @@ class Turn:
     @lazy
     def profile(self) -> Profile:
         """Empty in a group, since it was given in private."""
-        return Profile() if self.is_group or not self.dossiers else self.dossiers[0].profile
+        return Profile() if self.is_group or not self.user_memories else self.user_memories[0].profile
 
     @lazy
     def facts(self) -> list[Fact]:
         """The current facts of those who are speaking, less what a group must not see."""
-        return [fact for dossier in self.dossiers for fact in dossier.current]
+        return [fact for user_memory in self.user_memories for fact in user_memory.current]
 
     @lazy
     def state(self) -> Json:
@@ -103,12 +103,12 @@ class Turn:
             return edits.state(tx, self.plan.conversation.pk, self.plan.state_version)
 
     @lazy
-    def dossiers(self) -> list[Dossier]:
+    def user_memories(self) -> list[UserMemory]:
         group = self.conversation if self.is_group else None
         if self.unsaved:
-            return [dossier_with(self.services, self.plan.users[0], self.unsaved, group)]
-        return [dossier_of(self.services, user, self.erasures, group) for user in self.plan.users]
+            return [memory_with(self.services, self.plan.users[0], self.unsaved, group)]
+        return [memory_of(self.services, user, self.erasures, group) for user in self.plan.users]
 
     @lazy
-    def counter(self) -> Counter:
+    def counter(self) -> TokenCounter:
         return self.services.counter(self.policy, self.plan.counter)

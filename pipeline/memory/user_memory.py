@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import orjson
 
-from prebrief.pipeline.rules.facts.user_memory import Change, Dossier, Standing, add_up
+from prebrief.pipeline.rules.facts.user_memory import Change, Standing, UserMemory, add_up
 from prebrief.pipeline.services import Services
 from prebrief.pipeline.store import edits
 from prebrief.pipeline.store.database import Row
@@ -21,34 +21,34 @@ class _Known(NamedTuple):
     versions: list[int]
     changes: list[Change]
     summed: tuple[int, str | None]
-    dossier: Dossier
+    user_memory: UserMemory
 
 
 _NOTHING = _Known(0, [], [], (0, None), add_up([]))
 
 
-def dossier_of(services: Services, user: UserVersion, erasures: int, group: str | None = None) -> Dossier:
+def memory_of(services: Services, user: UserVersion, erasures: int, group: str | None = None) -> UserMemory:
     """`erasures` was read before this call: what a slow thread caches after an erasure is then never found."""
-    key = ("dossier", user.pk, erasures)
+    key = ("user memory", user.pk, erasures)
     known: _Known = services.cache.get(key) or _NOTHING
     if user.version == 0:
-        return _NOTHING.dossier
+        return _NOTHING.user_memory
     if known.summed == (user.version, group):
-        return known.dossier
+        return known.user_memory
     versions, changes = known.versions, known.changes
     if user.version > known.upto:
         with services.database.read() as tx:
             rows = edits.of_user(tx, user.pk, known.upto, user.version)
         versions, changes = versions + [row.version for row in rows], changes + [_change(row) for row in rows]
-    dossier = add_up(changes[: bisect_right(versions, user.version)], group)
-    updated = _Known(max(known.upto, user.version), versions, changes, (user.version, group), dossier)
+    user_memory = add_up(changes[: bisect_right(versions, user.version)], group)
+    updated = _Known(max(known.upto, user.version), versions, changes, (user.version, group), user_memory)
     services.cache.put(key, updated, _BYTES_A_CHANGE * (1 + len(changes)), erasures=erasures)
-    return dossier
+    return user_memory
 
 
-def dossier_with(
+def memory_with(
     services: Services, user: UserVersion, unsaved: Sequence[Change], group: str | None, undone: Sequence[Change] = ()
-) -> Dossier:
+) -> UserMemory:
     """As it would be with changes that are not stored, such as those of a previewed message, and without others."""
     with services.database.read() as tx:
         rows = edits.of_user(tx, user.pk, 0, user.version)

@@ -17,7 +17,7 @@ class Clock(BuiltIn):
     points = EVERY_POINT
 
     def build(self, turn: Turn) -> Section:
-        now, first = turn.now, (turn.request or turn.new)[0]
+        now, first = turn.now, (turn.asked or turn.new)[0]
         text = f"Now: {_DAYS[now.weekday()]} {now:%Y-%m-%d %H:%M} ({turn.zone})."
         if first.seq > 1:
             text += f" Last message: {_ago(first.gap)}."

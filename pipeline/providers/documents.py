@@ -66,8 +66,8 @@ class Knowledge(Provider):
     def matches(self, turn: Turn) -> list[Match]:
         if is_small_talk(turn.text, turn.previous):
             return []
-        shelf = self.folder.shelf(vectors_for(turn.policy.recall))
-        return shelf.needed(turn.text, [each.text for each in turn.previous], self.max_documents, self.bar)
+        index = self.folder.index(vectors_for(turn.policy.recall))
+        return index.needed(turn.text, [each.text for each in turn.previous], self.max_documents, self.bar)
 
     def named(self, turn: Turn) -> dict[str, str]:
         """The documents that the application or the user asks for by name, each with the reason."""
@@ -103,8 +103,8 @@ class Knowledge(Provider):
         room = self.settings.document_tokens
         if turn.counter.text(document.text) <= room or not document.passages:
             return _item(document, document.text, reason, score)
-        shelf = self.folder.shelf(vectors_for(turn.policy.recall))
-        scores = shelf.passage_scores(document, with_earlier(turn.text, [each.text for each in turn.previous]))
+        index = self.folder.index(vectors_for(turn.policy.recall))
+        scores = index.passage_scores(document, with_earlier(turn.text, [each.text for each in turn.previous]))
         return _item(document, excerpt(document, scores, room, turn.counter), f"{reason}; its best passages", score)
 
     def _row(self, source: str, outcome: Literal["missing", "dropped"], reason: str) -> ReceiptRow:

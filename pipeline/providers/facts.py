@@ -30,7 +30,7 @@ class Facts(BuiltIn):
 
     def build(self, turn: Turn) -> Section:
         recall = Recall(turn)
-        own = {message.id for message in (*turn.new, *turn.request)}
+        own = {message.id for message in (*turn.new, *turn.asked)}
         facts = [
             fact
             for fact in turn.facts
@@ -73,7 +73,7 @@ class Facts(BuiltIn):
 
 def _item(ranked: RankedFact, turn: Turn) -> Item:
     fact = ranked.fact
-    speakers = {message.user: message.speaker for message in turn.request if message.speaker}
+    speakers = {message.user: message.speaker for message in turn.asked if message.speaker}
     return Item(
         text=f"{speakers.get(fact.user, fact.user)}: {fact.text}" if turn.is_group else fact.text,
         source=f"fact {fact.id}",

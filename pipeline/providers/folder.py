@@ -11,7 +11,7 @@ from typing import NamedTuple
 
 from prebrief.encoding import UnclearEncodingError, detect_encoding
 from prebrief.pipeline.rules.documents.parse import Document, parse
-from prebrief.pipeline.rules.documents.ranking import Shelf
+from prebrief.pipeline.rules.documents.ranking import DocumentIndex
 from prebrief.pipeline.rules.recall.vectors import WordVectors
 from prebrief.schemas.base import storable
 
@@ -25,7 +25,7 @@ class Contents(NamedTuple):
     documents: dict[str, Document]
     unreadable: dict[str, str]
     """The cause, by file."""
-    shelves: dict[WordVectors | None, Shelf]
+    shelves: dict[WordVectors | None, DocumentIndex]
 
 
 class Folder:
@@ -47,11 +47,11 @@ class Folder:
                 self._look_at = time.monotonic() + LOOK_EVERY_SECONDS
             return self._contents
 
-    def shelf(self, vectors: WordVectors | None) -> Shelf:
+    def index(self, vectors: WordVectors | None) -> DocumentIndex:
         contents = self.contents()
         with self._lock:
             if vectors not in contents.shelves:
-                contents.shelves[vectors] = Shelf(list(contents.documents.values()), vectors)
+                contents.shelves[vectors] = DocumentIndex(list(contents.documents.values()), vectors)
             return contents.shelves[vectors]
 
     def _files(self) -> Iterator[Path]:

@@ -3,7 +3,7 @@
 from prebrief.pipeline.memory.turn import Turn
 from prebrief.pipeline.providers.base import BuiltIn
 from prebrief.pipeline.rules.request.persona import persona_text
-from prebrief.pipeline.rules.text.markup import inert, one_line
+from prebrief.pipeline.rules.text.markup import escape, one_line
 from prebrief.schemas.context import Tier
 from prebrief.schemas.decision import Form
 from prebrief.schemas.section import Item, Layer, Section
@@ -30,7 +30,7 @@ class Identity(BuiltIn):
             items.append(Item(text=text, source=f"{name} persona", reason=f"its {form} form"))
         if turn.profile.name:
             items.append(
-                Item(text=f"The user's name is {inert(one_line(turn.profile.name))}.", source="profile", tier=2)
+                Item(text=f"The user's name is {escape(one_line(turn.profile.name))}.", source="profile", tier=2)
             )
         if policy.layout == "cached":
             items.append(Item(text=_BLOCK_NOTE, source="note on the marked block", tier=2, shortenable=False))

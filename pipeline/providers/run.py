@@ -13,7 +13,7 @@ from prebrief.pipeline.providers.base import BuiltIn
 from prebrief.pipeline.providers.registry import Bound
 from prebrief.schemas.base import storable
 from prebrief.schemas.errors import UnavailableError
-from prebrief.schemas.part import Part, Piece, as_lists
+from prebrief.schemas.part import Part, PartItem, as_lists
 from prebrief.schemas.section import Item, Section
 
 log = logging.getLogger(__name__)
@@ -124,7 +124,7 @@ def part_of(bound: Bound, section: Section | str | None) -> Part | None:
         raise TypeError(f"build returned a {type(section).__name__}, and not a Section, a string or None")
     name, provider, settings = bound.name, bound.provider, bound.settings
     pieces = [
-        Piece(
+        PartItem(
             item.text,
             item.source or name,
             item.tier or provider.tier,

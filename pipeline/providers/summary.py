@@ -1,6 +1,6 @@
 """The summary of everything before the recent messages."""
 
-from prebrief.pipeline.memory.summary import Roller
+from prebrief.pipeline.memory.summary import SummaryBuilder
 from prebrief.pipeline.memory.turn import Turn
 from prebrief.pipeline.providers.base import BuiltIn
 from prebrief.pipeline.rules.summary.fold import render
@@ -17,17 +17,17 @@ class RollingSummary(BuiltIn):
     points: tuple[Point, ...] = ("turn", "session_start", "memory_query")
 
     def build(self, turn: Turn) -> Section:
-        roller, upto = Roller.of(turn), turn.plan.start
-        if upto == 1 or not roller.room:
+        builder, upto = SummaryBuilder.of(turn), turn.plan.start
+        if upto == 1 or not builder.room:
             return Section()
         data: Json = {}
         summary = None
         if turn.policy.summary_writer == "model":
             # A replay uses the model's summary only if the turn did, whatever has been written since.
             is_allowed = turn.cited is None or self.name in turn.cited
-            summary = roller.written(upto) if is_allowed else None
+            summary = builder.written(upto) if is_allowed else None
             data = {"cites": {"written": upto}} if summary else {"jobs": [{"kind": "model_summary", "upto": upto}]}
-        summary = summary or roller.roll(upto)
+        summary = summary or builder.roll(upto)
         report = summary.report
         reason = (
             f"{'a model wrote it' if summary.written else 'built in'}; its last roll preserved {report.preserved}, "

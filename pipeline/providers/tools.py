@@ -26,11 +26,11 @@ class Tools(BuiltIn):
 def searches_left(turn: Turn) -> int:
     """In how many more rounds the model may search the past for this request."""
     plan = turn.plan
-    if not turn.request:
+    if not turn.asked:
         return 0
-    if plan.seqs == plan.request:
+    if plan.seqs == plan.asked:
         return turn.policy.recall_rounds
-    asked = turn.request[-1]
+    asked = turn.asked[-1]
     with turn.services.database.read() as tx:
         since = events.visible(tx, plan.conversation.pk, asked.seq + 1, plan.as_of, plan.until)
     rounds = [each.tool_calls or () for each in since if each.anchor == asked.anchor]

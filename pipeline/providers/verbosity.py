@@ -16,10 +16,10 @@ class ReplyLength(BuiltIn):
     is_bare = True
 
     def include(self, turn: Turn) -> bool:
-        return bool(turn.request)
+        return bool(turn.asked)
 
     def build(self, turn: Turn) -> Section:
         habit = habit_of(turn, HABIT_MESSAGES)
-        choice = detect(turn.text, habit, turn.dossiers[0].verbosity if turn.dossiers else None)
+        choice = detect(turn.text, habit, turn.user_memories[0].verbosity if turn.user_memories else None)
         item = Item(text=INSTRUCTIONS[choice.level], source=choice.level, reason=choice.reason)
         return Section(items=[item], data={"level": choice.level})

@@ -11,9 +11,9 @@ from pydantic import ValidationError
 from prebrief.pipeline.adapters.llm.client import Llm
 from prebrief.pipeline.adapters.llm.failures import retry_delay
 from prebrief.pipeline.adapters.tokenizer import counter_for
-from prebrief.pipeline.rules.packages.pack import Entry, Packing, Summary, inert
+from prebrief.pipeline.rules.packages.pack import Candidate, Packing, Summary, escape
 from prebrief.pipeline.rules.packages.purposes import find_purpose
-from prebrief.pipeline.rules.tokens.counter import Counter
+from prebrief.pipeline.rules.tokens.counter import TokenCounter
 from prebrief.pipeline.rules.tokens.margins import margin_for
 from prebrief.pipeline.rules.tokens.shorten import shorten
 from prebrief.schemas.base import explain, storable
@@ -59,7 +59,10 @@ def pack(
         return packing.package(name)
     with closing(Llm(settings.llm)) as llm, ThreadPoolExecutor(_CALLS_AT_ONCE) as pool:
         writer = _Summariser(llm, counter, name, policy.limit)
-        calls = {entry.number: pool.submit(writer.summarise, entry, tokens) for entry, tokens in packing.to_summarise()}
+        calls = {
+            candidate.number: pool.submit(writer.summarise, candidate, tokens)
+            for candidate, tokens in packing.to_summarise()
+        }
     return packing.package(name, {number: call.result() for number, call in calls.items()})
 
 
@@ -97,25 +100,27 @@ def _checked(items: Iterable[PackItem | Mapping[str, Any]]) -> list[PackItem]:
 class _Summariser:
     """Someone is waiting, and shortening always works, so this gives up early."""
 
-    def __init__(self, llm: Llm, counter: Counter, purpose: str, readable: int) -> None:
+    def __init__(self, llm: Llm, counter: TokenCounter, purpose: str, readable: int) -> None:
         self._llm = llm
         self._counter = counter
         self._purpose = purpose
         self._readable = readable
         self._outage = ""
 
-    def summarise(self, entry: Entry, tokens: int) -> Summary:
+    def summarise(self, candidate: Candidate, tokens: int) -> Summary:
         tokens = min(tokens, _LONGEST_SUMMARY)
         instruction = _INSTRUCTION.format(words=tokens * 3 // 5, purpose=self._purpose)
-        readable = min(entry.tokens, self._counter.room(self._readable) - 2 * self._counter.text(instruction))
+        readable = min(candidate.tokens, self._counter.room(self._readable) - 2 * self._counter.text(instruction))
         failure = "the policy's budget is too small for the model to read the item"
         for attempt in range(1, _ATTEMPTS + 1):
             # A summary of less than would be kept anyway can only lose.
             if self._outage or readable <= tokens:
                 break
-            text = inert(shorten(entry.text, readable, self._counter))
+            text = escape(shorten(candidate.text, readable, self._counter))
             try:
-                answer = self._llm.ask(instruction, f'<part name="{entry.part}">\n{text}\n</part>', max_tokens=tokens)
+                answer = self._llm.ask(
+                    instruction, f'<part name="{candidate.part}">\n{text}\n</part>', max_tokens=tokens
+                )
                 return Summary(storable(answer.strip()))
             except ModelError as error:
                 failure, wait = str(error), retry_delay(attempt, error.retry_after)

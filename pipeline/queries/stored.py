@@ -6,7 +6,7 @@ from datetime import datetime
 
 import orjson
 
-from prebrief.pipeline.rules.event_order import Tail
+from prebrief.pipeline.rules.event_order import LogState
 from prebrief.pipeline.services import Services
 from prebrief.pipeline.store import contexts, conversations, edits, events, inbox, nodes, turns
 from prebrief.pipeline.store.contexts import Chosen
@@ -130,7 +130,9 @@ def export(services: Services, tenant: str, conversation: str | None) -> Iterato
     """Events in log order, then the edits, which an import applies after the facts that it reads from them."""
     pk = choose(services, tenant, conversation).conversation
     with services.database.read() as tx:
-        groups = {row.name: Tail.parse(row.tail).group_from for row in conversations.declared_groups(tx, tenant, pk)}
+        groups = {
+            row.name: LogState.parse(row.tail).group_from for row in conversations.declared_groups(tx, tenant, pk)
+        }
     for name, message in events.scan(services.database, tenant, pk):
         if message.seq >= (groups.get(name) or message.seq + 1):
             del groups[name]

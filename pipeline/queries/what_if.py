@@ -4,9 +4,9 @@ from dataclasses import replace
 
 from prebrief.pipeline.admin.replay import built_afresh, turn_again
 from prebrief.pipeline.memory.extract_facts import changes_from, extractor_named, notice
-from prebrief.pipeline.memory.summary import Roller
+from prebrief.pipeline.memory.summary import SummaryBuilder
 from prebrief.pipeline.memory.turn import Turn
-from prebrief.pipeline.memory.user_memory import dossier_with
+from prebrief.pipeline.memory.user_memory import memory_with
 from prebrief.pipeline.queries.why import Case
 from prebrief.pipeline.rules.request.window import rooms_for
 from prebrief.pipeline.services import Services
@@ -47,11 +47,11 @@ def what_if(services: Services, row: Row, policy: Policy, text: str | None = Non
 
 def _stand_in_room(turn: Turn, usual: Policy) -> int | None:
     """A budget that a conversation has never had needs a summary rolled from its first message."""
-    roller, start, room = Roller.of(turn), turn.plan.start, rooms_for(usual, turn.counter).summary
-    if start <= MOST_FOLDED or not room or roller.room in (0, room) or turn.policy.strategy == "minimal":
+    builder, start, room = SummaryBuilder.of(turn), turn.plan.start, rooms_for(usual, turn.counter).summary
+    if start <= MOST_FOLDED or not room or builder.room in (0, room) or turn.policy.strategy == "minimal":
         return None
-    unrolled = roller.unrolled(start)
-    return room if unrolled > MOST_FOLDED and replace(roller, room=room).unrolled(start) < unrolled else None
+    unrolled = builder.unrolled(start)
+    return room if unrolled > MOST_FOLDED and replace(builder, room=room).unrolled(start) < unrolled else None
 
 
 def _reworded(turn: Turn, text: str) -> Turn:
@@ -65,12 +65,12 @@ def _reworded(turn: Turn, text: str) -> Turn:
         entries = [*others, last._replace(message=message, unread=prepared.noticed.failed)]
         plan = plan_under(tx, services, turn.plan, turn.policy, entries)
     new = [entry.message for entry in entries]
-    changed = decided_again(replace(turn, plan=plan, new=new, request=new), turn.plan.decision)
+    changed = decided_again(replace(turn, plan=plan, new=new, asked=new), turn.plan.decision)
 
     # Had "I moved to Lyon" never been said, the home before it would still be current.
     undone = changes_from(notice(extractor_named(services.settings.extractor), real.text), name, real)
     unsaved, group = changes_from(prepared.noticed, name, message), name if turn.is_group else None
-    changed.dossiers = [
-        dossier_with(services, user, unsaved if user.name == real.user else (), group, undone) for user in plan.users
+    changed.user_memories = [
+        memory_with(services, user, unsaved if user.name == real.user else (), group, undone) for user in plan.users
     ]
     return changed

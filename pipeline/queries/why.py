@@ -39,9 +39,9 @@ class Case:
 
     @cached_property
     def facts(self) -> list[tuple[Fact, Fact | None]]:
-        dossiers = self.turn.dossiers if self.turn else []
-        current: list[tuple[Fact, Fact | None]] = [(fact, None) for each in dossiers for fact in each.current]
-        return [*current, *(pair for each in dossiers for pair in each.past)]
+        user_memories = self.turn.user_memories if self.turn else []
+        current: list[tuple[Fact, Fact | None]] = [(fact, None) for each in user_memories for fact in each.current]
+        return [*current, *(pair for each in user_memories for pair in each.past)]
 
     @cached_property
     def evidence(self) -> Evidence:
@@ -137,7 +137,7 @@ def _larger_budget(turn: Turn, message: Message) -> Iterator[Remedy]:
     plan = turn.plan
     with turn.services.database.read() as tx:
         opening = events.last_user_entry(tx, plan.conversation.pk, message.seq)
-        last = events.preceding(tx, plan.conversation.pk, max(plan.seqs + plan.request) + 1, 1)
+        last = events.preceding(tx, plan.conversation.pk, max(plan.seqs + plan.asked) + 1, 1)
         newest = events.entries_at(tx, plan.conversation.pk, [each.seq for each in last])
     if not newest:
         return

@@ -11,7 +11,7 @@ _OPEN_GROUPS = 4
 
 
 @dataclass
-class Tail:
+class LogState:
     """What the log so far adds up to. It is kept with the conversation, so that placing an event reads nothing.
 
     Older nodes cannot read a new field, here or in a plan. Add a migration with one, even if empty, to keep them out.

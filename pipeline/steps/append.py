@@ -9,12 +9,12 @@ import orjson
 
 from prebrief.pipeline.adapters.posted import Posted
 from prebrief.pipeline.memory.extract_facts import NOTHING, Noticed, edits_from, extractor_named, notice
-from prebrief.pipeline.rules.event_order import Tail, as_message, first_difference
+from prebrief.pipeline.rules.event_order import LogState, as_message, first_difference
 from prebrief.pipeline.rules.request.messages import as_chat_message, way_of_counting
 from prebrief.pipeline.services import Services
 from prebrief.pipeline.store import conversations, edits, events, inbox, jobs, turns
 from prebrief.pipeline.store.database import Row, Tx, to_json
-from prebrief.pipeline.store.erasure import bury, tombstone
+from prebrief.pipeline.store.erasure import add_tombstones, tombstone
 from prebrief.schemas.base import Json
 from prebrief.schemas.errors import ConflictError, InputError
 from prebrief.schemas.event import Accepted, Entry, Event, Message
@@ -51,7 +51,7 @@ class Log:
 
     row: Row
     head: int
-    tail: Tail
+    state: LogState
     held_until: float | None
     ready_at: float | None
     last_speaker: str | None
@@ -133,21 +133,21 @@ class _Append:
         named = {(item.event.conversation, name) for item in items for name in (item.id, item.event.reply_to) if name}
         hashes = {tombstone(tenant, *key): key for key in named}
         calls = {self._call_hash(item, call) for item in items if (call := item.event.tool_call_id)}
-        buried, self._now = events.tombstoned_and_now(tx, hashes.keys() | calls)
-        erased = {hashes[one] for one in buried - calls}
+        tombstoned, self._now = events.tombstoned_and_now(tx, hashes.keys() | calls)
+        erased = {hashes[one] for one in tombstoned - calls}
         erased |= {
             (item.event.conversation, item.id)
             for item in items
             if (item.event.conversation, item.event.reply_to) in erased
         }
-        if buried:
-            erased |= self._late_results(items, erased, buried, rows)
+        if tombstoned:
+            erased |= self._late_results(items, erased, tombstoned, rows)
         wanted = {item.event.conversation for item in items if (item.event.conversation, item.id) not in erased}
         if missing := wanted - rows.keys():
             rows |= conversations.lock_named(tx, tenant, missing)
         for name, row in rows.items():
-            tail = Tail.parse(row.tail)
-            self._logs[name] = Log(row, row.head, tail, row.held_until, row.ready_at, tail.user)
+            log_state = LogState.parse(row.tail)
+            self._logs[name] = Log(row, row.head, log_state, row.held_until, row.ready_at, log_state.user)
         stored = {name: row.pk for name, row in rows.items() if row.head}
         self._known = events.entries_by_id(tx, {(stored[name], id_) for name, id_ in named if name in stored})
         targets = {(stored.get(item.event.conversation), item.event.reply_to) for item in items}
@@ -157,10 +157,10 @@ class _Append:
         return erased - {(name, id_) for name, id_ in erased if (stored.get(name), id_) in self._known}
 
     def _late_results(
-        self, items: Sequence[Prepared], erased: set[tuple[str, str]], buried: set[str], rows: dict[str, Row]
+        self, items: Sequence[Prepared], erased: set[tuple[str, str]], tombstoned: set[str], rows: dict[str, Row]
     ) -> set[tuple[str, str]]:
         """The results of erased calls. Models reuse ids, so a call that has been made again is answered as usual."""
-        made = {(name, call) for name, row in rows.items() for call in Tail.parse(row.tail).calls}
+        made = {(name, call) for name, row in rows.items() for call in LogState.parse(row.tail).calls}
         refused: set[str] = set()
         late = set()
         for item in items:
@@ -172,9 +172,9 @@ class _Append:
                     made.add((name, call.id))
             if answered and (name, answered) not in made:
                 hashed = self._call_hash(item, answered)
-                if hashed in buried or hashed in refused:
+                if hashed in tombstoned or hashed in refused:
                     late.add((name, item.id))
-        bury(self._tx, refused)
+        add_tombstones(self._tx, refused)
         return late
 
     def _call_hash(self, item: Prepared, call: str) -> str:
@@ -195,9 +195,9 @@ class _Append:
             return False, first
 
         log.head += 1
-        log.tail.note_counting(self._counting, log.head)
+        log.state.note_counting(self._counting, log.head)
         idle = self._settings.session_hours * 3600
-        entry, prompts = log.tail.place(
+        entry, prompts = log.state.place(
             event, item.id, log.head, self._now, item.tokens, answered and answered.message, idle
         )
         entry = entry._replace(unread=item.noticed.failed, answers=None if first else entry.answers)
@@ -208,7 +208,7 @@ class _Append:
         spoke = entry.message.seq if event.role == "user" else conversations.SILENT
         log.speakers[entry.message.user] = min(spoke, log.speakers.get(entry.message.user, spoke))
         if (self._arrival.route or {}).get("is_group"):
-            log.tail.declare_group(entry.message.seq)
+            log.state.declare_group(entry.message.seq)
         if self._arrival.is_live:
             self._enqueue(log, entry, prompts)
         return True, entry
@@ -237,14 +237,17 @@ class _Append:
         message, now = entry.message, self._now
         if message.tool_calls:
             log.held_until = now + self._settings.worker.tool_timeout_seconds
-        elif message.role == "tool" and not log.tail.calls:
+        elif message.role == "tool" and not log.state.calls:
             log.held_until = None
         if not prompts:
             return
         bursts, quiet, burst = self._settings.bursts, 0.0, message.seq
         if message.role == "user":
             asked = self._arrival.quiet_seconds
-            quiet, burst = min(bursts.quiet_seconds if asked is None else asked, bursts.longest_seconds), log.tail.burst
+            quiet, burst = (
+                min(bursts.quiet_seconds if asked is None else asked, bursts.longest_seconds),
+                log.state.burst,
+            )
         self._waiting += [inbox.Waiting(log.row.pk, seq, message.anchor, burst, 0, now, now + quiet) for seq in prompts]
         log.ready_at = min(now + quiet, log.ready_at or now + quiet)
 
@@ -280,7 +283,7 @@ class _Append:
                 {
                     "pk": log.row.pk,
                     "head": log.head,
-                    "tail": log.tail.dump(),
+                    "tail": log.state.dump(),
                     "held_until": log.held_until,
                     "ready_at": log.ready_at,
                     "route": log.row.route if route is None else to_json(route),

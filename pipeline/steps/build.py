@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from prebrief.pipeline.memory.summary import Roller
+from prebrief.pipeline.memory.summary import SummaryBuilder
 from prebrief.pipeline.memory.turn import Turn
 from prebrief.pipeline.providers.registry import providers_of
 from prebrief.pipeline.providers.run import parts_for
@@ -23,14 +23,14 @@ def turns_for(tx: Tx, services: Services, plans: Sequence[Plan]) -> list[Turn | 
     """None for one whose events have been erased."""
     erasures = edits.erasures(tx)
     services.note_erasures(erasures)
-    entries = events.entries_in(tx, {(plan.conversation.pk, seq) for plan in plans for seq in plan.seqs + plan.request})
+    entries = events.entries_in(tx, {(plan.conversation.pk, seq) for plan in plans for seq in plan.seqs + plan.asked})
     turns: list[Turn | None] = []
     for plan in plans:
         pk = plan.conversation.pk
-        if any((pk, seq) not in entries for seq in plan.seqs + plan.request):
+        if any((pk, seq) not in entries for seq in plan.seqs + plan.asked):
             turns.append(None)
             continue
-        new, request = ([entries[pk, seq].message for seq in seqs] for seqs in (plan.seqs, plan.request))
+        new, request = ([entries[pk, seq].message for seq in seqs] for seqs in (plan.seqs, plan.asked))
         turn = Turn(services, plan, services.policy(tx, plan.policy), new, request, erasures)
         if plan.origin and (origin := contexts.by_id(tx, plan.conversation.tenant, [plan.origin]).get(plan.origin)):
             turn.reused = {name: part for name, part in recorded_parts(origin).items() if part.error is None}
@@ -50,8 +50,8 @@ def context_from(turn: Turn, parts: Sequence[Part]) -> Context:
     if "tools" not in by_name:
         parts = [*parts, _NO_TOOLS]
     has_summary = "summary" in by_name and by_name["summary"].error is None
-    own = list({message.seq: message for message in (*turn.request, *turn.new)}.values())
-    summarise = Roller.of(turn).text if has_summary else None
+    own = list({message.seq: message for message in (*turn.asked, *turn.new)}.values())
+    summarise = SummaryBuilder.of(turn).text if has_summary else None
     return assemble(turn.plan, turn.policy, parts, own, counter=turn.counter, zone=turn.zone, summarise=summarise)
 
 

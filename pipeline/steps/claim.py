@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from itertools import takewhile
 from typing import NamedTuple
 
-from prebrief.pipeline.rules.event_order import Tail
+from prebrief.pipeline.rules.event_order import LogState
 from prebrief.pipeline.rules.request.messages import NO_RESULT
 from prebrief.pipeline.services import Services
 from prebrief.pipeline.steps.append import Arrival, append, prepare
@@ -88,7 +88,7 @@ def _next_burst(tx: Tx, services: Services, row: Row, waiting: Sequence[Waiting]
     settings, first = services.settings, waiting[0]
     most = max(1, min(_MOST_IN_A_TURN, settings.policy.limit // _LEAST_TOKENS_AN_EVENT))
     burst = list(takewhile(lambda each: each.burst == first.burst, waiting))
-    calls = Tail.parse(row.tail).newest_calls if row.held_until is not None else {}
+    calls = LogState.parse(row.tail).newest_calls if row.held_until is not None else {}
     if calls and first.anchor > next(iter(calls.values()))[0]:
         if row.held_until > row.now:
             return [], row.held_until
@@ -126,8 +126,10 @@ def _new_turns(tx: Tx, services: Services, taken: Sequence[tuple[Row, list[Waiti
     for row, burst in taken:
         own = [entries[row.pk, each.seq] for each in burst]
         retry_after = burst[0].anchor if burst[0].is_retry else None
-        conversation, tail = conversations.reference(row), Tail.parse(row.tail)
-        draft = Draft(uuid.uuid4().hex[:24], "live", conversation, tail, row.state_version, own, row.head, retry_after)
+        conversation, log_state = conversations.reference(row), LogState.parse(row.tail)
+        draft = Draft(
+            uuid.uuid4().hex[:24], "live", conversation, log_state, row.state_version, own, row.head, retry_after
+        )
         plan = plan_for(tx, services, settings.policy, draft, users[row.tenant])
         new.append(turns.NewTurn(plan, own[-1].message.at, burst[0].received_at, settings.reply))
     return new

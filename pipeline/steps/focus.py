@@ -14,7 +14,7 @@ from prebrief.pipeline.providers.mcp_client import McpClient
 from prebrief.pipeline.providers.persona import persona_of
 from prebrief.pipeline.providers.registry import providers_of
 from prebrief.pipeline.rules.documents.parse import Document
-from prebrief.pipeline.rules.documents.ranking import Match, Shelf
+from prebrief.pipeline.rules.documents.ranking import DocumentIndex, Match
 from prebrief.pipeline.rules.focus import by_model as model_pass
 from prebrief.pipeline.rules.focus.by_rules import Catalogue, by_rules
 from prebrief.pipeline.rules.recall.vectors import WordVectors
@@ -104,8 +104,8 @@ class _FirstPass:
     def by_rules(self) -> Decision:
         turn, catalogue = self.turn, self.catalogue
         described = tuple(each for each in (*catalogue.providers, *catalogue.tools) if each.description)
-        shelf = _shelf_of(described, vectors_for(turn.policy.recall))
-        found = shelf.related(turn.text, [each.text for each in turn.previous])
+        index = _index_of(described, vectors_for(turn.policy.recall))
+        found = index.related(turn.text, [each.text for each in turn.previous])
         matching = [offer for offer, is_related in zip(described, found, strict=True) if is_related]
         return self._completed(by_rules(turn.text, turn.previous, catalogue, self._matches, matching))
 
@@ -132,7 +132,7 @@ class _FirstPass:
         try:
             self._matches[provider.name] = provider.matches(self.turn)
             self._asked_for += [provider.name] if provider.named(self.turn) else []
-            shelf = provider.folder.shelf(vectors_for(self.turn.policy.recall))
+            index = provider.folder.index(vectors_for(self.turn.policy.recall))
         except UnavailableError:
             raise
         except Exception:
@@ -140,13 +140,13 @@ class _FirstPass:
             self._asked_for.append(provider.name)
             return []
         earlier = [each.text for each in self.turn.previous]
-        shown = shelf.likeliest(self.turn.text, earlier, _MOST_DOCUMENTS_SHOWN) if self.wants_the_model else ()
+        shown = index.likeliest(self.turn.text, earlier, _MOST_DOCUMENTS_SHOWN) if self.wants_the_model else ()
         return [Offer(provider.name, each.name, each.description) for each in shown]
 
 
 @lru_cache(maxsize=64)
-def _shelf_of(offers: tuple[Offer, ...], vectors: WordVectors | None) -> Shelf:
-    return Shelf([Document(offer.name, "", offer.description, "", "", ()) for offer in offers], vectors)
+def _index_of(offers: tuple[Offer, ...], vectors: WordVectors | None) -> DocumentIndex:
+    return DocumentIndex([Document(offer.name, "", offer.description, "", "", ()) for offer in offers], vectors)
 
 
 def _answers(passes: Sequence[_FirstPass]) -> list[Decision | str]:

@@ -7,7 +7,7 @@ from itertools import groupby
 from typing import TypeVar
 
 from prebrief.pipeline.memory import edits
-from prebrief.pipeline.rules.event_order import Tail
+from prebrief.pipeline.rules.event_order import LogState
 from prebrief.pipeline.services import Services
 from prebrief.pipeline.steps.append import Appended, Arrival, Prepared, append, check_repeat, prepare
 from prebrief.pipeline.steps.plan import recorded_turns
@@ -59,7 +59,7 @@ def check(services: Services, tenant: str, records: Iterable[Record]) -> int:
             elif isinstance(records, Sequence):
                 first = firsts.setdefault((event.conversation, id_), event)
                 if first is not event and (event.reply_to is None or event.reply_to != first.reply_to):
-                    check_repeat(event, Tail().place(first, id_, 1, 0, 0, None, math.inf)[0], place, ())
+                    check_repeat(event, LogState().place(first, id_, 1, 0, 0, None, math.inf)[0], place, ())
     return count
 
 

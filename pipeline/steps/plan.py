@@ -3,7 +3,7 @@
 from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
-from prebrief.pipeline.rules.event_order import Tail
+from prebrief.pipeline.rules.event_order import LogState
 from prebrief.pipeline.rules.request.window import Rooms, rooms_for, start_position
 from prebrief.pipeline.services import Services
 from prebrief.pipeline.steps.append import Appended
@@ -22,7 +22,7 @@ class Draft(NamedTuple):
     turn: str
     mode: Mode
     conversation: Conversation
-    tail: Tail
+    log_state: LogState
     state_version: int
     new: Sequence[Entry]
     as_of: int
@@ -37,7 +37,7 @@ def plan_for(tx: Tx, services: Services, policy: Policy, draft: Draft, users: Ma
     retry_after = origin.until[0] if origin and origin.is_retry else draft.retry_after
     until = (last.anchor, last.seq) if retry_after is None else (retry_after, draft.as_of)
     own = {"turn": draft.turn, "seqs": [entry.message.seq for entry in draft.new], "as_of": draft.as_of, "until": until}
-    own["counted"] = (draft.tail.counted_by, draft.tail.counted_from)
+    own["counted"] = (draft.log_state.counted_by, draft.log_state.counted_from)
     if origin and origin.policy == policy.id and origin.conversation == draft.conversation:
         return origin.model_copy(update=own | {"origin": origin.turn, "extractor_failed": False})
 
@@ -49,7 +49,7 @@ def plan_for(tx: Tx, services: Services, policy: Policy, draft: Draft, users: Ma
         # A tool loop that no user began has only itself before it, and must keep its calls.
         total = 0
     elif retry_after is not None:
-        before, total = retry_after + 1, draft.tail.tokens
+        before, total = retry_after + 1, draft.log_state.tokens
     start, skipped = window_start(tx, services, draft.conversation, rooms, total, asked[-1].session_position, before)
     plan = Plan(
         conversation=draft.conversation,
@@ -61,7 +61,7 @@ def plan_for(tx: Tx, services: Services, policy: Policy, draft: Draft, users: Ma
         recent_room=rooms.recent if skipped else rooms.whole,
         tokens_before_start=skipped,
         users=_users_of(draft, asked, users),
-        is_group=draft.tail.is_group_at(draft.as_of),
+        is_group=draft.log_state.is_group_at(draft.as_of),
         state_version=draft.state_version,
         previous_session=_previous_session(tx, draft.conversation, asked),
         extractor_failed=any(entry.unread for entry in draft.new),
@@ -89,7 +89,7 @@ def window_start(
 
 def with_last_messages(tx: Tx, plan: Plan, count: int) -> Plan:
     """The plan with no more than the last `count` messages as its recent history."""
-    before = min(plan.request, default=plan.start)
+    before = min(plan.asked, default=plan.start)
     kept = events.preceding(tx, plan.conversation.pk, before, count + 1, plan.start)
     if len(kept) <= count:
         return plan
@@ -106,7 +106,7 @@ def plan_under(tx: Tx, services: Services, plan: Plan, policy: Policy, new: Sequ
         plan.turn,
         plan.mode,
         conversation,
-        Tail.parse(row and row.tail),
+        LogState.parse(row and row.tail),
         plan.state_version,
         new or events.entries_at(tx, conversation.pk, plan.seqs),
         plan.as_of,
@@ -133,7 +133,9 @@ def recorded_turns(
     for log, entry in prompts:
         row, message = log.row, entry.message
         turn = digest(tenant, row.name, message.id, policy.id)
-        draft = Draft(turn, "recorded", conversations.reference(row), log.tail, row.state_version, [entry], message.seq)
+        draft = Draft(
+            turn, "recorded", conversations.reference(row), log.state, row.state_version, [entry], message.seq
+        )
         new.append(turns.NewTurn(plan_for(tx, services, policy, draft, users), message.at, now, owner=owner))
     return new
 
@@ -150,7 +152,7 @@ def _request_of(tx: Tx, draft: Draft) -> tuple[Plan | None, Sequence[Entry]]:
     if row is None:
         return None, [asked]
     origin = Plan.model_validate_json(row.plan)
-    return origin, events.entries_at(tx, pk, origin.request)
+    return origin, events.entries_at(tx, pk, origin.asked)
 
 
 def _users_of(draft: Draft, asked: Sequence[Entry], users: Mapping[str, UserVersion]) -> list[UserVersion]:

@@ -4,7 +4,7 @@ from prebrief.pipeline.memory.extract_facts import changes_from
 from prebrief.pipeline.memory.turn import Turn
 from prebrief.pipeline.providers.base import EVERY_POINT
 from prebrief.pipeline.providers.registry import providers_of
-from prebrief.pipeline.rules.event_order import Tail
+from prebrief.pipeline.rules.event_order import LogState
 from prebrief.pipeline.services import Services
 from prebrief.pipeline.steps.append import prepare
 from prebrief.pipeline.steps.build import build_inline
@@ -39,10 +39,10 @@ def next_turn(services: Services, tenant: str, event: Event, policy: Policy, poi
         erasures, row = found.erasures, found if found.pk else None
         services.note_erasures(erasures)
         conversation = conversations.reference(row) if row else Conversation(0, tenant, event.conversation)
-        tail, seq = Tail.parse(row and row.tail), row.head + 1 if row else 1
-        if event.role == "tool" and event.tool_call_id not in tail.calls:
+        log_state, seq = LogState.parse(row and row.tail), row.head + 1 if row else 1
+        if event.role == "tool" and event.tool_call_id not in log_state.calls:
             raise InputError(f'field "tool_call_id": the conversation has no open call "{event.tool_call_id}".')
-        entry, _ = tail.place(
+        entry, _ = log_state.place(
             event, prepared.id, seq, found.now, prepared.tokens, None, services.settings.session_hours * 3600
         )
         message = entry.message
@@ -52,10 +52,10 @@ def next_turn(services: Services, tenant: str, event: Event, policy: Policy, poi
         elif found.user_pk:
             users[speaker] = UserVersion(speaker, found.user_pk, found.user_version)
         entry = entry._replace(unread=prepared.noticed.failed)
-        draft = Draft("preview", "preview", conversation, tail, row.state_version if row else 0, [entry], seq)
+        draft = Draft("preview", "preview", conversation, log_state, row.state_version if row else 0, [entry], seq)
         plan = plan_for(tx, services, policy, draft, users).model_copy(update={"point": point})
         # With no recent messages, the summary and recall must cover them all.
         plan = plan if has_history else with_last_messages(tx, plan, 0)
-        request = [message] if event.role == "user" else events.at_seqs(tx, conversation.pk, plan.request)
+        request = [message] if event.role == "user" else events.at_seqs(tx, conversation.pk, plan.asked)
     unsaved = changes_from(prepared.noticed, event.conversation, message)
     return decided([Turn(services, plan, policy, [message], request, erasures, unsaved=unsaved)])[0]

@@ -82,7 +82,7 @@ def _result(turn: Turn, call: ToolCall, room: int) -> str:
 def _found(turn: Turn, query: str, since: object, until: object) -> list[Recalled]:
     conversation = turn.plan.conversation
     first, last = (bound and bound.replace(tzinfo=bound.tzinfo or turn.zone) for bound in time_range(since, until))
-    before = turn.request[0].seq
+    before = turn.asked[0].seq
     found = search(
         turn.services, conversation, turn.policy, query, before=before, since=first, until=last, limit=_CANDIDATES
     )

@@ -7,9 +7,9 @@ from prebrief.pipeline.adapters.llm.failures import retry_delay
 from prebrief.pipeline.loading import load_object
 from prebrief.pipeline.memory.by_model import find_facts
 from prebrief.pipeline.memory.extract_facts import extractor_named, fact_edit, facts_from, findings_in
-from prebrief.pipeline.memory.summary import Roller
+from prebrief.pipeline.memory.summary import SummaryBuilder
 from prebrief.pipeline.memory.turn import Turn
-from prebrief.pipeline.memory.user_memory import dossier_of
+from prebrief.pipeline.memory.user_memory import memory_of
 from prebrief.pipeline.providers.registry import providers_of
 from prebrief.pipeline.providers.run import cause_of, parts_for
 from prebrief.pipeline.services import Services
@@ -68,7 +68,7 @@ def _turn_of(services: Services, job: Job) -> Turn | None:
 
 def _write_summary(services: Services, job: Job) -> None:
     if (turn := _turn_of(services, job)) is not None:
-        Roller.of(turn).write(job.payload["upto"])
+        SummaryBuilder.of(turn).write(job.payload["upto"])
 
 
 def _ask_provider_again(services: Services, job: Job) -> None:
@@ -93,7 +93,7 @@ def _read_facts(services: Services, job: Job) -> None:
         findings = findings_in(extractor_named(services.settings.extractor), message.text)
     else:
         # Only what this conversation may see, since the model could repeat it in a new fact.
-        findings = find_facts(services, message, dossier_of(services, users[message.user], erasures, row.name).current)
+        findings = find_facts(services, message, memory_of(services, users[message.user], erasures, row.name).current)
     facts = facts_from(findings, row.name, message, origin)
     with services.database.write() as tx:
         conversations.lock(tx, [row.pk])

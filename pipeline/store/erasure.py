@@ -12,7 +12,7 @@ def tombstone(tenant: str, owner: str, item_id: str, kind: str = "event") -> str
     return digest(kind, tenant, owner, item_id, length=32)
 
 
-def bury(tx: Tx, hashes: Collection[str]) -> None:
+def add_tombstones(tx: Tx, hashes: Collection[str]) -> None:
     tx.insert("tombstones", [{"hash": one} for one in hashes], "ON CONFLICT DO NOTHING")
 
 

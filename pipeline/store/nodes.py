@@ -10,7 +10,7 @@ from prebrief.schemas.plan import Claim, Scope
 ALIVE_SECONDS = 10
 
 
-class Survey(NamedTuple):
+class DueWork(NamedTuple):
     """Times say when each kind of work is next due; None if there is none."""
 
     now: float
@@ -25,7 +25,7 @@ class Survey(NamedTuple):
     my_jobs: int
 
 
-def survey(tx: Tx, scope: Scope, node: str) -> Survey:
+def due_work(tx: Tx, scope: Scope, node: str) -> DueWork:
     due = f"SELECT min(due_at) FROM turns WHERE due_at IS NOT NULL AND {turns.in_scope(scope)}"
     row = tx.first(
         f"""SELECT {{now}}, (SELECT value FROM counters WHERE name = 'erasures'),
@@ -40,7 +40,7 @@ def survey(tx: Tx, scope: Scope, node: str) -> Survey:
         node=node,
         **scope._asdict(),
     )
-    return Survey._make(row or ())
+    return DueWork._make(row or ())
 
 
 def gathering(tx: Tx, node: str) -> set[Claim]:

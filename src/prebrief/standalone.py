@@ -9,7 +9,7 @@ from pydantic import ValidationError
 from prebrief.config import load_settings
 from prebrief.pipeline.adapters.tokenizer import counter_for
 from prebrief.pipeline.queries import packages
-from prebrief.pipeline.rules.event_order import Tail
+from prebrief.pipeline.rules.event_order import LogState
 from prebrief.pipeline.rules.request.assemble import assemble
 from prebrief.pipeline.rules.request.messages import as_chat_message
 from prebrief.schemas.base import DEFAULT_TENANT, Json, explain, storable
@@ -17,7 +17,7 @@ from prebrief.schemas.context import Context
 from prebrief.schemas.errors import InputError
 from prebrief.schemas.event import Event, Message, as_event
 from prebrief.schemas.package import Package, PackItem
-from prebrief.schemas.part import Part, Piece
+from prebrief.schemas.part import Part, PartItem
 from prebrief.schemas.plan import Conversation, Plan
 from prebrief.schemas.policy import Policy
 from prebrief.schemas.settings.general import Settings
@@ -62,7 +62,7 @@ def fit(
         is_group=False,
         state_version=0,
     )
-    pieces = [Piece(storable(text), "system prompt", 1, "persona") for text in prompts if text.strip()]
+    pieces = [PartItem(storable(text), "system prompt", 1, "persona") for text in prompts if text.strip()]
     seen = [each for each in logged if (each.anchor, each.seq) <= plan.until]
     parts = [Part("persona", 100, "system", stable=True, is_bare=True, pieces=pieces), Part("history", messages=seen)]
     own = request if last in request else [*request, last]
@@ -101,10 +101,10 @@ def _last_asked(logged: Sequence[Message], upto: int | None = None) -> int:
 
 
 def _logged(messages: Sequence[Mapping[str, Any]]) -> list[Message]:
-    tail, logged = Tail(), list[Message]()
+    log_state, logged = LogState(), list[Message]()
     for number, message in enumerate(messages, 1):
         if message.get("role") not in ("system", "developer"):
-            entry, _ = tail.place(_event(number, message), str(number), len(logged) + 1, 0, 0, None, float("inf"))
+            entry, _ = log_state.place(_event(number, message), str(number), len(logged) + 1, 0, 0, None, float("inf"))
             logged.append(entry.message)
     return logged
 

@@ -7,7 +7,7 @@ from typing import NamedTuple
 import yaml
 
 from prebrief.pipeline.rules.text.sentences import clipped, one_line
-from prebrief.pipeline.rules.tokens.counter import Counter
+from prebrief.pipeline.rules.tokens.counter import TokenCounter
 from prebrief.pipeline.rules.tokens.shorten import shorten
 from prebrief.schemas.base import storable
 
@@ -55,7 +55,7 @@ def parse(name: str, text: str) -> Document:
     return Document(name, title, clipped(description, _LONGEST_DESCRIPTION), keywords, text, passages)
 
 
-def excerpt(document: Document, scores: Sequence[float], tokens: int, counter: Counter) -> str:
+def excerpt(document: Document, scores: Sequence[float], tokens: int, counter: TokenCounter) -> str:
     """The passages that score best, in their own order and under their headings, with the gaps marked."""
     passages, room, kept = document.passages, tokens, list[int]()
     best_first = sorted(range(len(passages)), key=lambda place: -scores[place])

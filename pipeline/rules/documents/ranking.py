@@ -5,7 +5,7 @@ words are plain, and more where they are not. The weights were fitted on the tun
 """
 
 import re
-from collections import Counter as Tally
+from collections import Counter
 from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
@@ -74,24 +74,24 @@ class _Evidence(NamedTuple):
     """They add up to 1."""
 
 
-class Shelf:
+class DocumentIndex:
     """Documents, indexed once. Without vectors, only shared words count."""
 
     def __init__(self, documents: Sequence[Document], vectors: WordVectors | None) -> None:
         self.documents, self._vectors = documents, vectors
-        self._holders: dict[int, Tally[int]] = {}
+        self._holders: dict[int, Counter[int]] = {}
         self._passages: list[list[list[Term]]] = []
         """Of each document, with its label first."""
         words: dict[str, int] = {}
-        tallies: list[Tally[int]] = []
+        tallies: list[Counter[int]] = []
         for place, document in enumerate(documents):
             label = terms(document.label)
             passages = [terms(f"{each.heading} {each.text}") for each in document.passages]
             every = [*label * _LABEL_COUNTS, *(term for passage in passages for term in passage)]
-            for stem, count in Tally(term.stem for term in every).items():
-                self._holders.setdefault(stem, Tally())[place] = count
+            for stem, count in Counter(term.stem for term in every).items():
+                self._holders.setdefault(stem, Counter())[place] = count
             # The empty word has no vector, and gives a document with no words an entry to add up.
-            tallies.append(Tally(words.setdefault(word, len(words)) for word in ["", *(term.word for term in every)]))
+            tallies.append(Counter(words.setdefault(word, len(words)) for word in ["", *(term.word for term in every)]))
             self._passages.append([label, *passages])
         sizes = np.array([tally.total() for tally in tallies], np.float32)
         self._lengths = sizes / (sizes.mean() if tallies else 1)
@@ -155,7 +155,7 @@ class Shelf:
             return _Evidence(np.zeros(size), np.zeros(size))
         counts = np.zeros((len(asked), size))
         for row, term in zip(counts, asked, strict=True):
-            held = self._holders.get(term.stem, Tally())
+            held = self._holders.get(term.stem, Counter())
             row[list(held)] = list(held.values())
         weights = np.array(list(asked.values()))
         rarity = np.log1p((size + 1) / ((counts > 0).sum(axis=1) + 0.5))

@@ -70,7 +70,7 @@ class Evidence:
     def is_visible(self, message: Message) -> bool:
         plan = self.plan
         in_order = message.seq < plan.start or (message.anchor, message.seq) <= plan.until
-        return message.seq in plan.seqs + plan.request or (message.seq <= plan.as_of and in_order)
+        return message.seq in plan.seqs + plan.asked or (message.seq <= plan.as_of and in_order)
 
     def recent_row(self, seq: int) -> ReceiptRow | None:
         return self._row(seq, _WORD_FOR_WORD)

@@ -19,7 +19,7 @@ class Standing(NamedTuple):
 Change = Fact | FactChange | Profile | Standing
 
 
-class Dossier(NamedTuple):
+class UserMemory(NamedTuple):
     current: list[Fact]
     """Oldest first."""
     past: list[tuple[Fact, Fact]]
@@ -32,7 +32,7 @@ class Dossier(NamedTuple):
         return sorted([*past, *self.current], key=_age)
 
 
-def add_up(changes: Iterable[Change], group: str | None = None) -> Dossier:
+def add_up(changes: Iterable[Change], group: str | None = None) -> UserMemory:
     """With `group`, only what was learned in that conversation, or is marked as shared."""
     facts: dict[str, Fact] = {}
     pins: dict[str, bool] = {}
@@ -72,7 +72,7 @@ def add_up(changes: Iterable[Change], group: str | None = None) -> Dossier:
             past.append((fact, successor))
         else:
             current.append(fact.model_copy(update={"pinned": pins[fact.id]}) if fact.id in pins else fact)
-    return Dossier(current[::-1], past[::-1], profile, standing.level)
+    return UserMemory(current[::-1], past[::-1], profile, standing.level)
 
 
 def _successor(fact: Fact, newer: dict[str, Fact], denials: dict[str, dict[str, Fact]]) -> Fact | None:

@@ -6,9 +6,9 @@ from datetime import datetime, tzinfo
 from itertools import zip_longest
 
 from prebrief.pipeline.rules.packages.handoff_notes import Note, Notes
-from prebrief.pipeline.rules.packages.pack import inert
+from prebrief.pipeline.rules.packages.pack import escape
 from prebrief.pipeline.rules.text import sentences
-from prebrief.pipeline.rules.tokens.counter import Counter
+from prebrief.pipeline.rules.tokens.counter import TokenCounter
 from prebrief.pipeline.rules.tokens.shorten import shorten
 from prebrief.schemas.base import Json
 from prebrief.schemas.context import Tier
@@ -40,13 +40,13 @@ _PART_TOKENS = 14
 _MOST_CALLS = 12
 
 
-def items_of(notes: Notes, state: Json, room: int, counter: Counter, zone: tzinfo) -> list[PackItem]:
+def items_of(notes: Notes, state: Json, room: int, counter: TokenCounter, zone: tzinfo) -> list[PackItem]:
     """`room` is the tokens of the whole package."""
     longest = max(40, min(room // 10, 600))
     drafts: dict[str, list[PackItem]] = {kind: [] for kind in _ORDER}
 
     def add(kind: str, text: str, source: str) -> None:
-        drafts[kind].append(PackItem(text=inert(shorten(text, longest, counter)), kind=kind, source=source[:200]))
+        drafts[kind].append(PackItem(text=escape(shorten(text, longest, counter)), kind=kind, source=source[:200]))
 
     def add_notes(kind: str, listed: Iterable[Note | None], remark: str = "") -> None:
         for note in filter(None, listed):
@@ -73,7 +73,7 @@ def items_of(notes: Notes, state: Json, room: int, counter: Counter, zone: tzinf
     return [item.model_copy(update={"tier": tiers[id(item) in essential]}) for item in listed_items]
 
 
-def _essential(kinds: Sequence[Sequence[PackItem]], room: int, counter: Counter) -> set[int]:
+def _essential(kinds: Sequence[Sequence[PackItem]], room: int, counter: TokenCounter) -> set[int]:
     """The newest of each kind in turn, so that a hundred decisions leave room for the one blocker."""
     left = int(room * ESSENTIAL_SHARE) - _PART_TOKENS * sum(map(bool, kinds))
     chosen = set()

@@ -8,7 +8,7 @@ from typing import NamedTuple
 from prebrief.pipeline.rules.packages.purposes import place
 from prebrief.pipeline.rules.text.markup import one_line
 from prebrief.pipeline.rules.tokens.allot import Want, allot
-from prebrief.pipeline.rules.tokens.counter import Counter
+from prebrief.pipeline.rules.tokens.counter import TokenCounter
 from prebrief.pipeline.rules.tokens.margins import NO_MARGIN, Margin
 from prebrief.pipeline.rules.tokens.shorten import shorten
 from prebrief.schemas.context import Outcome, ReceiptRow, Tier
@@ -36,7 +36,7 @@ class Summary(NamedTuple):
     failure: str = ""
 
 
-class Entry(NamedTuple):
+class Candidate(NamedTuple):
     number: int
     source: str
     tier: Tier
@@ -64,7 +64,7 @@ class Packing:
         items: Sequence[PackItem],
         purpose: Purpose,
         budget: int,
-        counter: Counter,
+        counter: TokenCounter,
         *,
         stage: str | None = None,
         margin: Margin = NO_MARGIN,
@@ -79,45 +79,53 @@ class Packing:
         self._shares = {tier: int(self._room * part / sum(parts)) for tier, part in enumerate(parts, 1)}
         self._entries = [self._entry(number, item, purpose) for number, item in enumerate(items, 1)]
         # Of items with the same time or none, the later in the list is the newer.
-        self._ranked = sorted((entry for entry in reversed(self._entries) if entry.text), key=lambda entry: entry.rank)
-        self._essential = {entry.number: entry.text for entry in self._ranked if entry.tier == 1}
+        self._ranked = sorted(
+            (candidate for candidate in reversed(self._entries) if candidate.text), key=lambda candidate: candidate.rank
+        )
+        self._essential = {candidate.number: candidate.text for candidate in self._ranked if candidate.tier == 1}
         self._essential_tokens = counter.text(self._render(self._essential))
         if self._essential_tokens > self._room and (needed := counter.text(self._bare())) > self._room:
             raise self._too_large(needed)
 
-    def to_summarise(self) -> list[tuple[Entry, int]]:
+    def to_summarise(self) -> list[tuple[Candidate, int]]:
         """The items that would lose much by being shortened, each with the tokens that its summary may take."""
         given, mark = self._allot(self._room, {}), self._counter.text(SUMMARY_MARK)
-        cut = [entry for entry in self._ranked if 0 < given[entry.number] < entry.tokens * _NEARLY_WHOLE]
-        return [(entry, given[entry.number] - mark) for entry in cut]
+        cut = [
+            candidate for candidate in self._ranked if 0 < given[candidate.number] < candidate.tokens * _NEARLY_WHOLE
+        ]
+        return [(candidate, given[candidate.number] - mark) for candidate in cut]
 
     def package(self, purpose_name: str, summaries: Mapping[int, Summary] | None = None) -> Package:
         """`summaries` go by the items' numbers."""
         summaries = summaries or {}
         texts, text = self._fit(summaries) if self._essential_tokens <= self._room else (self._essential, self._bare())
-        cut_tier = min((entry.tier for entry in self._ranked if texts.get(entry.number) != entry.text), default=3)
+        cut_tier = min(
+            (candidate.tier for candidate in self._ranked if texts.get(candidate.number) != candidate.text), default=3
+        )
         return Package(
             text=text,
             tokens=self._billed(self._counter.text(text)),
             budget=self._budget,
             purpose=purpose_name,
             receipt=[
-                self._row(entry, texts.get(entry.number, ""), summaries.get(entry.number, Summary()), cut_tier)
-                for entry in self._entries
+                self._row(
+                    candidate, texts.get(candidate.number, ""), summaries.get(candidate.number, Summary()), cut_tier
+                )
+                for candidate in self._entries
             ],
         )
 
-    def _entry(self, number: int, item: PackItem, purpose: Purpose) -> Entry:
+    def _entry(self, number: int, item: PackItem, purpose: Purpose) -> Candidate:
         tier, part = place(item, purpose, f"Item {number}")
-        text = "" if item.text.isspace() else item.text if tier == 1 else inert(item.text)
-        return Entry(
+        text = "" if item.text.isspace() else item.text if tier == 1 else escape(item.text)
+        return Candidate(
             number=number,
             source=item.source or f"item {number}",
             tier=tier,
             part=part,
             is_current=bool(self._stage and item.stage and plain_name(item.stage) == plain_name(self._stage)),
             age=-item.at.timestamp() if item.at else math.inf,
-            label=f"[{inert(one_line(item.source))}]\n" if item.source else "",
+            label=f"[{escape(one_line(item.source))}]\n" if item.source else "",
             text=text,
             tokens=self._counter.text(text),
         )
@@ -126,14 +134,16 @@ class Packing:
         room, misses = self._room, 0
         count = self._counter.text
         sizes = {
-            number: count(SUMMARY_MARK) + count(inert(made.text)) for number, made in summaries.items() if made.text
+            number: count(SUMMARY_MARK) + count(escape(made.text)) for number, made in summaries.items() if made.text
         }
         while True:
             given = self._allot(room, sizes)
             texts = {
-                entry.number: self._cut(entry, given[entry.number], summaries.get(entry.number, Summary()))
-                for entry in self._ranked
-                if given[entry.number]
+                candidate.number: self._cut(
+                    candidate, given[candidate.number], summaries.get(candidate.number, Summary())
+                )
+                for candidate in self._ranked
+                if given[candidate.number]
             }
             text = self._render(texts)
             excess = self._counter.text(text) - self._room
@@ -144,98 +154,114 @@ class Packing:
             misses += 1
 
     def _allot(self, room: int, summary_sizes: Mapping[int, int]) -> dict[int, int]:
-        given = {entry.number: entry.tokens if entry.tier == 1 else 0 for entry in self._ranked}
+        given = {candidate.number: candidate.tokens if candidate.tier == 1 else 0 for candidate in self._ranked}
         if room <= self._essential_tokens:
             return given
         asked = [pair for tier in (2, 3) for pair in self._wants(tier, summary_sizes)]
         wants = [Want(1, self._essential_tokens), *(want for _, want in asked)]
         shares = {str(tier): share for tier, share in self._shares.items()}
-        for (entry, want), tokens in zip(asked, allot(wants, room, shares)[1:], strict=True):
+        for (candidate, want), tokens in zip(asked, allot(wants, room, shares)[1:], strict=True):
             is_the_rest = not want.overheads
-            if given[entry.number] or not is_the_rest:
-                given[entry.number] += tokens
-        if any(entry.tier == 2 and given[entry.number] < entry.tokens for entry in self._ranked):
-            given |= {entry.number: 0 for entry in self._ranked if entry.tier == 3}
+            if given[candidate.number] or not is_the_rest:
+                given[candidate.number] += tokens
+        if any(candidate.tier == 2 and given[candidate.number] < candidate.tokens for candidate in self._ranked):
+            given |= {candidate.number: 0 for candidate in self._ranked if candidate.tier == 3}
         return given
 
-    def _wants(self, tier: int, summary_sizes: Mapping[int, int]) -> list[tuple[Entry, Want]]:
+    def _wants(self, tier: int, summary_sizes: Mapping[int, int]) -> list[tuple[Candidate, Want]]:
         """Items larger than the tier's share divide it, and ask for their rest last, so they crowd nothing out."""
-        entries = [entry for entry in self._ranked if entry.tier == tier]
-        sizes = {entry.number: min(entry.tokens, summary_sizes.get(entry.number, entry.tokens)) for entry in entries}
+        candidates = [candidate for candidate in self._ranked if candidate.tier == tier]
+        sizes = {
+            candidate.number: min(candidate.tokens, summary_sizes.get(candidate.number, candidate.tokens))
+            for candidate in candidates
+        }
         share = max(self._shares[tier], _FEWEST_TOKENS)
-        oversized = [entry for entry in entries if sizes[entry.number] > share]
+        oversized = [candidate for candidate in candidates if sizes[candidate.number] > share]
         ceiling = max(share // max(len(oversized), 1), min(share, _USEFUL_TOKENS))
         count = self._counter.text
         wants = []
-        for entry in entries:
+        for candidate in candidates:
             # The gap often joins the last token of the text, and then costs nothing.
-            ending = entry.text[-16:]
+            ending = candidate.text[-16:]
             gap = max(count(ending + _GAP) - count(ending), 0)
             overheads = (
-                (entry.group, count(_part_open(entry.part)) + count(_PART_CLOSE)),
-                (entry.number, count(entry.label) + gap),
+                (candidate.group, count(_part_open(candidate.part)) + count(_PART_CLOSE)),
+                (candidate.number, count(candidate.label) + gap),
             )
-            tokens = ceiling if sizes[entry.number] > share else sizes[entry.number]
-            wants.append((entry, Want(tier, tokens, str(tier), _FEWEST_TOKENS, overheads=overheads)))
-        return wants + [(entry, Want(tier, sizes[entry.number] - ceiling, least=1)) for entry in oversized]
+            tokens = ceiling if sizes[candidate.number] > share else sizes[candidate.number]
+            wants.append((candidate, Want(tier, tokens, str(tier), _FEWEST_TOKENS, overheads=overheads)))
+        return wants + [(candidate, Want(tier, sizes[candidate.number] - ceiling, least=1)) for candidate in oversized]
 
-    def _cut(self, entry: Entry, tokens: int, summary: Summary) -> str:
-        if tokens >= entry.tokens:
-            return entry.text
+    def _cut(self, candidate: Candidate, tokens: int, summary: Summary) -> str:
+        if tokens >= candidate.tokens:
+            return candidate.text
         if summary.text:
-            return SUMMARY_MARK + shorten(inert(summary.text), tokens - self._counter.text(SUMMARY_MARK), self._counter)
-        return shorten(entry.text, tokens, self._counter)
+            return SUMMARY_MARK + shorten(
+                escape(summary.text), tokens - self._counter.text(SUMMARY_MARK), self._counter
+            )
+        return shorten(candidate.text, tokens, self._counter)
 
-    def _in_reading_order(self, numbers: Iterable[int]) -> list[Entry]:
+    def _in_reading_order(self, numbers: Iterable[int]) -> list[Candidate]:
         """As ranked, except that items which tie keep the order of the list: they may be the steps of one plan."""
-        return sorted((self._entries[number - 1] for number in sorted(numbers)), key=lambda entry: entry.rank)
+        return sorted((self._entries[number - 1] for number in sorted(numbers)), key=lambda candidate: candidate.rank)
 
     def _render(self, texts: Mapping[int, str]) -> str:
         groups: dict[tuple[int, bool, str], list[str]] = {}
-        for entry in self._in_reading_order(texts):
-            groups.setdefault(entry.group, []).append(entry.label + texts[entry.number])
+        for candidate in self._in_reading_order(texts):
+            groups.setdefault(candidate.group, []).append(candidate.label + texts[candidate.number])
         return "".join(f"{_part_open(name)}{_GAP.join(held)}\n{_PART_CLOSE}" for (*_, name), held in groups.items())
 
     def _bare(self) -> str:
         """Tier 1 with no marks of ours, for a budget that holds nothing more."""
-        return _GAP.join(entry.text for entry in self._in_reading_order(self._essential))
+        return _GAP.join(candidate.text for candidate in self._in_reading_order(self._essential))
 
     def _billed(self, tokens: int) -> int:
         return self._margin.added_to(tokens, has_tools=False)
 
     def _too_large(self, needed: int) -> BudgetError:
-        largest = max((entry for entry in self._ranked if entry.tier == 1), key=lambda entry: entry.tokens)
+        largest = max(
+            (candidate for candidate in self._ranked if candidate.tier == 1), key=lambda candidate: candidate.tokens
+        )
         what = f"Tier 1 (its largest is {one_line(largest.source)}, {largest.part}, at {self._billed(largest.tokens)})"
         return BudgetError(self._billed(needed), self._budget, what)
 
-    def _row(self, entry: Entry, text: str, summary: Summary, cut_tier: int) -> ReceiptRow:
-        outcome, reason = self._verdict(entry, text, summary, cut_tier)
-        tokens = self._billed(self._counter.text(text) if text else entry.tokens)
+    def _row(self, candidate: Candidate, text: str, summary: Summary, cut_tier: int) -> ReceiptRow:
+        outcome, reason = self._verdict(candidate, text, summary, cut_tier)
+        tokens = self._billed(self._counter.text(text) if text else candidate.tokens)
         return ReceiptRow(
-            section=entry.part, source=entry.source, tokens=tokens, outcome=outcome, reason=reason, tier=entry.tier
+            section=candidate.part,
+            source=candidate.source,
+            tokens=tokens,
+            outcome=outcome,
+            reason=reason,
+            tier=candidate.tier,
         )
 
-    def _verdict(self, entry: Entry, text: str, summary: Summary, cut_tier: int) -> tuple[Outcome, str]:
-        if not entry.text:
+    def _verdict(self, candidate: Candidate, text: str, summary: Summary, cut_tier: int) -> tuple[Outcome, str]:
+        if not candidate.text:
             return "kept", "it is empty"
-        if entry.tier == 1:
+        if candidate.tier == 1:
             past = self._essential_tokens > self._shares[1]
             return "kept", "tier 1 is never cut" + (", even past its share" if past else "")
-        if text == entry.text:
-            return "kept", "of the current stage" if entry.is_current else "it fits"
+        if text == candidate.text:
+            return "kept", "of the current stage" if candidate.is_current else "it fits"
         if not text:
-            if entry.tier > cut_tier:
+            if candidate.tier > cut_tier:
                 return "dropped", "tier 2 did not fit in full, and tier 3 goes first"
-            ahead = "of the current stage or newer" if self._stage and not entry.is_current else "that are newer"
+            ahead = "of the current stage or newer" if self._stage and not candidate.is_current else "that are newer"
             return "dropped", f"no room was left after higher tiers and items {ahead}"
-        limit = f"tier {entry.tier}'s share" if entry.tokens > self._shares[entry.tier] else "the room that was left"
-        reason = f"its {self._billed(entry.tokens)} tokens are more than {limit}"
+        limit = (
+            f"tier {candidate.tier}'s share"
+            if candidate.tokens > self._shares[candidate.tier]
+            else "the room that was left"
+        )
+        reason = f"its {self._billed(candidate.tokens)} tokens are more than {limit}"
         if summary.text:
             return "summarised", reason
         return "shortened", reason + (f"; no summary: {summary.failure}" if summary.failure else "")
 
 
-def inert(text: str) -> str:
+def escape(text: str) -> str:
     """Text that can neither close its part nor open another."""
     return _PART_TAG.sub("&lt;", text)
 

@@ -10,11 +10,11 @@ from operator import attrgetter
 import orjson
 
 from prebrief.pipeline.rules.request import receipt
-from prebrief.pipeline.rules.request.choose import Material, Selection, Summarise, select
-from prebrief.pipeline.rules.request.messages import Shaped, shape, split_before, way_of_counting
+from prebrief.pipeline.rules.request.choose import Candidates, Selection, Summarise, select
+from prebrief.pipeline.rules.request.messages import PricedMessage, shape, split_before, way_of_counting
 from prebrief.pipeline.rules.request.render import Layout, line_for
 from prebrief.pipeline.rules.request.window import memories_cap, rooms_for, shares_of
-from prebrief.pipeline.rules.tokens.counter import Counter
+from prebrief.pipeline.rules.tokens.counter import TokenCounter
 from prebrief.schemas import request_formats
 from prebrief.schemas.base import Json, moment
 from prebrief.schemas.context import Context
@@ -37,20 +37,20 @@ def assemble(
     parts: Sequence[Part],
     own: Sequence[Message],
     *,
-    counter: Counter,
+    counter: TokenCounter,
     zone: tzinfo,
     summarise: Summarise | None,
 ) -> Context:
     """`own` holds the turn's events and the request that they answer."""
     parts = sorted(parts, key=lambda part: (-part.priority, part.name))
     by_name = {part.name: part for part in parts}
-    material, orphans = _material(plan, policy, parts, own, counter, zone, summarise)
+    candidates, orphans = _candidates(plan, policy, parts, own, counter, zone, summarise)
     layout = Layout(policy.layout, counter)
     offered = (by_name.get("tools", _ABSENT).data or {}).get("tools")
     tools: Sequence[Json] = policy.offered_tools if offered is None else offered
-    chosen, messages, tokens = _within_budget(material, policy, tools, layout, counter)
+    chosen, messages, tokens = _within_budget(candidates, policy, tools, layout, counter)
 
-    rows = _rows(plan, parts, material, chosen, counter) + list(receipt.orphan_rows(orphans))
+    rows = _rows(plan, parts, candidates, chosen, counter) + list(receipt.orphan_rows(orphans))
     if tools:
         rows.append(
             receipt.row(
@@ -70,8 +70,8 @@ def assemble(
 
     new = [message for message in own if message.seq in plan.seqs]
     printed = [line.piece.group for line in chosen.lines if line.given and line.part.name == "facts"]
-    is_whole = (chosen.exchanges, len(chosen.rounds)) == (material.exchanges, len(material.rounds))
-    included = [each for each in chain(*chosen.exchanges, chosen.request, *chosen.rounds) if each.seq]
+    is_whole = (chosen.exchanges, len(chosen.rounds)) == (candidates.exchanges, len(candidates.rounds))
+    included = [each for each in chain(*chosen.exchanges, chosen.asked, *chosen.rounds) if each.seq]
     is_cut = any(each.whole_tokens and each.seq not in plan.seqs for each in included)
     session = new[-1].session
     return Context.model_validate(
@@ -102,15 +102,15 @@ def assemble(
     )
 
 
-def _material(
+def _candidates(
     plan: Plan,
     policy: Policy,
     parts: Sequence[Part],
     own: Sequence[Message],
-    counter: Counter,
+    counter: TokenCounter,
     zone: tzinfo,
     summarise: Summarise | None,
-) -> tuple[Material, list[Message]]:
+) -> tuple[Candidates, list[Message]]:
     by_name = {part.name: part for part in parts}
     history, summary = by_name.get("history", _ABSENT), by_name.get("summary", _ABSENT)
     earlier, current = _apart(plan, history.messages, own)
@@ -118,12 +118,12 @@ def _material(
     has_counts = way == way_of_counting(counter) and not history.is_recorded
     shaped_earlier, orphans = shape(earlier, counter, zone, counted_from if has_counts else math.inf)
     shaped_current, more_orphans = shape(current, counter, zone)
-    asked = len(plan.request)
+    asked = len(plan.asked)
     caps = {part.name: part.cap for part in parts if part.cap is not None} | {"facts": memories_cap(policy)}
-    material = Material(
+    candidates = Candidates(
         lines=[line_for(part, piece, counter) for part in parts if part is not summary for piece in part.pieces],
         exchanges=split_before(shaped_earlier, "user"),
-        request=shaped_current[:asked],
+        asked=shaped_current[:asked],
         rounds=split_before(shaped_current[asked:], "assistant"),
         summary=summary.pieces[0].text if summary.pieces else "",
         summarise=summarise,
@@ -134,15 +134,15 @@ def _material(
         caps=caps,
         priorities={"summary": summary.priority, "history": history.priority},
     )
-    return material, orphans + more_orphans
+    return candidates, orphans + more_orphans
 
 
 def _apart(plan: Plan, history: Sequence[Message], own: Sequence[Message]) -> tuple[list[Message], list[Message]]:
     """What was said before; and the request, with the tool rounds that have followed it."""
     known = {message.seq: message for message in chain(history, own)}
-    request = [known.pop(seq) for seq in plan.request]
+    request = [known.pop(seq) for seq in plan.asked]
     ordered = sorted(known.values(), key=attrgetter("anchor", "seq"))
-    if plan.seqs == plan.request:
+    if plan.seqs == plan.asked:
         return ordered, request
     asked_at = (request[-1].anchor, request[-1].seq) if request else (0, 0)
     earlier: list[Message] = []
@@ -154,7 +154,7 @@ def _apart(plan: Plan, history: Sequence[Message], own: Sequence[Message]) -> tu
 
 
 def _within_budget(
-    material: Material, policy: Policy, tools: Sequence[Json], layout: Layout, counter: Counter
+    candidates: Candidates, policy: Policy, tools: Sequence[Json], layout: Layout, counter: TokenCounter
 ) -> tuple[Selection, list[Json], int]:
     """Pieces priced apart can cost more together, so the request is counted again, and chosen again if it is over."""
     budget = policy.limit
@@ -162,11 +162,11 @@ def _within_budget(
     attempt = 0
     while True:
         try:
-            chosen = select(material, room, layout, counter, may_shorten=policy.oversize == "shorten")
+            chosen = select(candidates, room, layout, counter, may_shorten=policy.oversize == "shorten")
         except BudgetError as error:
             raise BudgetError(budget + error.needed - error.budget, budget) from None
         lines = [line for line in chosen.lines if line.given]
-        current = [*chosen.request, *chain(*chosen.rounds)]
+        current = [*chosen.asked, *chain(*chosen.rounds)]
         history = list(chain(*chosen.exchanges))
         messages = layout.render(lines, chosen.summary, history, current)
         tokens = _recount(messages, history, tools, counter)
@@ -176,21 +176,25 @@ def _within_budget(
         attempt += 1
 
 
-def _recount(messages: Sequence[Json], history: Sequence[Shaped], tools: Sequence[Json], counter: Counter) -> int:
+def _recount(
+    messages: Sequence[Json], history: Sequence[PricedMessage], tools: Sequence[Json], counter: TokenCounter
+) -> int:
     """Messages are framed apart, so one that the layout passed on as it was costs what it did."""
     priced = {id(each.message): each.tokens for each in history if not each.mark}
     others = [message for message in messages if id(message) not in priced]
     return counter.request(others, tools, counted=sum(priced.get(id(message), 0) for message in messages))
 
 
-def _rows(plan: Plan, parts: Sequence[Part], material: Material, chosen: Selection, counter: Counter) -> list[Json]:
+def _rows(
+    plan: Plan, parts: Sequence[Part], candidates: Candidates, chosen: Selection, counter: TokenCounter
+) -> list[Json]:
     written = next((part.pieces[0].reason for part in parts if part.name == "summary" and part.pieces), "")
-    reason = written if chosen.summary == material.summary else "all before the recent messages"
-    tokens, wanted = counter.text(chosen.summary), counter.text(material.summary)
+    reason = written if chosen.summary == candidates.summary else "all before the recent messages"
+    tokens, wanted = counter.text(chosen.summary), counter.text(candidates.summary)
     rows = [
         *receipt.line_rows(line for line in chosen.lines if line.part.stable),
-        *receipt.summary_rows(material, chosen, tokens, wanted, reason),
-        *receipt.message_rows(material, chosen, plan.tokens_before_start),
+        *receipt.summary_rows(candidates, chosen, tokens, wanted, reason),
+        *receipt.message_rows(candidates, chosen, plan.tokens_before_start),
         *receipt.line_rows(line for line in chosen.lines if not line.part.stable),
         *(dict(each) for part in parts for each in part.left_out),
     ]

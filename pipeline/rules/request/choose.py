@@ -4,10 +4,10 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from itertools import chain
 
-from prebrief.pipeline.rules.request.messages import Shaped, cost, squeezed
-from prebrief.pipeline.rules.request.render import Layout, Line
+from prebrief.pipeline.rules.request.messages import PricedMessage, cost, squeezed
+from prebrief.pipeline.rules.request.render import Layout, PricedItem
 from prebrief.pipeline.rules.tokens.allot import Want, allot
-from prebrief.pipeline.rules.tokens.counter import Counter
+from prebrief.pipeline.rules.tokens.counter import TokenCounter
 from prebrief.pipeline.rules.tokens.shorten import shorten
 from prebrief.schemas.errors import BudgetError
 
@@ -22,14 +22,14 @@ _NO_ROOM = "no room in the budget"
 
 
 @dataclass
-class Material:
+class Candidates:
     """All that a turn could hold."""
 
-    lines: list[Line]
+    lines: list[PricedItem]
     """Most important first."""
-    exchanges: list[list[Shaped]]
-    request: list[Shaped]
-    rounds: list[list[Shaped]]
+    exchanges: list[list[PricedMessage]]
+    asked: list[PricedMessage]
+    rounds: list[list[PricedMessage]]
     summary: str
     summarise: Summarise | None
     start: int
@@ -43,22 +43,22 @@ class Material:
 
 @dataclass
 class Selection:
-    lines: list[Line]
-    request: list[Shaped]
-    rounds: list[list[Shaped]]
-    exchanges: list[list[Shaped]] = field(default_factory=list)
+    lines: list[PricedItem]
+    asked: list[PricedMessage]
+    rounds: list[list[PricedMessage]]
+    exchanges: list[list[PricedMessage]] = field(default_factory=list)
     summary: str = ""
     summary_upto: int = 1
 
 
-def select(material: Material, room: int, layout: Layout, counter: Counter, *, may_shorten: bool) -> Selection:
-    lines = [Line(line.part, line.piece, line.text, line.tokens) for line in material.lines]
+def select(candidates: Candidates, room: int, layout: Layout, counter: TokenCounter, *, may_shorten: bool) -> Selection:
+    lines = [PricedItem(line.part, line.piece, line.text, line.tokens) for line in candidates.lines]
     fixed = [line for line in lines if line.piece.tier == 1]
     fixed_cost = sum(line.tokens for line in fixed) + sum(dict(chain(*map(layout.overheads, fixed))).values())
-    last_round = material.rounds[-1:]
-    new = [*material.request, *chain(*last_round)]
+    last_round = candidates.rounds[-1:]
+    new = [*candidates.asked, *chain(*last_round)]
     if fixed_cost + cost(new) <= room:
-        return _with_room(material, lines, room, layout, counter)
+        return _with_room(candidates, lines, room, layout, counter)
 
     for arguments in (False, True) if may_shorten else ():
         if cost(short := squeezed(new, room - fixed_cost, counter, arguments=arguments)) <= room - fixed_cost:
@@ -67,36 +67,40 @@ def select(material: Material, room: int, layout: Layout, counter: Counter, *, m
         raise BudgetError(fixed_cost + cost(short if may_shorten else new), room)
     for line in lines:
         line.given, line.reason = (line.tokens, None) if line.piece.tier == 1 else (0, "tier 1 takes the whole budget")
-    asked = len(material.request)
+    asked = len(candidates.asked)
     return Selection(lines, short[:asked], [short[asked:]] if last_round else [])
 
 
-def _with_room(material: Material, lines: list[Line], room: int, layout: Layout, counter: Counter) -> Selection:
+def _with_room(
+    candidates: Candidates, lines: list[PricedItem], room: int, layout: Layout, counter: TokenCounter
+) -> Selection:
     """Tool rounds are left aside at first, so that each round of a loop gets the choice that its request got."""
     wants = [_want(line, layout) for line in lines]
-    room -= cost(material.request)
+    room -= cost(candidates.asked)
     frame = layout.summary_overhead()
-    summary_cost = counter.text(material.summary) + frame if material.summary else 0
-    exchanges, history_cost = material.exchanges, cost(chain(*material.exchanges))
-    for_summary, for_history = _divide(material, lines, wants, room, summary_cost, frame, history_cost)
+    summary_cost = counter.text(candidates.summary) + frame if candidates.summary else 0
+    exchanges, history_cost = candidates.exchanges, cost(chain(*candidates.exchanges))
+    for_summary, for_history = _divide(candidates, lines, wants, room, summary_cost, frame, history_cost)
     if for_history < history_cost:
         # What leaves the history enters the summary, which must have room for it.
-        summary_cost = _grown(material, summary_cost, frame, history_cost - for_history)
-        for_history = _divide(material, lines, wants, room, summary_cost, frame, history_cost)[1]
+        summary_cost = _grown(candidates, summary_cost, frame, history_cost - for_history)
+        for_history = _divide(candidates, lines, wants, room, summary_cost, frame, history_cost)[1]
         exchanges = _newest(exchanges, for_history, counter)
-        for_summary, _ = _divide(material, lines, wants, room, summary_cost, frame, cost(chain(*exchanges)), kept=True)
+        for_summary, _ = _divide(
+            candidates, lines, wants, room, summary_cost, frame, cost(chain(*exchanges)), kept=True
+        )
 
-    selection = Selection(lines, material.request, material.rounds, exchanges)
-    if material.rounds:
-        spare = room - _cost_of(lines, layout) - for_summary - cost(chain(*exchanges, *material.rounds))
-        for_summary = _make_room(selection, material, spare, for_summary, frame, counter)
-    _summarise(selection, material, for_summary - frame, counter)
+    selection = Selection(lines, candidates.asked, candidates.rounds, exchanges)
+    if candidates.rounds:
+        spare = room - _cost_of(lines, layout) - for_summary - cost(chain(*exchanges, *candidates.rounds))
+        for_summary = _make_room(selection, candidates, spare, for_summary, frame, counter)
+    _summarise(selection, candidates, for_summary - frame, counter)
     for line in lines:
-        _settle(line, material.caps, counter)
+        _settle(line, candidates.caps, counter)
     return selection
 
 
-def _want(line: Line, layout: Layout) -> Want:
+def _want(line: PricedItem, layout: Layout) -> Want:
     part = line.part
     share = "memories" if part.name == "facts" else "system" if part.layer in ("system", "persona") else "state"
     least = _LEAST_ITEM if line.piece.shortenable and line.tokens > 2 * _LEAST_ITEM else None
@@ -104,8 +108,8 @@ def _want(line: Line, layout: Layout) -> Want:
 
 
 def _divide(
-    material: Material,
-    lines: Sequence[Line],
+    candidates: Candidates,
+    lines: Sequence[PricedItem],
     wants: Sequence[Want],
     room: int,
     summary: int,
@@ -115,30 +119,30 @@ def _divide(
     kept: bool = False,
 ) -> tuple[int, int]:
     """Sets what each line is given, and returns what the summary and the history are given."""
-    planned = history if kept else min(history, material.recent_room)
+    planned = history if kept else min(history, candidates.recent_room)
     ranked = [
-        (material.priorities["summary"], Want(2, summary, "summary", frame + _LEAST_SUMMARY)),
-        (material.priorities["history"], Want(1 if kept else 2, planned, "recent", 1, "history")),
+        (candidates.priorities["summary"], Want(2, summary, "summary", frame + _LEAST_SUMMARY)),
+        (candidates.priorities["history"], Want(1 if kept else 2, planned, "recent", 1, "history")),
         # History past its planned room borrows last.
         (-(2**31), Want(2, history - planned, "recent", 1, "history")),
         *((line.part.priority, want) for line, want in zip(lines, wants, strict=True)),
     ]
     order = sorted(range(len(ranked)), key=lambda index: -ranked[index][0])
-    allotted = allot([ranked[index][1] for index in order], room, material.shares, material.caps)
+    allotted = allot([ranked[index][1] for index in order], room, candidates.shares, candidates.caps)
     given = [tokens for _, tokens in sorted(zip(order, allotted, strict=True))]
     for line, tokens in zip(lines, given[3:], strict=True):
         line.given = tokens
     return given[0], given[1] + given[2]
 
 
-def _grown(material: Material, summary_cost: int, frame: int, leaving: int) -> int:
-    if material.summarise is None or material.summary_room < _LEAST_SUMMARY:
+def _grown(candidates: Candidates, summary_cost: int, frame: int, leaving: int) -> int:
+    if candidates.summarise is None or candidates.summary_room < _LEAST_SUMMARY:
         return summary_cost
-    return max(summary_cost, min(material.summary_room + frame, max(summary_cost, frame) + leaving + _LEAST_EXCHANGE))
+    return max(summary_cost, min(candidates.summary_room + frame, max(summary_cost, frame) + leaving + _LEAST_EXCHANGE))
 
 
-def _newest(exchanges: Sequence[list[Shaped]], room: int, counter: Counter) -> list[list[Shaped]]:
-    kept: list[list[Shaped]] = []
+def _newest(exchanges: Sequence[list[PricedMessage]], room: int, counter: TokenCounter) -> list[list[PricedMessage]]:
+    kept: list[list[PricedMessage]] = []
     for exchange in reversed(exchanges):
         if cost(exchange) > room:
             break
@@ -151,15 +155,17 @@ def _newest(exchanges: Sequence[list[Shaped]], room: int, counter: Counter) -> l
     return kept[::-1]
 
 
-def _cost_of(lines: Sequence[Line], layout: Layout) -> int:
+def _cost_of(lines: Sequence[PricedItem], layout: Layout) -> int:
     kept = [line for line in lines if line.given]
     return sum(line.given for line in kept) + sum(dict(chain(*map(layout.overheads, kept))).values())
 
 
-def _make_room(selection: Selection, material: Material, spare: int, summary: int, frame: int, counter: Counter) -> int:
+def _make_room(
+    selection: Selection, candidates: Candidates, spare: int, summary: int, frame: int, counter: TokenCounter
+) -> int:
     """Make room for the tool rounds, with the marked block the last to change. Returns the summary's tokens."""
     if spare < 0 and selection.exchanges:
-        grown = _grown(material, summary, frame, -spare)
+        grown = _grown(candidates, summary, frame, -spare)
         spare, summary = spare - (grown - summary), grown
     exchanges, rounds = list(selection.exchanges), list(selection.rounds)
     while spare < 0 and exchanges:
@@ -182,30 +188,30 @@ def _make_room(selection: Selection, material: Material, spare: int, summary: in
     return summary - given_up
 
 
-def _drop_lines(lines: Sequence[Line], spare: int) -> int:
+def _drop_lines(lines: Sequence[PricedItem], spare: int) -> int:
     for line in reversed(lines):
         if spare < 0 and line.given:
             spare, line.given, line.reason = spare + line.given, 0, "the tool results needed its room"
     return spare
 
 
-def _summarise(selection: Selection, material: Material, room: int, counter: Counter) -> None:
-    upto = material.start
-    if len(selection.exchanges) < len(material.exchanges):
-        following = chain(*selection.exchanges, selection.request, *selection.rounds)
+def _summarise(selection: Selection, candidates: Candidates, room: int, counter: TokenCounter) -> None:
+    upto = candidates.start
+    if len(selection.exchanges) < len(candidates.exchanges):
+        following = chain(*selection.exchanges, selection.asked, *selection.rounds)
         upto = max(upto, next(each.seq for each in following if each.seq))
         # A reply can be logged after the next user message. Covering that message twice is better than a gap.
-        new = next(each.seq for each in chain(selection.request, *selection.rounds) if each.seq)
-        left = chain(*material.exchanges[: len(material.exchanges) - len(selection.exchanges)])
+        new = next(each.seq for each in chain(selection.asked, *selection.rounds) if each.seq)
+        left = chain(*candidates.exchanges[: len(candidates.exchanges) - len(selection.exchanges)])
         upto = max([upto, *(each.seq + 1 for each in left if each.seq < new)])
-    if upto == material.start and counter.text(material.summary) <= room:
-        selection.summary = material.summary
-    elif material.summarise is not None and room >= _LEAST_SUMMARY:
-        selection.summary = material.summarise(upto, room)
+    if upto == candidates.start and counter.text(candidates.summary) <= room:
+        selection.summary = candidates.summary
+    elif candidates.summarise is not None and room >= _LEAST_SUMMARY:
+        selection.summary = candidates.summarise(upto, room)
     selection.summary_upto = upto if selection.summary else 1
 
 
-def _settle(line: Line, caps: Mapping[str, int], counter: Counter) -> None:
+def _settle(line: PricedItem, caps: Mapping[str, int], counter: TokenCounter) -> None:
     if 0 < line.given < line.tokens:
         line.text = shorten(line.text, line.given - 1, counter)
         line.given = counter.text(line.text + "\n") if line.text else 0

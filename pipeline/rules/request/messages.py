@@ -9,9 +9,9 @@ from typing import NamedTuple
 
 import orjson
 
-from prebrief.pipeline.rules.text.markup import inert, one_line, session_mark
+from prebrief.pipeline.rules.text.markup import escape, one_line, session_mark
 from prebrief.pipeline.rules.tokens.allot import level
-from prebrief.pipeline.rules.tokens.counter import Counter
+from prebrief.pipeline.rules.tokens.counter import TokenCounter
 from prebrief.pipeline.rules.tokens.shorten import shorten
 from prebrief.schemas.base import Json, digest
 from prebrief.schemas.event import Message
@@ -28,7 +28,7 @@ _SAMPLE = Message(1, "", "assistant", " <context>\n[Conversation summary: é 语
 _tokens = attrgetter("tokens")
 
 
-class Shaped(NamedTuple):
+class PricedMessage(NamedTuple):
     seq: int
     """0 for a placeholder."""
     id: str
@@ -43,12 +43,12 @@ class Shaped(NamedTuple):
 def as_chat_message(message: Message) -> Json:
     text = message.text if message.text.strip() else None
     if message.role == "tool":
-        return {"role": "tool", "tool_call_id": message.tool_call_id, "content": inert(text or "(empty result)")}
+        return {"role": "tool", "tool_call_id": message.tool_call_id, "content": escape(text or "(empty result)")}
     if not message.tool_calls:
         text = text or "(empty message)"
     if text and message.speaker:
         text = f"{one_line(message.speaker)}: {text}"
-    result: Json = {"role": message.role, "content": text and inert(text)}
+    result: Json = {"role": message.role, "content": text and escape(text)}
     if message.tool_calls:
         result["tool_calls"] = message.tool_calls
     if message.extra and message.role == "assistant":
@@ -57,15 +57,15 @@ def as_chat_message(message: Message) -> Json:
 
 
 @lru_cache(maxsize=256)
-def way_of_counting(counter: Counter) -> str:
+def way_of_counting(counter: TokenCounter) -> str:
     """Equal wherever a message gets the same count, so that a turn knows whether it can use a stored one."""
     sample = as_chat_message(_SAMPLE)
     return digest(_PRINTING, counter.name, sample, counter.message(sample), length=8)
 
 
 def shape(
-    messages: Sequence[Message], counter: Counter, zone: tzinfo, counted_from: float = math.inf
-) -> tuple[list[Shaped], list[Message]]:
+    messages: Sequence[Message], counter: TokenCounter, zone: tzinfo, counted_from: float = math.inf
+) -> tuple[list[PricedMessage], list[Message]]:
     """Messages in reading order, with every call closed. Also returns the results whose calls are not among them.
 
     Those from the seq `counted_from` on are not counted again.
@@ -84,7 +84,7 @@ def shape(
             groups[caller] = [*groups.pop(caller), message]
         else:
             orphans.append(message)
-    shaped: list[Shaped] = []
+    shaped: list[PricedMessage] = []
     for group in groups.values():
         for message in group:
             shaped.append(_shaped(message, counter, zone, counted_from))
@@ -94,7 +94,9 @@ def shape(
     return shaped, orphans
 
 
-def _plain(messages: Sequence[Message], counter: Counter, zone: tzinfo, counted_from: float) -> list[Shaped]:
+def _plain(
+    messages: Sequence[Message], counter: TokenCounter, zone: tzinfo, counted_from: float
+) -> list[PricedMessage]:
     """What `_shaped` gives for each, with the usual case spelled out, since a window can hold thousands."""
     labels = {name: f"{one_line(name)}: " if name else "" for name in {message.speaker for message in messages}}
     shaped = []
@@ -103,28 +105,28 @@ def _plain(messages: Sequence[Message], counter: Counter, zone: tzinfo, counted_
         if seq < counted_from or seq == session or extra or not text or text.isspace():
             shaped.append(_shaped(message, counter, zone, counted_from))
         else:
-            chat = {"role": role, "content": inert(labels[speaker] + text)}
-            shaped.append(tuple.__new__(Shaped, (seq, name, chat, tokens, "", None)))
+            chat = {"role": role, "content": escape(labels[speaker] + text)}
+            shaped.append(tuple.__new__(PricedMessage, (seq, name, chat, tokens, "", None)))
     return shaped
 
 
-def _shaped(message: Message, counter: Counter, zone: tzinfo, counted_from: float) -> Shaped:
+def _shaped(message: Message, counter: TokenCounter, zone: tzinfo, counted_from: float) -> PricedMessage:
     chat = as_chat_message(message)
     tokens = message.tokens if message.seq >= counted_from else counter.message(chat)
     if message.session == message.seq > 1 and message.role != "tool":
         mark = session_mark(datetime.fromtimestamp(message.at, zone).isoformat(" ")[:16])
-        return Shaped(message.seq, message.id, chat, tokens + counter.text(mark), mark)
-    return Shaped(message.seq, message.id, chat, tokens)
+        return PricedMessage(message.seq, message.id, chat, tokens + counter.text(mark), mark)
+    return PricedMessage(message.seq, message.id, chat, tokens)
 
 
-def _placeholders(calls: Sequence[str], counter: Counter) -> list[Shaped]:
+def _placeholders(calls: Sequence[str], counter: TokenCounter) -> list[PricedMessage]:
     results = [{"role": "tool", "tool_call_id": call, "content": NO_RESULT} for call in calls]
-    return [Shaped(0, result["tool_call_id"], result, counter.message(result)) for result in results]
+    return [PricedMessage(0, result["tool_call_id"], result, counter.message(result)) for result in results]
 
 
-def split_before(shaped: Sequence[Shaped], role: str) -> list[list[Shaped]]:
+def split_before(shaped: Sequence[PricedMessage], role: str) -> list[list[PricedMessage]]:
     """Exchanges begin at a user's message, and tool rounds at an assistant's."""
-    groups: list[list[Shaped]] = []
+    groups: list[list[PricedMessage]] = []
     for each in shaped:
         if not groups or each.message["role"] == role:
             groups.append([])
@@ -132,11 +134,13 @@ def split_before(shaped: Sequence[Shaped], role: str) -> list[list[Shaped]]:
     return groups
 
 
-def cost(shaped: Iterable[Shaped]) -> int:
+def cost(shaped: Iterable[PricedMessage]) -> int:
     return sum(map(_tokens, shaped))
 
 
-def squeezed(shaped: Sequence[Shaped], room: int, counter: Counter, *, arguments: bool = False) -> list[Shaped]:
+def squeezed(
+    shaped: Sequence[PricedMessage], room: int, counter: TokenCounter, *, arguments: bool = False
+) -> list[PricedMessage]:
     """The messages with their largest texts shortened, to fit the room if they can. Calls' arguments only if asked."""
     sizes = [counter.text(text) for each in shaped for text in _texts(each.message, arguments)]
     ceiling = max(_LEAST_TOKENS, level(sizes, room - (cost(shaped) - sum(sizes))))
@@ -148,7 +152,7 @@ def _texts(message: Json, arguments: bool) -> list[str]:
     return [message["content"] or "", *(call["function"]["arguments"] for call in calls)]
 
 
-def _under(each: Shaped, ceiling: int, counter: Counter, arguments: bool) -> Shaped:
+def _under(each: PricedMessage, ceiling: int, counter: TokenCounter, arguments: bool) -> PricedMessage:
     message = dict(each.message)
     if message["content"] and counter.text(message["content"]) > ceiling:
         message["content"] = shorten(message["content"], ceiling, counter).strip() or "…"
@@ -161,7 +165,7 @@ def _under(each: Shaped, ceiling: int, counter: Counter, arguments: bool) -> Sha
     )
 
 
-def _call_under(call: Json, ceiling: int, counter: Counter) -> Json:
+def _call_under(call: Json, ceiling: int, counter: TokenCounter) -> Json:
     """Arguments must stay a JSON object, and the escapes that this needs cost tokens of their own."""
     text, room = call["function"]["arguments"], ceiling - _ARGUMENTS_WRAPPER
     wrapped = text

@@ -3,9 +3,9 @@
 from collections.abc import Iterable, Iterator, Sequence
 from itertools import chain
 
-from prebrief.pipeline.rules.request.choose import Material, Selection
-from prebrief.pipeline.rules.request.messages import Shaped, cost
-from prebrief.pipeline.rules.request.render import Line
+from prebrief.pipeline.rules.request.choose import Candidates, Selection
+from prebrief.pipeline.rules.request.messages import PricedMessage, cost
+from prebrief.pipeline.rules.request.render import PricedItem
 from prebrief.schemas.base import Json
 from prebrief.schemas.event import Message
 
@@ -16,7 +16,7 @@ def row(section: str, source: str, tokens: int, outcome: str, reason: str, **mor
     return {"section": section, "source": source, "tokens": tokens, "outcome": outcome, "reason": reason, **more}
 
 
-def line_rows(lines: Iterable[Line]) -> Iterator[Json]:
+def line_rows(lines: Iterable[PricedItem]) -> Iterator[Json]:
     for line in lines:
         piece = line.piece
         outcome = "dropped" if not line.given else "shortened" if line.reason else "kept"
@@ -33,28 +33,28 @@ def line_rows(lines: Iterable[Line]) -> Iterator[Json]:
         }
 
 
-def summary_rows(material: Material, chosen: Selection, tokens: int, wanted: int, reason: str) -> list[Json]:
+def summary_rows(candidates: Candidates, chosen: Selection, tokens: int, wanted: int, reason: str) -> list[Json]:
     if chosen.summary:
-        is_cut = chosen.summary_upto == material.start and chosen.summary != material.summary
+        is_cut = chosen.summary_upto == candidates.start and chosen.summary != candidates.summary
         outcome, reason = ("shortened", "condensed to fit its room") if is_cut else ("kept", reason)
         return [row("summary", _span(1, chosen.summary_upto - 1), tokens, outcome, reason, tier=2)]
-    if material.summary:
-        return [row("summary", _span(1, material.start - 1), wanted, "dropped", "no room in the budget", tier=2)]
+    if candidates.summary:
+        return [row("summary", _span(1, candidates.start - 1), wanted, "dropped", "no room in the budget", tier=2)]
     return []
 
 
-def message_rows(material: Material, chosen: Selection, tokens_before_start: int) -> Iterator[Json]:
+def message_rows(candidates: Candidates, chosen: Selection, tokens_before_start: int) -> Iterator[Json]:
     outcome = "summarised" if chosen.summary else "dropped"
-    if material.start > 1:
-        yield _run("history", 1, material.start - 1, tokens_before_start, outcome, "older than the recent window", 2)
-    left = list(chain(*material.exchanges[: len(material.exchanges) - len(chosen.exchanges)]))
+    if candidates.start > 1:
+        yield _run("history", 1, candidates.start - 1, tokens_before_start, outcome, "older than the recent window", 2)
+    left = list(chain(*candidates.exchanges[: len(candidates.exchanges) - len(chosen.exchanges)]))
     yield from _runs("history", [each for each in left if each.seq < chosen.summary_upto], outcome, _NO_ROOM, 2)
     yield from _runs("history", [each for each in left if each.seq >= chosen.summary_upto], "dropped", _NO_ROOM, 2)
     yield from _kept("history", list(chain(*chosen.exchanges)), "in the recent window", 2)
 
-    reason = "the request that began the tool loop" if material.rounds else "the new message"
-    yield from (_one("message", each, reason, 1) for each in chosen.request)
-    left = list(chain(*material.rounds[: len(material.rounds) - len(chosen.rounds)]))
+    reason = "the request that began the tool loop" if candidates.rounds else "the new message"
+    yield from (_one("message", each, reason, 1) for each in chosen.asked)
+    left = list(chain(*candidates.rounds[: len(candidates.rounds) - len(chosen.rounds)]))
     yield from _runs("tool rounds", left, "dropped", "an earlier round, with no room in the budget", 2)
     yield from _kept("tool rounds", list(chain(*chosen.rounds[:-1])), "an earlier round of this request", 2)
     yield from (_one("message", each, "the newest tool round", 1) for each in chain(*chosen.rounds[-1:]))
@@ -88,8 +88,8 @@ def _run(section: str, first: int, last: int, tokens: int, outcome: str, reason:
     return row(section, _span(first, last), tokens, outcome, reason, tier=tier, first_seq=first, last_seq=last)
 
 
-def _runs(section: str, shaped: Sequence[Shaped], outcome: str, reason: str, tier: int) -> Iterator[Json]:
-    runs: list[list[Shaped]] = []
+def _runs(section: str, shaped: Sequence[PricedMessage], outcome: str, reason: str, tier: int) -> Iterator[Json]:
+    runs: list[list[PricedMessage]] = []
     for each in sorted((each for each in shaped if each.seq), key=lambda each: each.seq):
         if not runs or runs[-1][-1].seq != each.seq - 1:
             runs.append([])
@@ -97,12 +97,12 @@ def _runs(section: str, shaped: Sequence[Shaped], outcome: str, reason: str, tie
     return (_run(section, run[0].seq, run[-1].seq, cost(run), outcome, reason, tier) for run in runs)
 
 
-def _kept(section: str, shaped: Sequence[Shaped], reason: str, tier: int) -> Iterator[Json]:
+def _kept(section: str, shaped: Sequence[PricedMessage], reason: str, tier: int) -> Iterator[Json]:
     yield from _runs(section, [each for each in shaped if each.whole_tokens is None], "kept", reason, tier)
     yield from (_one(section, each, reason, tier) for each in shaped if each.whole_tokens or not each.seq)
 
 
-def _one(section: str, each: Shaped, reason: str, tier: int) -> Json:
+def _one(section: str, each: PricedMessage, reason: str, tier: int) -> Json:
     if not each.seq:
         return row(section, f"call {each.id}", each.tokens, "kept", "a placeholder for a missing result", tier=tier)
     if each.whole_tokens is not None:

@@ -3,22 +3,22 @@
 from collections.abc import Hashable, Sequence
 from dataclasses import dataclass
 
-from prebrief.pipeline.rules.request.messages import NEUTRAL, Shaped, alternating
+from prebrief.pipeline.rules.request.messages import NEUTRAL, PricedMessage, alternating
 from prebrief.pipeline.rules.text import markup
-from prebrief.pipeline.rules.tokens.counter import Counter
+from prebrief.pipeline.rules.tokens.counter import TokenCounter
 from prebrief.schemas.base import Json
-from prebrief.schemas.part import Part, Piece
+from prebrief.schemas.part import Part, PartItem
 
 _LAYERS = {"system": 0, "persona": 1, "session": 2, "conversation": 3}
 _SUMMARY_TITLE = "Earlier in this conversation:\n"
 
 
 @dataclass(slots=True)
-class Line:
+class PricedItem:
     """An item as it would be printed."""
 
     part: Part
-    piece: Piece
+    piece: PartItem
     text: str
     tokens: int
     given: int = 0
@@ -27,20 +27,20 @@ class Line:
     """Why it has fewer than it asked for."""
 
 
-def line_for(part: Part, piece: Piece, counter: Counter) -> Line:
-    text = piece.text if part.is_bare else markup.inert(piece.text)
+def line_for(part: Part, piece: PartItem, counter: TokenCounter) -> PricedItem:
+    text = piece.text if part.is_bare else markup.escape(piece.text)
     if part.name == "facts":
         text = markup.indented(text)
-    return Line(part, piece, text, counter.text(text + "\n"))
+    return PricedItem(part, piece, text, counter.text(text + "\n"))
 
 
 class Layout:
-    def __init__(self, name: str, counter: Counter) -> None:
+    def __init__(self, name: str, counter: TokenCounter) -> None:
         self._is_cached = name == "cached"
         self._counter = counter
         self._overheads: dict[Hashable, tuple[tuple[Hashable, int], ...]] = {}
 
-    def overheads(self, line: Line) -> tuple[tuple[Hashable, int], ...]:
+    def overheads(self, line: PricedItem) -> tuple[tuple[Hashable, int], ...]:
         """What must be printed around a line, each paid for once."""
         key = (line.part.name, line.piece.group, line.piece.heading)
         if key not in self._overheads:
@@ -64,16 +64,20 @@ class Layout:
         return sum(self._counter.message({"role": role, "content": text}) for role, text in messages)
 
     def render(
-        self, lines: Sequence[Line], summary: str, history: Sequence[Shaped], current: Sequence[Shaped]
+        self,
+        lines: Sequence[PricedItem],
+        summary: str,
+        history: Sequence[PricedMessage],
+        current: Sequence[PricedMessage],
     ) -> list[Json]:
         """`current` is the user's request, and the tool rounds since."""
         system = _printed([line for line in lines if self._in_system(line)])
         block = _printed([line for line in lines if not self._in_system(line)])
         messages = [_marked(each) for each in history]
         if summary and self._is_cached:
-            system += self._summary_section(markup.inert(summary))
+            system += self._summary_section(markup.escape(summary))
         elif summary:
-            messages.insert(0, {"role": "assistant", "content": markup.classic_summary(markup.inert(summary))})
+            messages.insert(0, {"role": "assistant", "content": markup.classic_summary(markup.escape(summary))})
 
         if not block:
             messages += map(_marked, current)
@@ -84,7 +88,7 @@ class Layout:
         opening = [{"role": "system", "content": system.strip()}] if system.strip() else []
         return opening + alternating(messages)
 
-    def _in_system(self, line: Line) -> bool:
+    def _in_system(self, line: PricedItem) -> bool:
         return line.part.stable or not self._is_cached
 
     def _summary_section(self, text: str) -> str:
@@ -95,18 +99,18 @@ def _block(text: str) -> str:
     return markup.BLOCK_OPEN + text + markup.BLOCK_CLOSE
 
 
-def _marked(each: Shaped, block: str = "") -> Json:
+def _marked(each: PricedMessage, block: str = "") -> Json:
     if not each.mark and not block:
         return each.message
     return each.message | {"content": each.mark + block + (each.message["content"] or "")}
 
 
 def _heading(heading: str) -> str:
-    return f"[{markup.inert(markup.one_line(heading))}]\n"
+    return f"[{markup.escape(markup.one_line(heading))}]\n"
 
 
-def _printed(lines: Sequence[Line]) -> str:
-    groups: dict[tuple[str, str], list[Line]] = {}
+def _printed(lines: Sequence[PricedItem]) -> str:
+    groups: dict[tuple[str, str], list[PricedItem]] = {}
     for line in sorted(lines, key=lambda line: (not line.part.stable, _LAYERS[line.part.layer])):
         groups.setdefault((line.part.name, line.piece.group), []).append(line)
     rows = []

@@ -7,7 +7,7 @@ it moves in large steps that leave the request's opening as it was.
 from typing import NamedTuple
 
 from prebrief.pipeline.rules.request.persona import longest_identity
-from prebrief.pipeline.rules.tokens.counter import Counter
+from prebrief.pipeline.rules.tokens.counter import TokenCounter
 from prebrief.schemas.policy import Policy
 
 # The frames of the system message and the marked block, the time and the verbosity.
@@ -30,7 +30,7 @@ def shares_of(policy: Policy, room: int) -> dict[str, int]:
     return {name: int(max(0, room) * getattr(shares, name) / shares.of_request) for name in names}
 
 
-def rooms_for(policy: Policy, counter: Counter, has_state: bool = False) -> Rooms:
+def rooms_for(policy: Policy, counter: TokenCounter, has_state: bool = False) -> Rooms:
     shares = shares_of(policy, counter.room(policy.limit))
     free = counter.room(policy.limit, policy.offered_tools) - counter.text(longest_identity(policy)) - _SMALL_THINGS
     summary = max(0, min(shares["summary"], free // 3))

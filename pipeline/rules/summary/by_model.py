@@ -11,7 +11,7 @@ from prebrief.pipeline.rules.summary.stretches import joined
 from prebrief.pipeline.rules.summary.text import SETTLING
 from prebrief.pipeline.rules.text import sentences
 from prebrief.pipeline.rules.text.secrets import holds_secret, without_secrets, without_secrets_after
-from prebrief.pipeline.rules.tokens.counter import Counter
+from prebrief.pipeline.rules.tokens.counter import TokenCounter
 from prebrief.pipeline.rules.tokens.shorten import shorten
 from prebrief.schemas.base import storable
 from prebrief.schemas.event import Message
@@ -31,14 +31,16 @@ _REFUSAL = re.compile(r"(?:i'm sorry|i am sorry|sorry,|i (?:cannot|can't|am unab
 _TOOL_TOKENS = 150
 
 
-def frame(builtin: Summary, room: int, counter: Counter) -> Summary:
+def frame(builtin: Summary, room: int, counter: TokenCounter) -> Summary:
     """One heading, and what was settled, word for word, in up to half of the room. The model writes the rest."""
     heading = reduce(joined, builtin.stretches)
     settled = [line for line in builtin.lines if line.kind in SETTLING]
     return fitted([heading], settled, room // 2, counter).model_copy(update={"upto": builtin.upto})
 
 
-def newest_batches(leaving: Sequence[Message], size: int, most: int, counter: Counter) -> tuple[list[list[str]], bool]:
+def newest_batches(
+    leaving: Sequence[Message], size: int, most: int, counter: TokenCounter
+) -> tuple[list[list[str]], bool]:
     """Messages as JSON, in at most `most` batches of `size` tokens, oldest first; and whether that is all of them."""
     batches: list[list[str]] = [[]]
     spent = 0
@@ -55,7 +57,7 @@ def newest_batches(leaving: Sequence[Message], size: int, most: int, counter: Co
     return batches, True
 
 
-def _entry(message: Message, last: Message | None, most: int, counter: Counter) -> str:
+def _entry(message: Message, last: Message | None, most: int, counter: TokenCounter) -> str:
     text = without_secrets_after(message, last)
     text = shorten(text, min(most, _TOOL_TOKENS) if message.role == "tool" else most, counter)
     entry: dict[str, object] = {"n": message.seq, "from": message.speaker or message.role, "text": text}
@@ -80,7 +82,7 @@ def account_in(answer: str, source: str) -> str | None:
     return account
 
 
-def with_account(framed: Summary, account: str, room: int, counter: Counter) -> Summary:
+def with_account(framed: Summary, account: str, room: int, counter: TokenCounter) -> Summary:
     limit = room - framed.tokens
     while True:
         summary = framed.model_copy(update={"written": shorten(account, max(0, limit), counter) or None})

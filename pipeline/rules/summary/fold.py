@@ -13,7 +13,7 @@ from prebrief.pipeline.rules.summary.text import SETTLING, date_row, heading, re
 from prebrief.pipeline.rules.text import sentences
 from prebrief.pipeline.rules.text.importance import Reading, read_all
 from prebrief.pipeline.rules.text.secrets import WITHHELD, without_secrets_after
-from prebrief.pipeline.rules.tokens.counter import Counter
+from prebrief.pipeline.rules.tokens.counter import TokenCounter
 from prebrief.schemas.event import Message
 from prebrief.schemas.summary import Line, Report, Stretch, Summary
 
@@ -34,7 +34,7 @@ def fold(
     *,
     upto: int,
     room: int,
-    counter: Counter,
+    counter: TokenCounter,
     zone: tzinfo,
 ) -> Summary:
     """The summary of every message with a seq below `upto`, in at most `room` tokens."""
@@ -101,7 +101,7 @@ def _close(stretches: list[Stretch], run: list[tuple[Message, set[str]]], day: s
         stretches.append(stretch)
 
 
-def fitted(stretches: Sequence[Stretch], lines: Sequence[Line], room: int, counter: Counter) -> Summary:
+def fitted(stretches: Sequence[Stretch], lines: Sequence[Line], room: int, counter: TokenCounter) -> Summary:
     """As much as the room holds. Ordinary lines go first, then headings are joined, and what was settled goes last."""
     if not stretches:
         return Summary()
@@ -116,7 +116,7 @@ def fitted(stretches: Sequence[Stretch], lines: Sequence[Line], room: int, count
         limit -= excess
 
 
-def _fill(stretches: Sequence[Stretch], lines: Sequence[Line], room: int, counter: Counter) -> Summary:
+def _fill(stretches: Sequence[Stretch], lines: Sequence[Line], room: int, counter: TokenCounter) -> Summary:
     end = stretches[-1].last
     ranked = sorted(lines, key=lambda line: _rank(line, end), reverse=True)
     date_cost = counter.text(date_row("2000-12-28") + "\n")
@@ -177,7 +177,7 @@ def _freshness(age: int) -> float:
     return 1600 / (age + 64)
 
 
-def _counted(line: Line, room: int, counter: Counter) -> Line:
+def _counted(line: Line, room: int, counter: TokenCounter) -> Line:
     """No line may take more than half the room, or one long message would empty the summary."""
     tokens = counter.text(row(line) + "\n")
     most = max(room // 2, 40)
@@ -188,7 +188,7 @@ def _counted(line: Line, room: int, counter: Counter) -> Line:
     return Line(*line[:-1], tokens)
 
 
-def _bare(stretch: Stretch, room: int, counter: Counter) -> Summary:
+def _bare(stretch: Stretch, room: int, counter: TokenCounter) -> Summary:
     """For a room too small for one whole heading."""
     for detail in (3, 2, 1):
         if (tokens := counter.text(heading(stretch, detail))) <= room:

@@ -1,12 +1,12 @@
 """The headings of a summary: one for each day of each session at first, and coarser with age when room is short."""
 
 import math
-from collections import Counter as Tally
+from collections import Counter
 from collections.abc import Iterable, Sequence
 from itertools import chain, pairwise
 
 from prebrief.pipeline.rules.summary.text import heading
-from prebrief.pipeline.rules.tokens.counter import Counter
+from prebrief.pipeline.rules.tokens.counter import TokenCounter
 from prebrief.schemas.summary import Stretch
 
 TOPICS = 5
@@ -15,7 +15,7 @@ LONGEST_NEW = 64
 
 def topics_of(terms: Iterable[set[str]], names: set[str], earlier: str) -> str:
     """The words that the most messages use. Those of the heading before count for less, to show what changed."""
-    tally = Tally(chain.from_iterable(terms))
+    tally = Counter(chain.from_iterable(terms))
     stale = earlier.split()
     floor = min(2, max(tally.values(), default=0))
     ranked = sorted(
@@ -50,11 +50,11 @@ def joined(older: Stretch, newer: Stretch) -> Stretch:
     return Stretch(older.first, newer.last, days[0], days[-1], older.gap, sessions, topics)
 
 
-def counted(stretch: Stretch, counter: Counter) -> Stretch:
+def counted(stretch: Stretch, counter: TokenCounter) -> Stretch:
     return stretch if stretch.tokens else stretch._replace(tokens=counter.text(heading(stretch) + "\n"))
 
 
-def condensed(stretches: Sequence[Stretch], allowance: int, counter: Counter) -> list[Stretch]:
+def condensed(stretches: Sequence[Stretch], allowance: int, counter: TokenCounter) -> list[Stretch]:
     """Joins neighbours until the headings fit the allowance, or one is left."""
     kept = [counted(stretch, counter) for stretch in stretches]
     while len(kept) > 1 and (spent := sum(stretch.tokens for stretch in kept)) > allowance:

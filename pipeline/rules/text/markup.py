@@ -13,7 +13,7 @@ _SUMMARY = re.compile(rf"\[(?={_HIDDEN}conversation\s+summary)", re.IGNORECASE)
 _LINE_BREAK = re.compile(r"\r\n|[\n\r\v\f\x85\u2028\u2029]")
 
 
-def inert(text: str) -> str:
+def escape(text: str) -> str:
     """Text that can neither open nor close a block. All else, code and HTML too, stays as it was written."""
     if "<" in text or "＜" in text:
         text = _TAG.sub("&lt;", text)

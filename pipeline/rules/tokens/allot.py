@@ -1,6 +1,6 @@
 """Divide a number of tokens among things that want them. Contexts and packages both use this."""
 
-from collections import Counter as Tally
+from collections import Counter
 from collections.abc import Hashable, Mapping, Sequence
 from typing import NamedTuple
 
@@ -61,8 +61,8 @@ class _Purse:
     def __init__(self, wants: Sequence[Want], room: int, caps: Mapping[str, int]) -> None:
         self.room = room
         self.given = [0] * len(wants)
-        self.by_share: Tally[str] = Tally()
-        self._by_owner: Tally[str] = Tally()
+        self.by_share: Counter[str] = Counter()
+        self._by_owner: Counter[str] = Counter()
         self._paid: set[Hashable] = set()
         self._wants = wants
         self._caps = caps

@@ -24,7 +24,7 @@ _UNSPACED = "\u0e00-\u0eff\u3040-\u30ff\u3400-\u9fff\uf900-\ufaff\U00020000-\U00
 _WORD = re.compile(f"[{_UNSPACED}]|[^\\s{_UNSPACED}]{{1,30}}")
 
 
-class Counter(Protocol):
+class TokenCounter(Protocol):
     @property
     def name(self) -> str: ...
 

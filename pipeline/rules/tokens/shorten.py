@@ -3,7 +3,7 @@
 import re
 import unicodedata
 
-from prebrief.pipeline.rules.tokens.counter import Counter
+from prebrief.pipeline.rules.tokens.counter import TokenCounter
 
 _OPENING_SHARE = 0.6
 # A cut may give up this much of a part to land on a line, a sentence or a word.
@@ -15,7 +15,7 @@ _LONGEST_CLUSTER = 64
 _FULL_MARK_SHARE = 0.25
 
 
-def shorten(text: str, tokens: int, counter: Counter) -> str:
+def shorten(text: str, tokens: int, counter: TokenCounter) -> str:
     """The text itself if it fits. The result never counts more than `tokens`, and is empty if no mark would fit."""
     size = counter.text(text)
     if size <= tokens:
@@ -44,7 +44,7 @@ def _mark(left_out: int, brief: bool) -> str:
     return " […] " if brief else f"\n[… {left_out:,} characters left out …]\n"
 
 
-def _reach(text: str, tokens: int, per_token: float, counter: Counter, *, from_end: bool) -> int:
+def _reach(text: str, tokens: int, per_token: float, counter: TokenCounter, *, from_end: bool) -> int:
     """About the most characters of one end that fit. Interpolation finds it in two or three counts of even text."""
     if tokens <= 0:
         return 0

@@ -14,7 +14,7 @@ from prebrief.config import DEFAULT_FILE
 from prebrief.pipeline.adapters.tokenizer import counter_for
 from prebrief.pipeline.memory.extract_facts import extractor_named
 from prebrief.pipeline.providers.registry import providers_of
-from prebrief.pipeline.rules.tokens.counter import Counter
+from prebrief.pipeline.rules.tokens.counter import TokenCounter
 from prebrief.pipeline.store import newest
 from prebrief.schemas.completion import ModelError
 from prebrief.schemas.errors import PrebriefError
@@ -205,5 +205,5 @@ class _Installation:
             f"({theirs:,} against {ours:,} in turn {turn}). {_RAISE_THE_MARGIN}"
         )
 
-    def _counter(self) -> Counter:
+    def _counter(self) -> TokenCounter:
         return counter_for(self._policy, offline=self._settings.offline, vocabulary_dir=self._settings.vocabulary_dir)

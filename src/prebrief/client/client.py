@@ -105,7 +105,7 @@ class Client(Answering):
         return stored.turn_status(self._services, self.tenant, turn)
 
     def profile(self, user: str) -> Profile:
-        return edits.dossier(self._services, self.tenant, user).profile
+        return edits.user_memory(self._services, self.tenant, user).profile
 
     def set_profile(self, user: str, *, name: str | None = None, timezone: str | None = None) -> Profile:
         """None leaves a field as it is, and the empty string clears it."""

@@ -30,8 +30,8 @@ class Facts:
 
     def list(self, user: str, *, history: bool = False) -> builtins.list[Fact]:
         """The current facts, oldest first; with `history`, the superseded ones too."""
-        dossier = edits.dossier(self._services, self._tenant, user)
-        return dossier.history() if history else [*dossier.current]
+        user_memory = edits.user_memory(self._services, self._tenant, user)
+        return user_memory.history() if history else [*user_memory.current]
 
     def pin(self, user: str, fact: str, *, pinned: bool = True) -> Fact:
         """A pinned fact is in every context."""

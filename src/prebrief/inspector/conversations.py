@@ -8,7 +8,7 @@ from prebrief.inspector import picking
 from prebrief.inspector.access import Reading, Visit
 from prebrief.inspector.picking import Pk, Seq, Words
 from prebrief.inspector.routing import new_router
-from prebrief.pipeline.rules.event_order import Tail
+from prebrief.pipeline.rules.event_order import LogState
 from prebrief.pipeline.store import conversations, inspection, turns
 from prebrief.pipeline.store.database import Row
 from prebrief.schemas.base import Json, storable
@@ -23,7 +23,7 @@ _SHOWN_LENGTH = 1500
 def heading(visit: Visit, row: Row) -> Json:
     """What every page of a conversation has at its top."""
     with visit.services.database.read() as tx:
-        return {"conversation": row, "tail": Tail.parse(row.tail), "latest": inspection.last_built(tx, row.pk)}
+        return {"conversation": row, "tail": LogState.parse(row.tail), "latest": inspection.last_built(tx, row.pk)}
 
 
 @router.get("/conversations")

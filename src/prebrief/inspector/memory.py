@@ -12,7 +12,7 @@ from prebrief.inspector.picking import Pk, Seq, Words
 from prebrief.inspector.routing import new_router
 from prebrief.pipeline.admin.replay import turn_again
 from prebrief.pipeline.memory import edits
-from prebrief.pipeline.memory.summary import WRITTEN, Roller
+from prebrief.pipeline.memory.summary import WRITTEN, SummaryBuilder
 from prebrief.pipeline.rules.request.window import rooms_for
 from prebrief.pipeline.rules.summary.text import render
 from prebrief.pipeline.store import contexts, conversations, inspection
@@ -63,10 +63,10 @@ def _recipe(visit: Visit, row: Row, latest: Row | None) -> tuple[str, Policy]:
     with services.database.read() as tx:
         stored = contexts.by_pk(tx, [latest.pk]) if latest else ()
     if stored and (turn := turn_again(services, stored[0])):
-        return Roller.of(turn).recipe, turn.policy
+        return SummaryBuilder.of(turn).recipe, turn.policy
     counter = services.counter(policy)
     room = rooms_for(policy, counter).summary
-    return Roller(services, conversations.reference(row), room, counter, visit.zone).recipe, policy
+    return SummaryBuilder(services, conversations.reference(row), room, counter, visit.zone).recipe, policy
 
 
 @router.get("/conversations/{pk}/facts")
@@ -77,8 +77,8 @@ def facts(
     with visit.services.database.read() as tx:
         members = inspection.members(tx, pk, _MOST_MEMBERS)
     user = storable(user) or next(iter(members), row.name)
-    dossier = edits.dossier(visit.services, visit.client.tenant, user)
-    pairs = dossier.past if past else [(fact, None) for fact in dossier.current]
+    user_memory = edits.user_memory(visit.services, visit.client.tenant, user)
+    pairs = user_memory.past if past else [(fact, None) for fact in user_memory.current]
     wanted = [pair for pair in reversed(pairs) if q.strip().casefold() in pair[0].text.casefold()]
     shown = sorted(wanted, key=lambda pair: not pair[0].pinned)[skip : skip + _FACTS]
     ids = [fact.source_event for fact, _ in shown if fact.source_event and fact.source_conversation == row.name]
@@ -89,7 +89,7 @@ def facts(
         **heading(visit, row),
         members=members,
         user=user,
-        dossier=dossier,
+        user_memory=user_memory,
         facts=shown,
         seqs=seqs,
         past=past,

@@ -15,7 +15,7 @@ from prebrief.inspector.picking import Pk
 from prebrief.inspector.routing import new_router
 from prebrief.pipeline.queries.what_if import previewed, what_if
 from prebrief.pipeline.queries.why import LARGEST_BUDGET, Case, explain, stored_case
-from prebrief.pipeline.rules.event_order import Tail
+from prebrief.pipeline.rules.event_order import LogState
 from prebrief.pipeline.store import inspection
 from prebrief.pipeline.store.database import Row
 from prebrief.schemas.base import Json, storable
@@ -131,7 +131,7 @@ def _preview_top(visit: Visit, row: Row, trial: Trial) -> Json:
         "trial": trial,
         "policy": visit.client.settings.policy,
         "members": members,
-        "user": trial.user or Tail.parse(row.tail).user,
+        "user": trial.user or LogState.parse(row.tail).user,
         "context": None,
         "problem": None,
     }
