@@ -10,7 +10,7 @@ import pytest
 import typer
 from typer.testing import CliRunner, Result
 
-from prebrief.cli.importing import import_files
+from prebrief.cli.commands.load.import_ import import_
 from prebrief.client import Client
 from prebrief.config import load_settings
 from prebrief.importers import Reading
@@ -29,7 +29,7 @@ def _own_database(tmp_path: Path, monkeypatch: pytest.MonkeyPatch) -> None:
 
 def run(*arguments: object, stdin: str | None = None, charset: str = "utf-8") -> Result:
     app = typer.Typer()
-    app.command()(import_files)
+    app.command()(import_)
     return CliRunner(charset=charset).invoke(app, list(map(str, arguments)), input=stdin, catch_exceptions=False)
 
 

@@ -1,52 +1,53 @@
 """Every command, under its heading in the help. A command's module is imported only when the command is named."""
 
 from importlib import import_module
+from keyword import iskeyword
 from typing import Annotated, Any
 
 import typer
 from typer.core import TyperGroup
 
 _HEADINGS = {
-    "Try it": (
-        ("demo", "demonstrating:demo", "See it work on a bundled conversation."),
-        ("chat", "chatting:chat", "Talk to your model in the terminal."),
-        ("doctor", "doctor:doctor", "Check settings, database, Redis, vocabulary and model."),
+    ("Try it", "start"): (
+        ("demo", "See it work on a bundled conversation."),
+        ("chat", "Talk to your model in the terminal."),
+        ("doctor", "Check settings, database, Redis, vocabulary and model."),
     ),
-    "Bring messages in": (
-        ("import", "importing:import_files", "Store chat history and build its memory."),
-        ("run", "traffic:run", "Build a context for each message of recorded traffic."),
-        ("preview", "traffic:preview", "Show the context that a next message would get."),
-        ("send", "traffic:send", "Commit live events for the workers."),
+    ("Bring messages in", "load"): (
+        ("import", "Store chat history and build its memory."),
+        ("run", "Build a context for each message of recorded traffic."),
+        ("preview", "Show the context that a next message would get."),
+        ("send", "Commit live events for the workers."),
     ),
-    "Look": (
-        ("conversations", "looking:conversations", "List the conversations, with their users."),
-        ("turns", "looking:turns", "List the stored contexts."),
-        ("show", "looking:show", "Explain one turn: what was kept and cut, and why."),
-        ("replay", "replaying:replay", "Verify past turns, or try them under another policy."),
-        ("export", "looking:export", "Print all events, in the form that import reads."),
+    ("Look", "look"): (
+        ("conversations", "List the conversations, with their users."),
+        ("turns", "List the stored contexts."),
+        ("show", "Explain one turn: what was kept and cut, and why."),
+        ("replay", "Verify past turns, or try them under another policy."),
+        ("export", "Print all events, in the form that import reads."),
     ),
-    "Memory": (
-        ("facts", "facts:app", "List, add, pin, correct and forget a user's facts."),
-        ("profile", "remembering:profile", "Show or set a user's name and time zone."),
-        ("state", "remembering:state", "Show or change a conversation's state."),
-        ("recall", "remembering:recall", "Search a conversation."),
+    ("Memory", "memory"): (
+        ("facts", "List, add, pin, correct and forget a user's facts."),
+        ("profile", "Show or set a user's name and time zone."),
+        ("state", "Show or change a conversation's state."),
+        ("recall", "Search a conversation."),
     ),
-    "For agents": (
-        ("pack", "packing:pack", "Pack items into one text within a budget."),
-        ("handoff", "packing:handoff", "Pack a conversation for another agent to carry on."),
-        ("mcp", "serving:mcp", "Run the MCP server on standard input and output."),
+    ("For agents", "agents"): (
+        ("pack", "Pack items into one text within a budget."),
+        ("handoff", "Pack a conversation for another agent to carry on."),
+        ("mcp", "Run the MCP server on standard input and output."),
     ),
-    "Operate": (
-        ("worker", "serving:worker", "Run a node: Celery workers and a dispatcher."),
-        ("serve", "serving:serve", "Serve the HTTP API and the inspector."),
-        ("keys", "keys:app", "Make, list and revoke API keys."),
-        ("status", "operating:status", "Show the backlog, dead letters and live workers."),
-        ("dead", "operating:dead", "List, retry and drop dead letters."),
-        ("rebuild", "operating:rebuild", "Make derived data anew from the log."),
-        ("erase", "operating:erase", "Remove all that is held about a user or a conversation."),
+    ("Operate", "operate"): (
+        ("worker", "Run a node: Celery workers and a dispatcher."),
+        ("serve", "Serve the HTTP API and the inspector."),
+        ("keys", "Make, list and revoke API keys."),
+        ("status", "Show the backlog, dead letters and live workers."),
+        ("dead", "List, retry and drop dead letters."),
+        ("rebuild", "Make derived data anew from the log."),
+        ("erase", "Remove all that is held about a user or a conversation."),
     ),
 }
-_PLACES = {name: place for rows in _HEADINGS.values() for name, place, _ in rows}
+_PLACES = {name: folder for (_, folder), rows in _HEADINGS.items() for name, _ in rows}
 
 
 class Commands(TyperGroup):
@@ -58,8 +59,9 @@ class Commands(TyperGroup):
     def get_command(self, ctx: Any, cmd_name: str) -> Any:
         if cmd_name not in _PLACES:
             return None
-        module, _, attribute = _PLACES[cmd_name].partition(":")
-        found, holder = getattr(import_module(f"prebrief.cli.{module}"), attribute), _plain_typer()
+        name = f"{cmd_name}_" if iskeyword(cmd_name) else cmd_name
+        module = import_module(f"prebrief.cli.commands.{_PLACES[cmd_name]}.{name}")
+        found, holder = getattr(module, name), _plain_typer()
         if isinstance(found, typer.Typer):
             holder.add_typer(found, name=cmd_name, no_args_is_help=True)
         else:
@@ -68,9 +70,9 @@ class Commands(TyperGroup):
 
     def format_commands(self, ctx: Any, formatter: Any) -> None:
         width = max(map(len, _PLACES))
-        for heading, rows in _HEADINGS.items():
+        for (heading, _), rows in _HEADINGS.items():
             with formatter.section(heading):
-                formatter.write_dl([(name.ljust(width), summary) for name, _, summary in rows])
+                formatter.write_dl([(name.ljust(width), summary) for name, summary in rows])
 
 
 def root(kind: type[Commands] = Commands) -> TyperGroup:

@@ -9,7 +9,7 @@ from typing import Literal, NamedTuple
 import orjson
 
 from prebrief.cli.opening import loaded_settings, missing_database, opened, scratch_database
-from prebrief.cli.terminal import counted, one_line
+from prebrief.cli.output.terminal import counted, one_line
 from prebrief.config import DEFAULT_FILE
 from prebrief.pipeline.adapters.tokenizer import counter_for
 from prebrief.pipeline.memory.extract_facts import extractor_named

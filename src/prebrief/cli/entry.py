@@ -10,8 +10,8 @@ from typing import Any, NoReturn
 import typer
 
 from prebrief.cli.app import Commands, root
+from prebrief.cli.output.terminal import plain
 from prebrief.cli.process import handling, tune_for_starting
-from prebrief.cli.terminal import plain
 from prebrief.schemas.errors import PrebriefError
 
 _FAILED, _INTERRUPTED, _PIPE_CLOSED, _TERMINATED = 1, 130, 141, 143

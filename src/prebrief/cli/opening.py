@@ -34,7 +34,7 @@ def opened_if_there(tenant: str) -> Iterator["Client"]:
     settings = loaded_settings()
     with ExitStack() as stack:
         if missing := missing_database(settings):
-            from prebrief.cli.screen import note
+            from prebrief.cli.output.screen import note
 
             note(f"There is no database at {missing} yet. PREBRIEF_DATABASE_URL names another.")
             settings = settings.model_copy(update={"database_url": stack.enter_context(scratch_database())})

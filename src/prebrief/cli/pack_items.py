@@ -5,7 +5,7 @@ from pathlib import Path
 
 from pydantic import ValidationError
 
-from prebrief.cli.screen import note
+from prebrief.cli.output.screen import note
 from prebrief.importers import ReadOptions, Understood
 from prebrief.importers.document import Document
 from prebrief.importers.json_stream import is_json, objects

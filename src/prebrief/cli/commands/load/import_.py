@@ -11,14 +11,14 @@ from prebrief.cli.read_options import with_read_options
 from prebrief.schemas.errors import ConflictError, InputError
 
 if TYPE_CHECKING:
-    from prebrief.cli.import_report import ImportProgress
+    from prebrief.cli.output.import_report import ImportProgress
     from prebrief.importers import Reading, ReadOptions
 
 _SAMPLE = 5
 
 
 @with_read_options
-def import_files(
+def import_(
     files: Annotated[
         list[Path],
         typer.Argument(metavar="FILE", help="Files, zips or folders; - is standard input.", show_default=False),
@@ -33,7 +33,7 @@ def import_files(
 
     Reads JSON Lines, JSON, CSV, OpenAI messages, and the exports of ChatGPT, WhatsApp, Telegram and Slack.
     """
-    from prebrief.cli import import_report
+    from prebrief.cli.output import import_report
     from prebrief.importers import Reading
 
     with import_report.ImportProgress() as bar, Reading(files, options, bar.read) as reading:

@@ -6,13 +6,13 @@ import typer
 
 from prebrief.cli.opening import opened, opened_if_there
 from prebrief.cli.options import AsJson
-from prebrief.cli.terminal import emit, verbatim
+from prebrief.cli.output.terminal import emit, verbatim
 from prebrief.schemas.errors import InputError
 
-app = typer.Typer(help="Make, list and revoke API keys.")
+keys = typer.Typer(help="Make, list and revoke API keys.")
 
 
-@app.command()
+@keys.command()
 def create(
     tenant: Annotated[str | None, typer.Option("--tenant", metavar="NAME", help="Whose data it opens.")] = None,
     operator: Annotated[bool, typer.Option("--operator", help="For every tenant's data, and for /metrics.")] = False,
@@ -34,14 +34,14 @@ def create(
     if as_json:
         emit({"key": secret} | key.model_dump(mode="json"))
         return
-    from prebrief.cli import screen
+    from prebrief.cli.output import screen
 
     verbatim(f"{secret}\n")
     owner = "the operator" if operator else f'tenant "{key.tenant}"'
     screen.note(f"Key {key.id} of {owner}, with {' and '.join(key.scopes)}. Keep it now: it is stored only as a hash.")
 
 
-@app.command("list")
+@keys.command("list")
 def list_keys(
     tenant: Annotated[str | None, typer.Option("--tenant", metavar="NAME", help="Only this tenant's.")] = None,
     as_json: AsJson = False,
@@ -55,7 +55,7 @@ def list_keys(
         for key in found:
             emit(key)
         return
-    from prebrief.cli import screen
+    from prebrief.cli.output import screen
 
     if not found:
         screen.note("No keys. `prebrief keys create` makes one.")
@@ -74,7 +74,7 @@ def list_keys(
     screen.show(screen.table(("Id", "~Tenant", "Scopes", "Made", "Revoked", "~Name"), rows))
 
 
-@app.command()
+@keys.command()
 def revoke(
     key: Annotated[str, typer.Argument(metavar="ID", help="The key's id, or the key itself.")], as_json: AsJson = False
 ) -> None:

@@ -1,13 +1,13 @@
-"""`pack` and `handoff`: context packages for agents."""
+"""`pack`: a context package for an agent."""
 
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from prebrief.cli.opening import loaded_settings, opened_if_there
-from prebrief.cli.options import AsJson, Budget, Conversation, Tenant, tokens
-from prebrief.cli.terminal import counted, emit, verbatim
+from prebrief.cli.opening import loaded_settings
+from prebrief.cli.options import AsJson, Budget, tokens
+from prebrief.cli.output.terminal import counted, emit, verbatim
 
 if TYPE_CHECKING:
     from prebrief.schemas.package import Package
@@ -35,8 +35,8 @@ def pack(
     as_json: AsJson = False,
 ) -> None:
     """Pack items into one text for an agent, within a budget. Needs no database."""
+    from prebrief.cli.output.screen import progress
     from prebrief.cli.pack_items import read_items
-    from prebrief.cli.screen import progress
     from prebrief.importers import ReadOptions
     from prebrief.pipeline.queries import packages
 
@@ -54,27 +54,16 @@ def pack(
             stage=stage,
             summarise=summarise,
         )
-    _print(package, as_json)
+    print_package(package, as_json)
 
 
-def handoff(
-    conversation: Conversation,
-    budget: Annotated[int, typer.Option(metavar="TOKENS", parser=tokens, help="The hard limit.")] = 4000,
-    as_json: AsJson = False,
-    tenant: Tenant = "default",
-) -> None:
-    """Make a package from which another agent can carry a conversation on."""
-    with opened_if_there(tenant) as client:
-        _print(client.handoff(conversation, budget=budget), as_json)
-
-
-def _print(package: "Package", as_json: bool) -> None:
+def print_package(package: "Package", as_json: bool) -> None:
     """The text alone goes to standard output, so that it can be piped to an agent."""
     if as_json:
         emit(package)
         return
-    from prebrief.cli.context_view import receipt_table
-    from prebrief.cli.screen import note, show
+    from prebrief.cli.output.context_view import receipt_table
+    from prebrief.cli.output.screen import note, show
 
     verbatim(f"{package.text}\n")
     whole = len(package.receipt) - len(package.left_out)

@@ -10,7 +10,7 @@ from rich.console import Console, RenderableType
 from rich.table import Table
 from rich.text import Text
 
-from prebrief.cli.terminal import plain
+from prebrief.cli.output.terminal import plain
 
 Cell = str | int | Text
 

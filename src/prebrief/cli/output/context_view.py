@@ -9,8 +9,8 @@ from rich.padding import Padding
 from rich.table import Table
 from rich.text import Text
 
-from prebrief.cli.screen import Screen, clock, say, show, table, text
-from prebrief.cli.terminal import counted, one_line
+from prebrief.cli.output.screen import Screen, clock, say, show, table, text
+from prebrief.cli.output.terminal import counted, one_line
 from prebrief.schemas.base import Json
 from prebrief.schemas.context import Context, ReceiptRow
 

@@ -6,8 +6,8 @@ from datetime import datetime
 from rich.rule import Rule
 
 from prebrief import demo
-from prebrief.cli.context_view import receipt_table, show_budget, show_request
-from prebrief.cli.screen import Cell, Screen, say, show, table, text
+from prebrief.cli.output.context_view import receipt_table, show_budget, show_request
+from prebrief.cli.output.screen import Cell, Screen, say, show, table, text
 from prebrief.client import Client
 from prebrief.schemas.base import Json
 from prebrief.schemas.context import Context

@@ -6,7 +6,7 @@ import typer
 
 from prebrief.cli.opening import opened, scratch_database
 from prebrief.cli.options import AsJson
-from prebrief.cli.terminal import emit
+from prebrief.cli.output.terminal import emit
 from prebrief.schemas.errors import InputError
 
 
@@ -23,7 +23,7 @@ def demo(
         raise InputError("--port is the inspector's. Add --serve.")
     from prebrief import demo as bundled
     from prebrief import logs
-    from prebrief.cli import screen
+    from prebrief.cli.output import screen
 
     with scratch_database() as url, opened(settings=bundled.settings(url)) as client:
         logs.configure(client.settings, "warning")
@@ -34,7 +34,7 @@ def demo(
             for context in contexts:
                 emit(context)
         else:
-            from prebrief.cli.demo_view import show_demo
+            from prebrief.cli.output.demo_view import show_demo
 
             show_demo(client, contexts, with_next_steps=not serve)
         if serve:
@@ -44,6 +44,6 @@ def demo(
 
 
 def _announce(address: str) -> None:
-    from prebrief.cli import screen
+    from prebrief.cli.output import screen
 
     screen.note(f"\nThe inspector is at {address}/  Ctrl-C stops it and removes the data.", "bold")

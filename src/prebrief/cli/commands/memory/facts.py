@@ -8,18 +8,18 @@ import typer
 
 from prebrief.cli.opening import opened, opened_if_there
 from prebrief.cli.options import AsJson, Tenant, User, moment
-from prebrief.cli.terminal import emit, one_line
+from prebrief.cli.output.terminal import emit, one_line
 
 if TYPE_CHECKING:
     from prebrief.schemas.fact import Fact
 
-app = typer.Typer(help="List, add, pin, correct and forget what is known about a user.")
+facts = typer.Typer(help="List, add, pin, correct and forget what is known about a user.")
 
 FactId = Annotated[str, typer.Argument(metavar="ID", help="As `facts list` prints it.")]
 Words = Annotated[str, typer.Argument(metavar="TEXT", help="The fact, as the model should read it.")]
 
 
-@app.command("list")
+@facts.command("list")
 def list_facts(
     user: User,
     history: Annotated[bool, typer.Option("--history", help="Also those that were superseded.")] = False,
@@ -31,7 +31,7 @@ def list_facts(
         _print(client.facts.list(user, history=history), as_json)
 
 
-@app.command()
+@facts.command()
 def add(
     text: Words,
     user: User,
@@ -54,28 +54,28 @@ def add(
     _print([fact], as_json)
 
 
-@app.command()
+@facts.command()
 def pin(fact: FactId, user: User, as_json: AsJson = False, tenant: Tenant = "default") -> None:
     """Put a fact in every context."""
     with opened_if_there(tenant) as client:
         _print([client.facts.pin(user, fact)], as_json)
 
 
-@app.command()
+@facts.command()
 def unpin(fact: FactId, user: User, as_json: AsJson = False, tenant: Tenant = "default") -> None:
     """Let a fact compete for room again."""
     with opened_if_there(tenant) as client:
         _print([client.facts.pin(user, fact, pinned=False)], as_json)
 
 
-@app.command()
+@facts.command()
 def correct(fact: FactId, text: Words, user: User, as_json: AsJson = False, tenant: Tenant = "default") -> None:
     """Supersede a fact with new words. The old one stays as history."""
     with opened_if_there(tenant) as client:
         _print([client.facts.correct(user, fact, text)], as_json)
 
 
-@app.command()
+@facts.command()
 def forget(fact: FactId, user: User, as_json: AsJson = False, tenant: Tenant = "default") -> None:
     """Keep a fact out of all later contexts. Its message stays until it is erased."""
     with opened_if_there(tenant) as client:
@@ -91,7 +91,7 @@ def _print(facts: Sequence["Fact"], as_json: bool) -> None:
         for fact in facts:
             emit(fact)
         return
-    from prebrief.cli.screen import note, show, table
+    from prebrief.cli.output.screen import note, show, table
 
     rows = [
         (fact.id, one_line(fact.text, 4000), one_line(fact.category, 20), f"{fact.importance:.2f}", _standing(fact))

@@ -1,0 +1,1 @@
+"""The commands under "For agents" in the help."""

@@ -1,0 +1,1 @@
+"""The commands under "Bring messages in" in the help."""

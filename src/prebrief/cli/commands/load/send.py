@@ -1,0 +1,36 @@
+"""`send`: commit live events."""
+
+from collections import Counter
+from typing import TYPE_CHECKING
+
+from prebrief.cli.commands.load.run import check_file
+from prebrief.cli.opening import loaded_settings, opened
+from prebrief.cli.options import AsJson, File, Tenant
+from prebrief.cli.output.terminal import emit
+from prebrief.cli.read_options import with_read_options
+
+if TYPE_CHECKING:
+    from prebrief.importers import ReadOptions
+
+
+@with_read_options
+def send(file: File, as_json: AsJson = False, tenant: Tenant = "default", *, options: "ReadOptions") -> None:
+    """Commit live events, all or none. A worker then makes their turns."""
+    from prebrief.cli.output import screen
+    from prebrief.importers import Reading
+
+    settings = loaded_settings()
+    with Reading([file], options) as reading, screen.progress("Sending"):
+        check_file(reading)
+        with opened(tenant, settings) as client:
+            accepted = client.send(reading)
+            status = client.status()
+    if as_json:
+        for each in accepted:
+            emit(each)
+    else:
+        counts = Counter(each.status for each in accepted)
+        erased = f", left out as erased {counts['erased']:,}" if counts["erased"] else ""
+        screen.say(f"Stored {counts['stored']:,}, already there {counts['repeat']:,}{erased}.")
+    if status.backlog and not status.workers:
+        screen.note("No worker is running, so the events wait. Start `prebrief worker`.")

@@ -1,0 +1,44 @@
+"""`export`: print the log."""
+
+from collections.abc import Iterator
+from types import SimpleNamespace
+from typing import TYPE_CHECKING, Annotated, Any, cast
+
+import typer
+
+from prebrief.cli.opening import opened_if_there
+from prebrief.cli.options import OnlyConversation, Tenant
+from prebrief.cli.output.terminal import counted, emit, verbatim
+from prebrief.schemas.errors import InputError
+
+if TYPE_CHECKING:
+    pass
+
+
+def export(
+    conversation: OnlyConversation = None,
+    as_csv: Annotated[bool, typer.Option("--csv", help="A table for spreadsheets, without the edits.")] = False,
+    as_json: Annotated[bool, typer.Option("--json", help="JSON Lines, which is the default.")] = False,
+    tenant: Tenant = "default",
+) -> None:
+    """Print all events in log order, in the form that import reads."""
+    from prebrief.cli.output import screen
+
+    if as_csv and as_json:
+        raise InputError("Give --csv or --json, but not both.")
+    with opened_if_there(tenant) as client, screen.progress("Exporting", is_streaming=True) as advance:
+
+        def records() -> Iterator[dict[str, Any]]:
+            for done, record in enumerate(client.export(conversation), 1):
+                yield record
+                advance(done, None)
+
+        if not as_csv:
+            for record in records():
+                emit(record)
+            return
+        from prebrief.importers.csv_export import write_csv
+
+        edits = write_csv(records(), cast(Any, SimpleNamespace(write=verbatim)))
+    if edits:
+        screen.note(f"Left out {counted(edits, 'edit')} of facts, profiles or state. An export without --csv has them.")

@@ -1,0 +1,69 @@
+"""`show`: explain one turn."""
+
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from prebrief.cli.opening import opened_if_there
+from prebrief.cli.options import AsJson, Tenant, WithRequest
+from prebrief.cli.output.terminal import emit, one_line
+from prebrief.schemas.errors import InputError, NotFoundError
+
+if TYPE_CHECKING:
+    from prebrief.client import Client
+    from prebrief.schemas.reports import TurnStatus
+
+
+def show(
+    turn: Annotated[str | None, typer.Argument(metavar="TURN", help="A turn's id. By default, the last.")] = None,
+    conversation: Annotated[
+        str | None, typer.Option("--conversation", metavar="NAME", help="Show the last turn of this conversation.")
+    ] = None,
+    with_request: WithRequest = False,
+    as_json: AsJson = False,
+    tenant: Tenant = "default",
+) -> None:
+    """Explain one turn: its budget, what was kept and cut, and why."""
+    if turn is not None and conversation is not None:
+        raise InputError("Give a turn or --conversation, but not both.")
+    with opened_if_there(tenant) as client:
+        context = client.turn(_last_turn(client, conversation) if turn is None else turn.strip())
+        status = client.turn_status(context.turn)
+    if as_json:
+        emit(context)
+        return
+    from prebrief.cli.output import context_view
+
+    context_view.show_context(context, with_request=with_request)
+    _show_outcome(status)
+
+
+def _last_turn(client: "Client", conversation: str | None) -> str:
+    from prebrief.pipeline.store import newest
+
+    pk = None if conversation is None else client._conversation(conversation).pk
+    with client._services.database.read() as tx:
+        found = newest.built_turn(tx, client.tenant, pk)
+    if found is None:
+        raise NotFoundError("There is no turn yet. `prebrief preview` shows what the next message would get.")
+    return found
+
+
+def _show_outcome(status: "TurnStatus") -> None:
+    from prebrief.cli.output import screen
+
+    if status.mode == "recorded":
+        return
+    screen.say()
+    if status.reply:
+        calls = ", ".join(f"{call['function']['name']}()" for call in status.reply.tool_calls or ())
+        screen.say(f"Reply: {one_line(status.reply.text or calls, 400)}")
+    elif status.state == "closed":
+        screen.say("Closed with no reply.", "dim")
+    else:
+        screen.say(f"The turn is {status.state}. {one_line(status.error or '', 600)}".strip(), "yellow")
+    if (usage := status.usage) and usage.input_tokens:
+        cached = f" ({usage.cache_read_tokens:,} cached)" if usage.cache_read_tokens else ""
+        screen.say(
+            f"The model reported {usage.input_tokens:,} tokens in{cached} and {usage.output_tokens:,} out.", "dim"
+        )

@@ -1,0 +1,23 @@
+"""`turns`: list the stored contexts."""
+
+from typing import TYPE_CHECKING
+
+from prebrief.cli.opening import opened_if_there
+from prebrief.cli.options import AsJson, OnlyConversation, Tenant
+from prebrief.cli.output.terminal import emit
+
+if TYPE_CHECKING:
+    pass
+
+
+def turns(conversation: OnlyConversation = None, as_json: AsJson = False, tenant: Tenant = "default") -> None:
+    """List the stored contexts, oldest first."""
+    with opened_if_there(tenant) as client:
+        if as_json:
+            for context in client.turns(conversation):
+                emit(context)
+            return
+        from prebrief.cli.output import context_view, screen
+
+        if not context_view.list_contexts(client.turns(conversation)):
+            screen.note("No turns. `prebrief run` makes them from a file, and `prebrief worker` from live events.")

@@ -1,0 +1,43 @@
+"""`recall`: search a conversation."""
+
+from typing import Annotated
+
+import typer
+
+from prebrief.cli.opening import opened_if_there
+from prebrief.cli.options import AsJson, Conversation, Since, Tenant, Until
+from prebrief.cli.output.terminal import emit, one_line
+
+
+def recall(
+    conversation: Conversation,
+    query: Annotated[list[str], typer.Argument(metavar="QUERY", help="A question, or some words.")],
+    since: Since = None,
+    until: Until = None,
+    limit: Annotated[int, typer.Option(metavar="N", min=1, max=1000, help="The most messages to print.")] = 10,
+    as_json: AsJson = False,
+    tenant: Tenant = "default",
+) -> None:
+    """Search a conversation as a turn would, the best match first."""
+    with opened_if_there(tenant) as client:
+        found = client.recall(conversation, " ".join(query), since=since, until=until, limit=limit)
+    if as_json:
+        for each in found:
+            emit(each)
+        return
+    from prebrief.cli.output.screen import clock, note, show, table
+
+    rows = [
+        (
+            each.seq,
+            f"{each.score:.2f}",
+            clock(each.at),
+            one_line(each.speaker or each.role, 16),
+            one_line(each.text, 600),
+        )
+        for each in found
+    ]
+    if rows:
+        show(table((">#", ">score", "time", "from", "~text"), rows))
+    else:
+        note("Nothing matches.")

@@ -1,0 +1,49 @@
+"""`erase`: remove a user or a conversation."""
+
+import sys
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from prebrief.cli.opening import opened_if_there
+from prebrief.cli.options import AsJson, Tenant
+from prebrief.cli.output.terminal import counted, emit, one_line
+from prebrief.schemas.errors import InputError
+
+if TYPE_CHECKING:
+    pass
+
+
+def erase(
+    user: Annotated[str | None, typer.Option("--user", metavar="NAME", help="Erase this user.")] = None,
+    conversation: Annotated[
+        str | None, typer.Option("--conversation", metavar="NAME", help="Erase this conversation.")
+    ] = None,
+    yes: Annotated[bool, typer.Option("--yes", help="Do not ask first.")] = False,
+    as_json: AsJson = False,
+    tenant: Tenant = "default",
+) -> None:
+    """Remove all that is held about a user or a conversation. It cannot be undone."""
+    from prebrief.cli.output.screen import note, progress, say
+
+    if (user is None) == (conversation is None):
+        raise InputError("Give either --user or --conversation.")
+    target = f'user "{one_line(user)}"' if user is not None else f'conversation "{one_line(conversation)}"'
+    if not yes and not _is_confirmed(f'Erase {target} of tenant "{one_line(tenant)}" for good?'):
+        raise InputError("Nothing was erased. Erasure cannot be undone, so confirm it with --yes.")
+    with opened_if_there(tenant) as client, progress("Erasing"):
+        erased = client.erase(user=user, conversation=conversation)
+    if as_json:
+        emit(erased)
+    else:
+        parts = counted(erased.events, "event"), counted(erased.edits, "edit")
+        say(f"Erased {', '.join(parts)} and {counted(erased.conversations, 'whole conversation')}.")
+    if not (erased.events or erased.edits or erased.conversations):
+        note(f"Nothing was held about {target}. If that is a surprise, check the name and --tenant.", "yellow")
+
+
+def _is_confirmed(question: str) -> bool:
+    if not (sys.stdin and sys.stdin.isatty()):
+        return False
+    print(f"{question} [y/N] ", end="", file=sys.stderr, flush=True)
+    return sys.stdin.readline().strip().lower() in ("y", "yes")
