@@ -17,7 +17,7 @@ from prebrief.pipeline.memory.recall import index_conversation
 from prebrief.pipeline.providers.facts import Facts
 from prebrief.pipeline.services import Services
 from prebrief.schemas.settings.general import Settings
-from tests.recall.chats import Chat, policy
+from tests.memory.recall.chats import Chat, policy
 
 QUESTIONS = 150
 

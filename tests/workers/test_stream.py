@@ -7,8 +7,8 @@ from pathlib import Path
 import pytest
 from redis import ResponseError
 
-from tests.cluster.stunts import GATE, say
 from tests.support.servers import eventually
+from tests.workers.stunts import GATE, say
 
 STREAM = "prebrief:contexts:default"
 

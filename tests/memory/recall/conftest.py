@@ -4,7 +4,7 @@ import pytest
 
 from prebrief.pipeline.services import Services
 from prebrief.schemas.settings.general import Settings
-from tests.recall.chats import Chat
+from tests.memory.recall.chats import Chat
 
 
 @pytest.fixture

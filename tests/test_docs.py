@@ -7,7 +7,7 @@ import prebrief
 from prebrief.schemas.policy import Policy
 from prebrief.schemas.settings.general import BurstSettings, RetentionSettings, Settings, WorkerSettings
 
-ROOT = Path(__file__).parents[2]
+ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 
 

@@ -1,11 +1,11 @@
 import signal
 from pathlib import Path
 
-from tests.cluster.stunts import GATE, POISON, say
 from tests.support.model_server import Reply
 from tests.support.servers import eventually
+from tests.workers.stunts import GATE, POISON, say
 
-STUNT = ("-m", "tests.cluster.stunts")
+STUNT = ("-m", "tests.workers.stunts")
 SHORT_LEASE = {"lease_seconds": 2, "deadline_seconds": 120}
 
 

@@ -7,10 +7,10 @@ import pytest
 
 from prebrief.pipeline.memory.recall import index_conversation
 from prebrief.pipeline.providers.facts import Facts
-from tests.recall import embedders
-from tests.recall.chats import Chat, chatter, policy
+from tests.memory.recall import embedders
+from tests.memory.recall.chats import Chat, chatter, policy
 
-OWN = "tests.recall.embedders"
+OWN = "tests.memory.recall.embedders"
 SAID = "User: I keep the zorblat upstairs."
 
 

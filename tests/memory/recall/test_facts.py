@@ -3,7 +3,7 @@ from typing import Any
 
 from prebrief.pipeline.providers.facts import Facts
 from prebrief.schemas.fact import Fact
-from tests.recall.chats import OPENED, Chat, chatter
+from tests.memory.recall.chats import OPENED, Chat, chatter
 
 
 def fact(text: str, importance: float = 0.5, day: int = 0, **fields: Any) -> Fact:

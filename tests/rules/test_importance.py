@@ -1,7 +1,7 @@
 import pytest
 
 from prebrief.pipeline.rules.text.importance import weigh, weigh_all
-from tests.memory.logs import log, small_talk
+from tests.support.logs import log, small_talk
 
 
 def weight(text, role="user"):

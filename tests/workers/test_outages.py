@@ -8,10 +8,10 @@ import pytest
 
 from prebrief import UnavailableError
 from prebrief.pipeline.store import database
-from tests.cluster.stunts import say
 from tests.support.events import user
 from tests.support.requests import text_of
 from tests.support.servers import eventually
+from tests.workers.stunts import say
 
 
 def test_ingest_works_while_redis_is_down_and_the_turns_follow_when_it_is_back(make_cluster, redis_server):

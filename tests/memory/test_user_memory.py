@@ -6,7 +6,7 @@ import time
 
 import pytest
 
-from tests.memory.logs import events, small_talk
+from tests.support.logs import events, small_talk
 
 DECISION = "We decided to use PostgreSQL for the orders, because the reports need joins."
 HEAP = "The box is old, by the way, and gives the JVM a 256 MB heap."

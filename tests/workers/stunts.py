@@ -1,4 +1,4 @@
-"""Providers that hold up or kill their worker, and odd ways to run one: `python -m tests.cluster.stunts NAME`."""
+"""Providers that hold up or kill their worker, and odd ways to run one: `python -m tests.workers.stunts NAME`."""
 
 import os
 import signal
@@ -33,9 +33,9 @@ class Poison(Provider):
             os.kill(os.getpid(), signal.SIGKILL)
 
 
-GATE = {"gate": {"use": "tests.cluster.stunts:Gate", "timeout": 120}}
-HOG = {"hog": {"use": "tests.cluster.stunts:Hog"}}
-POISON = {"poison": {"use": "tests.cluster.stunts:Poison"}}
+GATE = {"gate": {"use": "tests.workers.stunts:Gate", "timeout": 120}}
+HOG = {"hog": {"use": "tests.workers.stunts:Hog"}}
+POISON = {"poison": {"use": "tests.workers.stunts:Poison"}}
 
 
 def say(conversation, text="Hello", **more):

@@ -2,7 +2,7 @@ import pytest
 
 from prebrief.pipeline.providers.facts import Facts, standing_of
 from prebrief.schemas.plan import Conversation
-from tests.recall.chats import Chat, chatter
+from tests.memory.recall.chats import Chat, chatter
 
 DECISION = "We decided to use PostgreSQL as the database for billing."
 

@@ -3,7 +3,7 @@ import random
 import pytest
 
 from prebrief.schemas.errors import NotFoundError
-from tests.memory.logs import events, small_talk
+from tests.support.logs import events, small_talk
 
 
 def calling(name, arguments):

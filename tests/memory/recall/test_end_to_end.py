@@ -3,7 +3,7 @@ from datetime import timedelta
 import pytest
 
 from prebrief import Client, Context
-from tests.recall.chats import OPENED, chatter
+from tests.memory.recall.chats import OPENED, chatter
 
 DECISION = "We decided to use PostgreSQL as the database for billing."
 REMARK = "By the way, it only gets a 256 MB heap."

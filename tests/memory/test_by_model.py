@@ -10,7 +10,7 @@ from prebrief.schemas.fact import Fact
 from prebrief.schemas.policy import Policy
 from prebrief.schemas.settings.general import Settings
 from prebrief.schemas.summary import Summary
-from tests.memory.logs import counter, log, rolled, small_talk
+from tests.support.logs import counter, log, rolled, small_talk
 from tests.support.model_server import ModelServer
 
 DECISION = "We decided to use PostgreSQL for the orders."

@@ -7,7 +7,7 @@ import pytest
 
 from prebrief.pipeline.rules.summary.fold import fitted, fold, render
 from prebrief.schemas.summary import Summary
-from tests.memory.logs import counter, log, rolled, small_talk
+from tests.support.logs import counter, log, rolled, small_talk
 
 DECISION = "We decided to use PostgreSQL for the orders, because the reports need joins."
 CHANGE = "Change of plan: the launch moves from March to May."

@@ -4,9 +4,9 @@ from pathlib import Path
 import pytest
 
 from prebrief import Client, SettingsError
-from tests.cluster.stunts import GATE, HOG, say
 from tests.support.model_server import Reply
 from tests.support.servers import eventually
+from tests.workers.stunts import GATE, HOG, say
 
 
 def test_a_lease_is_renewed_during_a_long_model_call(make_cluster, model, llm):
@@ -126,7 +126,7 @@ def test_several_workers_share_one_sqlite_file(make_cluster, sqlite_url, has_red
 def test_nodes_that_start_together_migrate_once(make_cluster, database_url, tmp_path):
     cluster = make_cluster(database_url=f"sqlite:///{tmp_path / 'other.db'}")
 
-    assert cluster.spawn("-m", "tests.cluster.stunts", "open_together", database_url).wait(120) == 0, cluster.logs()
+    assert cluster.spawn("-m", "tests.workers.stunts", "open_together", database_url).wait(120) == 0, cluster.logs()
 
     with Client({"database_url": database_url}) as client:
         assert [client.state(f"c{number}") for number in range(4)] == [{"opened": True}] * 4

@@ -10,7 +10,7 @@ from prebrief.pipeline.rules.recall.indexing import Indexer
 from prebrief.pipeline.rules.recall.segment import Segment, joined
 from prebrief.schemas.errors import InputError
 from prebrief.schemas.event import Message
-from tests.recall.chats import OPENED, Chat, chatter, policy
+from tests.memory.recall.chats import OPENED, Chat, chatter, policy
 
 ASKED = "Where did the painted kettle go?"
 
