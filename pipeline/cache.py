@@ -1,4 +1,8 @@
-"""A worker's memory of what it can read again: bounded in bytes, shared by its threads, emptied by an erasure."""
+"""A worker's memory of what it can read again: bounded in bytes, and shared by its threads.
+
+An erasure closes it, and `Services` opens another. So take the cache before you read what you will put in it: a thread
+that was reading during an erasure then has a closed one, which keeps nothing.
+"""
 
 import threading
 from collections import OrderedDict
@@ -12,7 +16,6 @@ class Cache:
         self._entries: OrderedDict[Hashable, tuple[Any, int]] = OrderedDict()
         self._lock = threading.Lock()
         self.size = 0
-        self.erasures = 0
 
     def get(self, key: Hashable) -> Any:
         with self._lock:
@@ -22,14 +25,11 @@ class Cache:
             self._entries.move_to_end(key)
             return entry[0]
 
-    def put(self, key: Hashable, value: object, size: int, *, erasures: int | None = None) -> None:
-        """`size` is the value's bytes in memory. One larger than the whole cache is not kept.
-
-        `erasures` is their count from before the value was read. If one has come since, the value may hold its text.
-        """
+    def put(self, key: Hashable, value: object, size: int) -> None:
+        """`size` is the value's bytes in memory. One larger than the whole cache is not kept."""
         with self._lock:
             self.size -= self._entries.pop(key, (None, 0))[1]
-            if size > self._capacity or (erasures is not None and erasures < self.erasures):
+            if size > self._capacity:
                 return
             self._entries[key] = (value, size)
             self.size += size
@@ -45,7 +45,6 @@ class Cache:
             self._entries.clear()
             self.size = 0
 
-    def note_erasures(self, erasures: int) -> None:
-        if erasures > self.erasures:
-            self.erasures = erasures
-            self.clear()
+    def close(self) -> None:
+        self._capacity = -1
+        self.clear()

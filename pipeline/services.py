@@ -9,7 +9,7 @@ from prebrief.pipeline.cache import Cache
 from prebrief.pipeline.leases import LeaseKeeper
 from prebrief.pipeline.rules.text.erasable_cache import forget_all
 from prebrief.pipeline.rules.tokens.counter import TokenCounter
-from prebrief.pipeline.store import policies
+from prebrief.pipeline.store import erasure, policies
 from prebrief.pipeline.store.database import Database, Tx
 from prebrief.pipeline.store.migrate import migrate
 from prebrief.schemas.policy import Policy
@@ -33,8 +33,9 @@ class Services:
         self.reading_batch = threading.Lock()
         self.leases = LeaseKeeper(self.database, settings.worker.lease_seconds)
         self._policies = {settings.policy.id: settings.policy}
+        self._erasures = 0
         self._bus: Bus | None = None
-        self._lock = threading.Lock()
+        self._lock = threading.RLock()
         try:
             migrate(self.database)
         except BaseException:
@@ -83,17 +84,25 @@ class Services:
             self._policies.clear()
         self._policies[policy.id] = policy
 
+    def follow_erasures(self, tx: Tx) -> Cache:
+        """Catch up with other processes' erasures. Returns the cache for what is read from here on."""
+        self.note_erasures(erasure.count(tx))
+        return self.cache
+
     def note_erasures(self, erasures: int) -> None:
-        if erasures > self.cache.erasures:
-            forget_all()
-        self.cache.note_erasures(erasures)
-        self.batches.note_erasures(erasures)
+        with self._lock:
+            if erasures > self._erasures:
+                self.forget()
+                self._erasures = erasures
 
     def forget(self) -> None:
-        """The database may be a standby now, which lacks the last commits, the count of erasures among them."""
-        for cache in (self.cache, self.batches):
-            cache.erasures = 0
-            cache.clear()
+        """Every cache of stored text is emptied here. After a failover, even the count of erasures may have fallen."""
+        with self._lock:
+            self.cache.close()
+            self.batches.close()
+            forget_all()
+            self.cache, self.batches = Cache(self.settings.worker.cache_megabytes * 2**20), Cache(_BATCHES_KEPT)
+            self._erasures = 0
 
     def close(self) -> None:
         if "llm" in self.__dict__:

@@ -1,5 +1,6 @@
 """What the first pass of the focused strategy decides, and what it may choose from."""
 
+from dataclasses import dataclass, field
 from typing import Literal, NamedTuple
 
 from pydantic import ConfigDict, Field
@@ -40,3 +41,18 @@ class Offer(NamedTuple):
     provider: str
     name: str
     description: str
+    is_for_recaps: bool = False
+
+
+@dataclass
+class Catalogue:
+    """What the first pass may choose from."""
+
+    providers: list[Offer] = field(default_factory=list)
+    """One with no description cannot be judged, and so is left out only of small talk."""
+    documents: list[Offer] = field(default_factory=list)
+    tools: list[Offer] = field(default_factory=list)
+    matches: dict[str, dict[str, float]] = field(default_factory=dict)
+    """By provider, the documents that match the message, each with its score."""
+    asked_for: list[str] = field(default_factory=list)
+    """Providers that run whatever is decided."""

@@ -1,10 +1,23 @@
 """A provider's section as it travels to the join and is recorded. Tuples, because a turn has a hundred of them."""
 
 from collections.abc import Sequence
-from typing import Any, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 from prebrief.schemas.base import Json
 from prebrief.schemas.event import Message
+
+Role = Literal["notes", "memories", "history", "summary", "tools", "verbosity"]
+
+
+class Traits(NamedTuple):
+    """What the core needs to know of a provider."""
+
+    role: Role = "notes"
+    """What its section is to the join. Notes are printed, and nothing more."""
+    need: Literal["always", "usually", "optional"] = "optional"
+    """The minimal strategy keeps only the first kind, and the first pass may leave out only the last."""
+    branch: str = "verbosity"
+    """The task that runs it, unless it waits on I/O."""
 
 
 class PartItem(NamedTuple):
@@ -36,11 +49,14 @@ class Part(NamedTuple):
     left_out: Sequence[Json] = ()
     pieces: Sequence[PartItem] = ()
     messages: Sequence[Message] = ()
+    role: Role = "notes"
+    """Set at the join, and not stored."""
 
 
 def as_lists(part: Part) -> list[Any]:
-    return [*part[:-2], [tuple(piece) for piece in part.pieces], [tuple(message) for message in part.messages]]
+    return [*part[:10], [tuple(piece) for piece in part.pieces], [tuple(message) for message in part.messages]]
 
 
 def from_lists(fields: list[Any]) -> Part:
-    return Part._make([*fields[:-2], list(map(PartItem._make, fields[-2])), list(map(Message._make, fields[-1]))])
+    *plain, pieces, messages = fields
+    return Part._make([*plain, list(map(PartItem._make, pieces)), list(map(Message._make, messages)), "notes"])

@@ -1,14 +1,30 @@
 """What the pipeline reports about its own work."""
 
+from enum import StrEnum, auto
 from typing import Literal
 
-from pydantic import Field, computed_field
+from pydantic import ConfigDict, Field, computed_field
 
 from prebrief.schemas.base import Json, Model, Moment
 from prebrief.schemas.completion import Usage
 from prebrief.schemas.context import Context
 
-TurnState = Literal["queued", "gathering", "waiting", "responding", "closed", "dead", "retried", "dropped"]
+
+class TurnState(StrEnum):
+    """queued → gathering → waiting ⇄ responding → closed, and from any of them to dead."""
+
+    QUEUED = auto()
+    GATHERING = auto()
+    WAITING = auto()
+    RESPONDING = auto()
+    CLOSED = auto()
+    DEAD = auto()
+    RETRIED = auto()
+    DROPPED = auto()
+
+
+UNBUILT = (TurnState.QUEUED, TurnState.GATHERING)
+FAILED = (TurnState.DEAD, TurnState.DROPPED)
 
 
 class Reply(Model):
@@ -19,6 +35,8 @@ class Reply(Model):
 
 
 class TurnStatus(Model):
+    model_config = ConfigDict(use_enum_values=True)
+
     turn: str
     conversation: str
     mode: Literal["live", "recorded"]

@@ -7,6 +7,7 @@ from collections.abc import Callable, Sequence
 from contextlib import suppress
 from typing import NamedTuple
 
+from prebrief.pipeline.providers.registry import providers_of
 from prebrief.pipeline.steps import claim, publish
 from prebrief.pipeline.store import contexts, jobs, nodes, turns
 from prebrief.pipeline.store.nodes import DueWork
@@ -31,6 +32,8 @@ _HANDOVER_SECONDS = 1.0
 class _Sent(NamedTuple):
     batch: Batch
     deadline: float | None
+    required: Sequence[str] = ()
+    """The branches that the join cannot go without."""
 
 
 class Dispatcher:
@@ -153,15 +156,16 @@ class Dispatcher:
         with self._services.database.read() as tx:
             policy = self._services.policy(tx, claimed.policy)
         batch = enqueue.new_batch(policy, claimed.claims)
+        required = [bound.branch for bound in providers_of(policy) if bound.traits.role == "history"]
         self._last_sent = time.monotonic()
         seconds = self._settings.deadline_seconds + (policy.focus.deadline if policy.strategy == "focused" else 0)
-        self._sent[batch.id] = _Sent(batch, self._last_sent + seconds if claimed.has_deadline else None)
+        self._sent[batch.id] = _Sent(batch, self._last_sent + seconds if claimed.has_deadline else None, required)
         enqueue.begin(self._app, policy, batch)
 
     def _join_late_batches(self) -> None:
-        """History is required, so a batch without it waits for that, or for its lease to end."""
-        for key, (batch, deadline) in list(self._sent.items()):
-            if deadline is not None and deadline <= time.monotonic() and self._services.bus.has_parts(key, ["history"]):
+        """A batch that lacks a required part waits for that, or for its lease to end."""
+        for key, (batch, deadline, required) in list(self._sent.items()):
+            if deadline is not None and deadline <= time.monotonic() and self._services.bus.has_parts(key, required):
                 enqueue.send_join(self._app, batch)
                 self._sent[key] = _Sent(batch, None)
 

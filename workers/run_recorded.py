@@ -15,6 +15,7 @@ from prebrief.schemas.context import Context
 from prebrief.schemas.errors import TurnError
 from prebrief.schemas.plan import Batch, Scope
 from prebrief.schemas.policy import Policy
+from prebrief.schemas.reports import UNBUILT, TurnState
 from prebrief.workers.queues import ASSEMBLE, PROVIDERS
 
 _WAIT_FOR_WORKERS_SECONDS = 3.0
@@ -53,18 +54,17 @@ class _Runner:
         while len(self.pending) > leave:
             with self._services.database.read() as tx:
                 ids = list(islice(self.pending, _AT_ONCE))
-                is_open = turns.is_open(tx, ids[0])
-                rows = {} if is_open else contexts.by_id(tx, self._tenant, ids)
-            for turn_id in () if is_open else ids:
-                row = rows.get(turn_id)
-                if row is not None and row.state in ("queued", "gathering"):
-                    break
+                rows = turns.by_id(tx, ids)
+                waiting = {turn_id for turn_id, row in rows.items() if row.state in UNBUILT}
+                done = ids[: min(map(ids.index, waiting), default=None)]
+                built = contexts.by_id(tx, self._tenant, done) if done else {}
+            for turn_id in done:
                 self.pending.popleft()
-                if row is not None and row.state == "closed":
-                    yield contexts.context_in(row)
-                elif row is not None:
+                if (row := rows.get(turn_id)) and row.state != TurnState.CLOSED:
                     self.failures.append(f"Turn {turn_id} failed: {row.error}")
-            if is_open:
+                elif turn_id in built:
+                    yield built[turn_id].context()
+            if not done:
                 self._make_progress()
 
     def _make_progress(self) -> None:
@@ -91,7 +91,7 @@ class _Runner:
 
     def _watch_workers(self) -> None:
         with self._services.database.read() as tx:
-            if any(node.is_shared and ASSEMBLE in node.queues for node in nodes.alive(tx)):
+            if any(ASSEMBLE in node.queues for node in nodes.alive(tx, only_shared=True)):
                 self._workers_seen = time.monotonic()
         if time.monotonic() - self._workers_seen > _WAIT_FOR_WORKERS_SECONDS:
             self._services.bus.ping()

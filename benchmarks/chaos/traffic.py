@@ -8,7 +8,6 @@ from contextlib import suppress
 from queue import SimpleQueue
 
 from prebrief import UnavailableError
-from prebrief.pipeline.rules.event_order import LogState
 
 _SENDERS = 4
 _SENTENCES = (
@@ -100,6 +99,6 @@ class Traffic:
         while not self._stopped.wait(0.2):
             with suppress(UnavailableError):
                 for row in self._cluster.rows("SELECT name, tail FROM conversations WHERE held_until IS NOT NULL"):
-                    for call in LogState.parse(row.tail).calls:
+                    for call in row.log_state().calls:
                         result = {"role": "tool", "tool_call_id": call, "id": call, "text": f"@{call}@ Shipped."}
                         self._send({"conversation": row.name} | result)

@@ -7,7 +7,7 @@ from prebrief.pipeline.store import turns
 
 
 def _held_by_anyone(tx, claims, state, *, lock=False):
-    return tx.all(f"SELECT {turns.COLUMNS} FROM turns WHERE pk IN :pks ORDER BY pk", pks=dict(claims))
+    return tx.rows(turns.TurnRow, f"SELECT {turns.COLUMNS} FROM turns WHERE pk IN :pks ORDER BY pk", pks=dict(claims))
 
 
 SAFEGUARDS = {"fencing": (turns, "held", _held_by_anyone), "sweep": (claim, "sweep", lambda services, scope: None)}

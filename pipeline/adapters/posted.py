@@ -7,5 +7,5 @@ class Posted(NamedTuple):
     """Where a context stands in its stream."""
 
     tenant: str
-    entry: str
+    stream_id: str
     mode: str = "live"

@@ -3,20 +3,20 @@
 import time
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field
+from typing import Literal
 
-import orjson
-
-from prebrief.pipeline.rules.event_order import LogState
 from prebrief.pipeline.rules.request.messages import NO_RESULT
 from prebrief.pipeline.services import Services
 from prebrief.pipeline.steps.plan import plan_under
 from prebrief.pipeline.steps.respond import reply_id
 from prebrief.pipeline.store import contexts, conversations, edits, erasure, events, inbox, turns
-from prebrief.pipeline.store.database import Row, Tx
+from prebrief.pipeline.store.conversations import ConversationRow
+from prebrief.pipeline.store.database import Tx
+from prebrief.pipeline.store.turns import TurnRow
 from prebrief.schemas.base import storable
 from prebrief.schemas.errors import UnavailableError
 from prebrief.schemas.plan import Plan
-from prebrief.schemas.reports import Erased
+from prebrief.schemas.reports import Erased, TurnState
 
 _SCRUB_SECONDS = 30
 _QUOTES_NOTHING = frozenset({"framing", "history", "message", "persona", "summary", "time", "tool rounds", "tools"})
@@ -89,14 +89,13 @@ class _Erasure:
         if user is not None:
             edits.find_users(tx, self.tenant, [name], lock=True)
             rows |= conversations.lock(tx, erasure.conversations_of(tx, [user.pk]) - rows.keys())
-            self._delete_edits("owner", user.pk)
+            self._tombstone_edits("owner", user.pk)
+            erasure.delete_user(tx, user.pk)
         for pk, speakers in conversations.member_names(tx, rows).items():
             if set(speakers) <= {name}:
                 self._delete_conversation(rows[pk])
             else:
                 self._take_out_of(rows[pk], name)
-        if user is not None:
-            erasure.delete_user(tx, user.pk)
 
     def of_conversation(self, name: str) -> None:
         tx = self.tx
@@ -109,21 +108,21 @@ class _Erasure:
         self._delete_conversation(row)
         for other in others.values():
             for turn in erasure.turns_of(tx, other.pk):
-                plan = Plan.model_validate_json(turn.plan)
+                plan = turn.plan()
                 if any(user.pk in learned and user.version >= learned[user.pk] for user in plan.users):
                     self._void(turn, plan, ())
 
-    def _delete_conversation(self, row: Row) -> None:
+    def _delete_conversation(self, row: ConversationRow) -> None:
         self._tombstone_events(row, None)
         self._tombstone_calls(row, None)
-        self._delete_edits("conversation", row.pk)
-        self.turns |= {turn.pk for turn in erasure.turn_keys(self.tx, row.pk)}
+        self._tombstone_edits("conversation", row.pk)
+        self.turns |= {turn.pk for turn in erasure.turns_of(self.tx, row.pk)}
         erasure.delete_conversation(self.tx, row.pk)
         self.conversations += 1
 
-    def _take_out_of(self, row: Row, user: str) -> None:
+    def _take_out_of(self, row: ConversationRow, user: str) -> None:
         """From a group, whose other members keep their messages."""
-        tx, log_state = self.tx, LogState.parse(row.tail)
+        tx, log_state = self.tx, row.log_state()
         seqs = self._tombstone_events(row, user)
         if not seqs:
             return
@@ -134,33 +133,29 @@ class _Erasure:
         erasure.delete_events(tx, row.pk, seqs, log_state.dump())
         first = min(seqs)
         for turn in erasure.turns_of(tx, row.pk):
-            plan = Plan.model_validate_json(turn.plan)
+            plan = turn.plan()
             if not seqs.isdisjoint(plan.seqs + plan.asked):
                 self._delete_turn(turn, [seq for seq in plan.asked if seq in plan.seqs and seq not in seqs])
             elif plan.as_of >= first or turn.due_at is not None:
                 self._void(turn, plan, seqs)
-        jobs = erasure.jobs_of(tx, row.pk)
-        erasure.delete_jobs(
-            tx, [job.pk for job in jobs if job.kind == "provider" or orjson.loads(job.payload).get("seq") in seqs]
-        )
 
-    def _delete_turn(self, turn: Row, others: list[int]) -> None:
+    def _delete_turn(self, turn: TurnRow, others: list[int]) -> None:
         """What others said in it, if it was still open, waits for a new turn."""
         tx = self.tx
         self.turns.add(turn.pk)
         turns.release(tx, [turn])
         erasure.delete_turn(tx, turn.pk)
-        if turn.mode == "live" and (turn.due_at is not None or turn.state == "dead") and others:
+        if turn.mode == "live" and (turn.due_at is not None or turn.state == TurnState.DEAD) and others:
             at = turn.received_at
             inbox.add(tx, [inbox.Waiting(turn.conversation, seq, seq, others[0], 0, at, at) for seq in others])
             inbox.look_now(tx, turn.conversation)
 
-    def _void(self, turn: Row, plan: Plan, seqs: Collection[int]) -> None:
+    def _void(self, turn: TurnRow, plan: Plan, seqs: Collection[int]) -> None:
         """A context that may quote what is erased loses its request. An open turn is built again."""
         tx = self.tx
         self.turns.add(turn.pk)
-        if turn.receipt is not None:
-            kept = contexts.unpack(turn.receipt) | {"decision": None}
+        for stored in contexts.by_pk(tx, [turn.pk]):
+            kept = contexts.unpack(stored.receipt) | {"decision": None}
             kept["receipt"] = [
                 row
                 for row in kept["receipt"]
@@ -173,7 +168,7 @@ class _Erasure:
             fresh = plan_under(tx, self.services, plan, self.services.policy(tx, plan.policy))
             turns.requeue(tx, turn.pk, 0, None, fresh)
 
-    def _tombstone_events(self, row: Row, author: str | None) -> set[int]:
+    def _tombstone_events(self, row: ConversationRow, author: str | None) -> set[int]:
         seqs: set[int] = set()
         for page in erasure.event_ids(self.tx, row.pk, author):
             erasure.add_tombstones(self.tx, [erasure.tombstone(self.tenant, row.name, event.id) for event in page])
@@ -181,11 +176,11 @@ class _Erasure:
         self.events += len(seqs)
         return seqs
 
-    def _tombstone_shared_answers(self, row: Row, seqs: set[int]) -> set[int]:
+    def _tombstone_shared_answers(self, row: ConversationRow, seqs: set[int]) -> set[int]:
         """The answer to a burst belongs to its last speaker, but it answers, and may quote, all who spoke in it."""
         anchors, ids = set(), []
         for turn in erasure.turns_of(self.tx, row.pk):
-            request = Plan.model_validate_json(turn.plan).asked
+            request = turn.plan().asked
             if not seqs.isdisjoint(request) and request[-1] not in seqs:
                 anchors.add(request[-1])
                 ids.append(reply_id(turn.id))
@@ -195,15 +190,15 @@ class _Erasure:
         self.events += len(answers)
         return {event.seq for event in answers}
 
-    def _tombstone_calls(self, row: Row, seqs: Collection[int] | None) -> None:
+    def _tombstone_calls(self, row: ConversationRow, seqs: Collection[int] | None) -> None:
         """A tool that is still running will send what it found about the user, even after its call has timed out."""
-        unanswered = [(name, call[1]) for name, call in LogState.parse(row.tail).calls.items()]
+        unanswered = [(name, call[1]) for name, call in row.log_state().calls.items()]
         timed_out = events.results_saying(self.tx, row.pk, NO_RESULT)
         unanswered += [(each.tool_call_id, each.seq) for each in timed_out if each.tool_call_id]
         calls = {name for name, seq in unanswered if seqs is None or seq in seqs}
         erasure.add_tombstones(self.tx, [erasure.tombstone(self.tenant, row.name, call, "call") for call in calls])
 
-    def _delete_edits(self, column: str, pk: int) -> None:
-        rows = erasure.delete_edits(self.tx, column, pk)
-        erasure.add_tombstones(self.tx, [erasure.tombstone(self.tenant, row.name, row.id, "edit") for row in rows])
-        self.edits += len(rows)
+    def _tombstone_edits(self, column: Literal["owner", "conversation"], pk: int) -> None:
+        hashes = erasure.edit_tombstones(self.tx, self.tenant, column, pk)
+        erasure.add_tombstones(self.tx, hashes)
+        self.edits += len(hashes)

@@ -5,12 +5,11 @@ from zoneinfo import ZoneInfo
 from prebrief.pipeline.memory.extract_facts import edits_from, extractor_named, notice
 from prebrief.pipeline.memory.recall import index_conversation
 from prebrief.pipeline.memory.summary import WRITTEN, SummaryBuilder
-from prebrief.pipeline.rules.event_order import LogState
-from prebrief.pipeline.rules.request.window import rooms_for
+from prebrief.pipeline.providers.registry import rooms_of
 from prebrief.pipeline.services import Services
 from prebrief.pipeline.steps.plan import window_start
 from prebrief.pipeline.store import conversations, edits, erasure, events
-from prebrief.pipeline.store.database import Row
+from prebrief.pipeline.store.conversations import ConversationRow
 from prebrief.schemas.base import storable
 
 _PAGE = 1000
@@ -20,17 +19,17 @@ def build_memory(services: Services, pk: int) -> None:
     policy = services.settings.policy
     counter = services.counter(policy)
     with services.database.read() as tx:
-        erasures, row = edits.erasures(tx), conversations.by_pk(tx, pk)
+        cache, row = services.follow_erasures(tx), conversations.by_pk(tx, pk)
         if row is None:
             return
-        conversation, log_state = conversations.reference(row), LogState.parse(row.tail)
-        rooms = rooms_for(policy, counter, row.state_version > 0)
+        conversation, log_state = row.reference, row.log_state()
+        rooms = rooms_of(policy, counter, row.state_version > 0)
         start, _ = window_start(
             tx, services, conversation, rooms, log_state.tokens, log_state.session_position, row.head + 1
         )
     index_conversation(services, conversation, policy, row.head)
     if start > 1 and rooms.summary:
-        SummaryBuilder(services, conversation, rooms.summary, counter, ZoneInfo(policy.timezone), erasures).roll(start)
+        SummaryBuilder(services, conversation, rooms.summary, counter, ZoneInfo(policy.timezone), cache).roll(start)
 
 
 def rebuild(services: Services, tenant: str, conversation: str | None) -> int:
@@ -47,7 +46,7 @@ def rebuild(services: Services, tenant: str, conversation: str | None) -> int:
         after = rows[-1].pk
 
 
-def _rebuild(services: Services, row: Row) -> None:
+def _rebuild(services: Services, row: ConversationRow) -> None:
     """Summaries that a model wrote, and facts already read, stay: turns cite them, and edits refer to them."""
     with services.database.write() as tx:
         conversations.lock(tx, [row.pk])
@@ -58,12 +57,12 @@ def _rebuild(services: Services, row: Row) -> None:
     build_memory(services, row.pk)
 
 
-def _read_again(services: Services, row: Row, first: int) -> None:
+def _read_again(services: Services, row: ConversationRow, first: int) -> None:
     extractor = extractor_named(services.settings.extractor)
     with services.database.read() as tx:
         messages = [each for each in events.between(tx, row.pk, first, first + _PAGE) if each.role == "user"]
     found = [edit for each in messages for edit in edits_from(notice(extractor, each.text), row.name, row.pk, each)]
     if found:
         with services.database.write() as tx:
-            if conversations.hold(tx, conversations.reference(row)):
+            if conversations.hold(tx, row.reference):
                 edits.append(tx, edits.ensure_users(tx, row.tenant, {edit.user for edit in found}, lock=True), found)

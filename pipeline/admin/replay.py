@@ -4,32 +4,31 @@ import heapq
 from collections import Counter
 from collections.abc import Collection, Iterable, Iterator, Mapping
 
-import orjson
-
 from prebrief.pipeline.memory.turn import Turn
 from prebrief.pipeline.providers.registry import providers_of
 from prebrief.pipeline.providers.run import missing, parts_for
 from prebrief.pipeline.rules.explain.changes import compare, tokens_by_section
+from prebrief.pipeline.rules.request.assemble import request_hash
 from prebrief.pipeline.services import Services
 from prebrief.pipeline.steps.build import context_from, recorded_parts, turns_for
 from prebrief.pipeline.steps.focus import decided_again
 from prebrief.pipeline.steps.plan import plan_under
 from prebrief.pipeline.steps.publish import Outgoing, publish
-from prebrief.pipeline.store import contexts, edits
-from prebrief.pipeline.store.database import Row
+from prebrief.pipeline.store import contexts
+from prebrief.pipeline.store.contexts import ContextRow
 from prebrief.schemas.context import Context
 from prebrief.schemas.errors import BudgetError, SettingsError, TurnError
 from prebrief.schemas.part import Part
-from prebrief.schemas.plan import Claim, Plan
+from prebrief.schemas.plan import Claim
 from prebrief.schemas.policy import Policy
 from prebrief.schemas.reports import Difference, TurnChange, Verified
 
 _MOST_LISTED = 100
 
 
-def turn_again(services: Services, row: Row, policy: Policy | None = None) -> Turn | None:
+def turn_again(services: Services, row: ContextRow, policy: Policy | None = None) -> Turn | None:
     """A stored turn as its providers saw it, or as they would under another policy."""
-    plan = stored = Plan.model_validate_json(row.plan)
+    plan = stored = row.plan()
     with services.database.read() as tx:
         if policy is not None and policy.id != plan.policy:
             services.remember(policy)
@@ -42,7 +41,7 @@ def turn_again(services: Services, row: Row, policy: Policy | None = None) -> Tu
     return turn
 
 
-def rebuilt(services: Services, row: Row, policy: Policy | None = None) -> Context | None:
+def rebuilt(services: Services, row: ContextRow, policy: Policy | None = None) -> Context | None:
     """None if its inputs have expired."""
     turn = turn_again(services, row, policy) if row.inputs is not None else None
     if turn is None:
@@ -54,10 +53,10 @@ def rebuilt(services: Services, row: Row, policy: Policy | None = None) -> Conte
     return built_afresh(turn, row)
 
 
-def built_afresh(turn: Turn, row: Row) -> Context:
+def built_afresh(turn: Turn, row: ContextRow) -> Context:
     """The context of a stored turn that has been given another policy, or another message."""
     with turn.services.database.read() as tx:
-        original = turn.services.policy(tx, Plan.model_validate_json(row.plan).policy)
+        original = turn.services.policy(tx, row.plan().policy)
     asked = {name for name, own in original.providers.items() if own.enabled}
     return context_from(turn, _parts_under(turn, recorded_parts(row), asked))
 
@@ -75,7 +74,7 @@ def _parts_under(turn: Turn, recorded: Mapping[str, Part], asked: Collection[str
     return parts
 
 
-def verify(services: Services, rows: Iterable[Row]) -> Verified:
+def verify(services: Services, rows: Iterable[ContextRow]) -> Verified:
     """Every turn that still has its request is built again, whichever version built it first."""
     counts: Counter[str] = Counter()
     listed: dict[str, list[str]] = {"differed": [], "other_version": []}
@@ -85,29 +84,29 @@ def verify(services: Services, rows: Iterable[Row]) -> Verified:
         elif _matches(services, row):
             counts["matched"] += 1
         else:
-            outcome = "differed" if contexts.is_of_this_version(row) else "other_version"
+            outcome = "differed" if row.is_of_this_version else "other_version"
             counts[outcome] += 1
             listed[outcome] += [row.id] if counts[outcome] <= _MOST_LISTED else []
     return Verified(**counts, differing=listed["differed"], other_differing=listed["other_version"])
 
 
-def _matches(services: Services, row: Row) -> bool:
+def _matches(services: Services, row: ContextRow) -> bool:
     try:
         again = rebuilt(services, row)
     except (BudgetError, TurnError):
         return False
-    if again is None or again.request_hash != contexts.unpack(row.receipt)["request_hash"]:
-        return False
-    return orjson.dumps(again.request) == contexts.request_bytes(row)
+    stored = row.context()
+    is_same = again is not None and again.request_hash == stored.request_hash
+    return is_same and request_hash(stored.request) == stored.request_hash
 
 
-def difference(services: Services, rows: Iterable[Row], policy: Policy | None, top: int) -> Difference:
+def difference(services: Services, rows: Iterable[ContextRow], policy: Policy | None, top: int) -> Difference:
     """With no policy each turn keeps its own, so what differs is the work of an upgrade."""
     counts: Counter[str] = Counter()
     before, after, entered, left = (Counter[str]() for _ in range(4))
     most: list[tuple[bool, int, int, TurnChange]] = []
     for row in rows:
-        old, error = contexts.context_in(row), None
+        old, error = row.context(), None
         try:
             new = rebuilt(services, row, policy)
         except (BudgetError, TurnError) as failure:
@@ -141,17 +140,15 @@ def difference(services: Services, rows: Iterable[Row], policy: Policy | None, t
     )
 
 
-def publish_as_replays(services: Services, rows: Iterable[Row], policy: Policy | None) -> Iterator[Context]:
+def publish_as_replays(services: Services, rows: Iterable[ContextRow], policy: Policy | None) -> Iterator[Context]:
     """They go to the tenant's replay stream, which no worker of ours answers."""
     if not services.has_bus:
         raise SettingsError("Publishing needs a stream that others can read. Set PREBRIEF_REDIS_URL.")
-    with services.database.read() as tx:
-        erasures = edits.erasures(tx)
     services.bus.ping()
     for row in rows:
-        context = contexts.context_in(row) if policy is None else rebuilt(services, row, policy)
+        context = row.context() if policy is None else rebuilt(services, row, policy)
         if context is not None and not context.expired:
             context = context.model_copy(update={"mode": "replay"})
-            if not publish(services, [Outgoing(Claim(row.pk, 0), context, False)], erasures):
+            if not publish(services, [Outgoing(Claim(row.pk, 0), context, False)]):
                 raise TurnError(f'Redis stopped answering at turn "{context.turn}". Those before it were published.')
             yield context

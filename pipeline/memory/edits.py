@@ -35,7 +35,7 @@ def apply(tx: Tx, tenant: str, given: Sequence[Edit]) -> list[str]:
     for is_state, run in groupby(kept, key=lambda edit: edit.kind == "state"):
         own = [(edit, edit.at.timestamp(), rows.get(edit.conversation or "")) for edit in run]
         if is_state:
-            is_new += [edits.append_state(tx, row, edit.id, at, edit.body) for edit, at, row in own]
+            is_new += [edits.append_state(tx, row, edit.id, at, edit.body) for edit, at, row in own if row]
             continue
         made = [
             edits.NewEdit(edit.user or "", edit.kind, edit.id, at, edit.body, row and row.pk) for edit, at, row in own
@@ -47,9 +47,9 @@ def apply(tx: Tx, tenant: str, given: Sequence[Edit]) -> list[str]:
 
 def user_memory(services: Services, tenant: str, user: str) -> UserMemory:
     with services.database.read() as tx:
-        erasures = edits.erasures(tx)
+        cache = services.follow_erasures(tx)
         found = edits.find_users(tx, tenant, [_checked_name(user)]).get(user, UserVersion(user, 0, 0))
-    return memory_of(services, found, erasures)
+    return memory_of(services, cache, found)
 
 
 def add_fact(services: Services, tenant: str, user: str, text: str, **fields: Any) -> Fact:

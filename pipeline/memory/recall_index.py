@@ -56,7 +56,8 @@ def index_before(services: Services, conversation: Conversation, recipe: Recipe,
     if not conversation.pk or before <= 1:
         return None
     key = ("recall", conversation.pk, conversation.generation, recipe.indexer)
-    held: _Held = services.cache.get(key) or _Held()
+    cache = services.cache
+    held: _Held = cache.get(key) or _Held()
     if held.before == before:
         return held.index
     if held.last < before - 1:
@@ -64,7 +65,7 @@ def index_before(services: Services, conversation: Conversation, recipe: Recipe,
     if not held.segment or not (visible := held.segment.before(before)):
         return None
     index = Index(visible, held.index)
-    services.cache.put(key, replace(held, index=index, before=before), held.segment.nbytes + index.nbytes)
+    cache.put(key, replace(held, index=index, before=before), held.segment.nbytes + index.nbytes)
     return index
 
 

@@ -6,7 +6,6 @@ from typing import NamedTuple
 import numpy as np
 
 from prebrief.pipeline.lazy import lazy
-from prebrief.pipeline.memory.history import quotable
 from prebrief.pipeline.memory.recall import Source, open_source
 from prebrief.pipeline.memory.turn import Turn
 from prebrief.pipeline.rules.recall.matching import worth_of_stems
@@ -76,7 +75,8 @@ class Recall:
         if not picks or index is None or self.ranking is None:
             return []
         seqs = [pick.seq for pick in picks]
-        found = quotable(turn, seqs)
+        with turn.services.database.read() as tx:
+            found = segments.quotable(tx, turn.plan, turn.asked[0].seq, seqs)
         wanted = {} if all(pick.is_whole for pick in picks) else worth_of_stems(index, self.ranking.match)
         stored, asked = index.messages, {message.text for message in turn.asked}
         rows = stored.seq.searchsorted(np.array(seqs, np.int32))

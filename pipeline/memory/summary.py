@@ -9,9 +9,9 @@ from datetime import tzinfo
 from functools import cached_property
 from typing import Self
 
+from prebrief.pipeline.cache import Cache
 from prebrief.pipeline.memory.by_model import write_summary
 from prebrief.pipeline.memory.turn import Turn
-from prebrief.pipeline.rules.request.window import rooms_for
 from prebrief.pipeline.rules.summary.fold import fitted, fold, render
 from prebrief.pipeline.rules.text.importance import LOOK_BACK
 from prebrief.pipeline.rules.tokens.counter import TokenCounter
@@ -39,14 +39,13 @@ class SummaryBuilder:
     room: int
     counter: TokenCounter
     zone: tzinfo
-    erasures: int = 0
+    cache: Cache
     stand_in_room: int | None = None
 
     @classmethod
     def of(cls, turn: Turn) -> Self:
-        room = rooms_for(turn.policy, turn.counter).summary
-        conversation = turn.plan.conversation
-        return cls(turn.services, conversation, room, turn.counter, turn.zone, turn.erasures, turn.stand_in_room)
+        conversation, room = turn.plan.conversation, turn.rooms.summary
+        return cls(turn.services, conversation, room, turn.counter, turn.zone, turn.cache, turn.stand_in_room)
 
     @cached_property
     def recipe(self) -> str:
@@ -61,11 +60,11 @@ class SummaryBuilder:
         if self.stand_in_room is not None:
             other = replace(self, room=self.stand_in_room, stand_in_room=None).roll(upto)
             return other if other.tokens <= self.room else fitted(other.stretches, other.lines, self.room, self.counter)
-        key = ("summary", self.conversation.pk, self.conversation.generation, self.erasures, self.recipe, upto)
-        summary: Summary | None = self.services.cache.get(key)
+        key = ("summary", self.conversation.pk, self.conversation.generation, self.recipe, upto)
+        summary: Summary | None = self.cache.get(key)
         if summary is None:
             summary = self._rolled(upto)
-            self.services.cache.put(key, summary, 2000 + _BYTES_A_TOKEN * summary.tokens, erasures=self.erasures)
+            self.cache.put(key, summary, 2000 + _BYTES_A_TOKEN * summary.tokens)
         return summary
 
     def text(self, upto: int, room: int) -> str:

@@ -5,9 +5,11 @@ from dataclasses import dataclass, field
 from datetime import datetime, tzinfo
 from zoneinfo import ZoneInfo
 
+from prebrief.pipeline.cache import Cache
 from prebrief.pipeline.lazy import lazy
 from prebrief.pipeline.memory.user_memory import memory_of, memory_with
 from prebrief.pipeline.rules.facts.user_memory import Change, UserMemory
+from prebrief.pipeline.rules.request.window import Rooms
 from prebrief.pipeline.rules.tokens.counter import TokenCounter
 from prebrief.pipeline.services import Services
 from prebrief.pipeline.store import edits, events
@@ -33,7 +35,9 @@ class Turn:
     """The turn's own events: user messages, or tool results."""
     asked: list[Message] = field(repr=False)
     """The user's messages that the turn answers. Empty only if a tool loop began without one."""
-    erasures: int = 0
+    cache: Cache = field(repr=False)
+    """As it was before the turn was read."""
+    rooms: Rooms = field(repr=False)
     cited: dict[str, Json] | None = None
     """In a replay, what each provider put under "cites" in its section's data."""
     unsaved: Sequence[Change] = ()
@@ -107,7 +111,7 @@ class Turn:
         group = self.conversation if self.is_group else None
         if self.unsaved:
             return [memory_with(self.services, self.plan.users[0], self.unsaved, group)]
-        return [memory_of(self.services, user, self.erasures, group) for user in self.plan.users]
+        return [memory_of(self.services, self.cache, user, group) for user in self.plan.users]
 
     @lazy
     def counter(self) -> TokenCounter:

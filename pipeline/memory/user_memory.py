@@ -6,10 +6,10 @@ from typing import NamedTuple
 
 import orjson
 
+from prebrief.pipeline.cache import Cache
 from prebrief.pipeline.rules.facts.user_memory import Change, Standing, UserMemory, add_up
 from prebrief.pipeline.services import Services
 from prebrief.pipeline.store import edits
-from prebrief.pipeline.store.database import Row
 from prebrief.schemas.fact import Fact, FactChange, Profile
 from prebrief.schemas.plan import UserVersion
 
@@ -27,10 +27,9 @@ class _Known(NamedTuple):
 _NOTHING = _Known(0, [], [], (0, None), add_up([]))
 
 
-def memory_of(services: Services, user: UserVersion, erasures: int, group: str | None = None) -> UserMemory:
-    """`erasures` was read before this call: what a slow thread caches after an erasure is then never found."""
-    key = ("user memory", user.pk, erasures)
-    known: _Known = services.cache.get(key) or _NOTHING
+def memory_of(services: Services, cache: Cache, user: UserVersion, group: str | None = None) -> UserMemory:
+    key = ("user memory", user.pk)
+    known: _Known = cache.get(key) or _NOTHING
     if user.version == 0:
         return _NOTHING.user_memory
     if known.summed == (user.version, group):
@@ -42,7 +41,7 @@ def memory_of(services: Services, user: UserVersion, erasures: int, group: str |
         versions, changes = versions + [row.version for row in rows], changes + [_change(row) for row in rows]
     user_memory = add_up(changes[: bisect_right(versions, user.version)], group)
     updated = _Known(max(known.upto, user.version), versions, changes, (user.version, group), user_memory)
-    services.cache.put(key, updated, _BYTES_A_CHANGE * (1 + len(changes)), erasures=erasures)
+    cache.put(key, updated, _BYTES_A_CHANGE * (1 + len(changes)))
     return user_memory
 
 
@@ -55,7 +54,7 @@ def memory_with(
     return add_up([*(each for each in map(_change, rows) if each not in undone), *unsaved], group)
 
 
-def _change(row: Row) -> Change:
+def _change(row: edits.EditRow) -> Change:
     if row.kind == "fact":
         return Fact.model_validate_json(row.body)
     if row.kind == "fact_change":

@@ -6,6 +6,8 @@ from typing import Any, get_args
 
 from prebrief.pipeline.memory.turn import Turn
 from prebrief.schemas.context import Tier
+from prebrief.schemas.decision import Catalogue, Offer
+from prebrief.schemas.part import Traits
 from prebrief.schemas.policy import Policy
 from prebrief.schemas.section import Layer, Section
 from prebrief.schemas.settings.providers import Point
@@ -29,6 +31,8 @@ class Provider(ABC):
     points: tuple[Point, ...] = ("turn",)
     description: str = ""
     """What it knows. With one, the focused strategy leaves it out of messages that are about something else."""
+    _traits = Traits()
+    """Only a built-in has its own. A provider that is given a built-in's name takes its place, and its traits."""
 
     def __init__(self, **options: Any) -> None:
         self.options = options
@@ -43,6 +47,11 @@ class Provider(ABC):
     def _companion(self) -> "Provider | None":
         """A second provider, for what belongs in another place of the request."""
         return None
+
+    def _offer(self, turn: Turn, catalogue: Catalogue, *, is_optional: bool) -> None:
+        """Add what the first pass of the focused strategy may choose from it."""
+        if is_optional:
+            catalogue.providers.append(Offer(self.name, self.name, self.description))
 
     @abstractmethod
     def build(self, turn: Turn) -> Section | str | None:

@@ -2,6 +2,7 @@
 
 from prebrief.pipeline.memory.turn import Turn
 from prebrief.pipeline.providers.base import EVERY_POINT, BuiltIn
+from prebrief.schemas.part import Traits
 from prebrief.schemas.section import Item, Layer, Section
 
 # Not strftime's, which follow the process's locale.
@@ -11,6 +12,7 @@ _UNITS = (("day", 86_400), ("hour", 3600), ("minute", 60))
 
 class Clock(BuiltIn):
     name = "time"
+    _traits = Traits(need="always")
     priority = 60
     layer: Layer = "conversation"
     is_bare = True

@@ -16,11 +16,13 @@ from prebrief.pipeline.rules.documents.ranking import Bar, Match, with_earlier
 from prebrief.pipeline.rules.focus.by_rules import is_small_talk
 from prebrief.schemas.base import Model
 from prebrief.schemas.context import ReceiptRow
-from prebrief.schemas.errors import SettingsError
+from prebrief.schemas.decision import Catalogue, Offer
+from prebrief.schemas.errors import SettingsError, UnavailableError
 from prebrief.schemas.section import Item, Layer, Section
 from prebrief.schemas.settings.providers import Point
 
 _COMMAND = re.compile(r"(?<!\S)/([\w./-]*\w)")
+_MOST_OFFERED = 60
 _LIKELY = 2
 """Documents after these are guesses, which take only room that nothing else wants."""
 
@@ -59,6 +61,25 @@ class Knowledge(Provider):
 
     def _companion(self) -> Provider | None:
         return Listing(self) if self.settings.load == "relevant" and self.settings.list_tokens else None
+
+    def _offer(self, turn: Turn, catalogue: Catalogue, *, is_optional: bool) -> None:
+        """Of a large folder, a model is shown those that match best."""
+        if self.settings.load == "all":
+            super()._offer(turn, catalogue, is_optional=is_optional)
+            return
+        try:
+            catalogue.matches[self.name] = {each.document.name: each.belief for each in self.matches(turn)}
+            catalogue.asked_for += [self.name] if self.named(turn) else []
+            index = self.folder.index(vectors_for(turn.policy.recall))
+        except UnavailableError:
+            raise
+        except Exception:
+            # It fails again in its branch, which puts the cause in the receipt.
+            catalogue.asked_for.append(self.name)
+            return
+        if turn.policy.focus.decider == "model":
+            shown = index.likeliest(turn.text, [each.text for each in turn.previous], _MOST_OFFERED)
+            catalogue.documents += [Offer(self.name, each.name, each.description) for each in shown]
 
     def cache_key(self, turn: Turn) -> Hashable:
         return turn.text, *(each.seq for each in turn.previous)
@@ -133,6 +154,9 @@ class Listing(Provider):
     def __init__(self, of: Knowledge) -> None:
         self.of = of
         self.name, self.layer, self.points = f"{of.name}.list", of.layer, of.points
+
+    def _offer(self, turn: Turn, catalogue: Catalogue, *, is_optional: bool) -> None:
+        """It goes with its provider."""
 
     def include(self, turn: Turn) -> bool:
         """Once the first pass has chosen from the list, the second has no use for it."""

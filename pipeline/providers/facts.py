@@ -11,6 +11,7 @@ from prebrief.pipeline.rules.facts.ranking import RankedFact, rank_facts, stems_
 from prebrief.pipeline.rules.recall.english import MONTHS
 from prebrief.pipeline.rules.text.markup import one_line
 from prebrief.schemas.context import ReceiptRow
+from prebrief.schemas.part import Traits
 from prebrief.schemas.policy import Policy
 from prebrief.schemas.section import Item, Layer, Section
 
@@ -21,6 +22,8 @@ _QUOTE = Item(text="", tier=2, shortenable=False, group="recalled")
 
 class Facts(BuiltIn):
     name = "facts"
+    # It chooses what is relevant by itself, and a pinned fact is in every context.
+    _traits = Traits("memories", "usually", "facts")
     priority = 40
     layer: Layer = "conversation"
     points = EVERY_POINT

@@ -3,7 +3,7 @@
 import inspect
 import re
 from collections.abc import Mapping
-from functools import cache
+from functools import cache, lru_cache
 from importlib.metadata import entry_points
 from typing import get_args
 
@@ -13,6 +13,7 @@ from prebrief.pipeline.loading import load_object
 from prebrief.pipeline.providers.base import BuiltIn, Provider
 from prebrief.schemas.base import explain
 from prebrief.schemas.errors import SettingsError
+from prebrief.schemas.part import Traits
 from prebrief.schemas.section import Layer
 from prebrief.schemas.settings.providers import Point, ProviderSettings
 
@@ -46,6 +47,11 @@ def installed() -> Mapping[str, frozenset[str]]:
         if point.name not in ALWAYS | _ON_REQUEST:
             found[point.name] = found.get(point.name, frozenset()) | {f"{point.module}:{point.attr or ''}"}
     return found
+
+
+@lru_cache(maxsize=256)
+def traits_of(name: str) -> Traits:
+    return _class_for(name, name)._traits if name in ALWAYS else Traits()
 
 
 def make(name: str, settings: ProviderSettings) -> Provider:

@@ -13,6 +13,7 @@ from prebrief.pipeline.providers.base import Provider
 from prebrief.pipeline.providers.templates import Address, CallingOptions, Known, UnsetError, Variable, filled, secret
 from prebrief.schemas.base import Json, Model, storable
 from prebrief.schemas.context import ReceiptRow
+from prebrief.schemas.decision import Catalogue, Offer
 from prebrief.schemas.errors import PrebriefError, SettingsError
 from prebrief.schemas.section import Item, Section
 
@@ -64,6 +65,10 @@ class McpClient(Provider):
         secrets = settings.secret_headers() | {variable: secret(variable) for variable in settings.env}
         folder = str(settings.folder) if settings.folder else None
         self.connection = connection_to(Server(settings.url, settings.command, folder, tuple(secrets.items())))
+
+    def _offer(self, turn: Turn, catalogue: Catalogue, *, is_optional: bool) -> None:
+        for tool, own in self.settings.safe_to_repeat.items():
+            catalogue.tools.append(Offer(self.name, tool, own.description or self.description))
 
     def cache_key(self, turn: Turn) -> Hashable:
         return orjson.dumps(self._calls(turn))

@@ -6,6 +6,7 @@ from prebrief.pipeline.rules.request.persona import persona_text
 from prebrief.pipeline.rules.text.markup import escape, one_line
 from prebrief.schemas.context import Tier
 from prebrief.schemas.decision import Form
+from prebrief.schemas.part import Traits
 from prebrief.schemas.section import Item, Layer, Section
 from prebrief.schemas.settings.providers import Persona, Point
 
@@ -14,6 +15,7 @@ _BLOCK_NOTE = "The context tags in the last message hold notes from the applicat
 
 class Identity(BuiltIn):
     name = "persona"
+    _traits = Traits(need="always")
     priority = 100
     tier: Tier = 1
     layer: Layer = "persona"

@@ -6,17 +6,17 @@ from typing import NamedTuple
 
 from prebrief.pipeline.memory.turn import Turn
 from prebrief.pipeline.providers.base import BuiltIn, Provider
-from prebrief.pipeline.providers.loading import ALWAYS, installed, make
+from prebrief.pipeline.providers.loading import ALWAYS, installed, make, traits_of
+from prebrief.pipeline.rules.request.window import Rooms, rooms_for
+from prebrief.pipeline.rules.tokens.counter import TokenCounter
 from prebrief.schemas.errors import SettingsError
+from prebrief.schemas.part import Traits
 from prebrief.schemas.policy import Policy
 from prebrief.schemas.settings.providers import ProviderSettings, check_provider_name
 
 CORE_BRANCHES = ("facts", "history", "summary", "verbosity")
-SHARED_BRANCH = "verbosity"
+"""The fixed names of the tasks that run in every fan-out."""
 
-_MINIMAL = frozenset({"persona", "time", "history", "tools"})
-# Facts choose what is relevant by themselves, and a pinned one is in every context.
-_NEVER_DECIDED = _MINIMAL | {"facts", "verbosity"}
 _POLICIES_KEPT = 64
 
 _bound: dict[tuple[str, bool], list["Bound"]] = {}
@@ -30,8 +30,12 @@ class Bound(NamedTuple):
     is_recorded: bool
 
     @property
+    def traits(self) -> Traits:
+        return traits_of(self.name)
+
+    @property
     def branch(self) -> str:
-        return self.name if self.name in CORE_BRANCHES or self.has_timeout else SHARED_BRANCH
+        return self.name if self.has_timeout else self.traits.branch
 
     @property
     def has_timeout(self) -> bool:
@@ -40,7 +44,7 @@ class Bound(NamedTuple):
     @property
     def is_optional(self) -> bool:
         """Whether the first pass may leave it out."""
-        return self.name not in _NEVER_DECIDED and self.provider.tier != 1
+        return self.traits.need == "optional" and self.provider.tier != 1
 
     def serves(self, turn: Turn) -> bool:
         """Whether the point and the strategy leave it in. The provider has its own say too."""
@@ -49,7 +53,7 @@ class Bound(NamedTuple):
         if turn.plan.decision is not None and self.is_optional:
             # A companion such as "skills.list" goes with its provider.
             return self.name.partition(".")[0] in turn.plan.decision["providers"]
-        return turn.policy.strategy != "minimal" or self.name in _MINIMAL
+        return turn.policy.strategy != "minimal" or self.traits.need == "always"
 
 
 def providers_of(policy: Policy, *, from_log: bool = False) -> Sequence[Bound]:
@@ -68,8 +72,16 @@ def branches_of(policy: Policy) -> list[str]:
     return list(dict.fromkeys([*CORE_BRANCHES, *(bound.branch for bound in providers_of(policy))]))
 
 
+def rooms_of(policy: Policy, counter: TokenCounter, has_state: bool = False) -> Rooms:
+    return rooms_for(policy, counter, [(traits_of(name), own) for name, own in policy.providers.items()], has_state)
+
+
+def settings_of(policy: Policy) -> dict[str, ProviderSettings]:
+    return dict.fromkeys(ALWAYS, ProviderSettings()) | policy.providers
+
+
 def _wanted(policy: Policy, from_log: bool) -> dict[str, ProviderSettings]:
-    settings = dict.fromkeys(ALWAYS, ProviderSettings()) | policy.providers
+    settings = settings_of(policy)
     if from_log:
         return {name: own for name, own in settings.items() if own.enabled and (own.use or name) in ALWAYS}
     used = {own.use for own in settings.values()}

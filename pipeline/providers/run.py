@@ -102,16 +102,16 @@ def _built(bound: Bound, turn: Turn) -> Part | None:
 
 
 def _cached(bound: Bound, turn: Turn) -> Part | None:
-    """Failures are not kept. The count of erasures is in the key, so nothing from before one is read after it."""
-    plan, cache = turn.plan, turn.services.cache
-    whose = (turn.tenant, turn.conversation, turn.user, turn.is_group, turn.erasures)
+    """Failures are not kept."""
+    plan, cache = turn.plan, turn.cache
+    whose = (turn.tenant, turn.conversation, turn.user, turn.is_group)
     key = ("part", plan.policy, bound.name, *whose, plan.point, plan.state_version, bound.provider.cache_key(turn))
     kept: tuple[float, Part | None] | None = cache.get(key)
     if kept is not None and time.monotonic() < kept[0]:
         return kept[1]
     part = _built(bound, turn)
     size = _BYTES_A_PART + (4 * len(orjson.dumps(as_lists(part))) if part else 0) + 4 * len(str(key[-1]))
-    cache.put(key, (time.monotonic() + bound.settings.cache_seconds, part), size, erasures=turn.erasures)
+    cache.put(key, (time.monotonic() + bound.settings.cache_seconds, part), size)
     return part
 
 

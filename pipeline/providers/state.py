@@ -5,6 +5,7 @@ import orjson
 from prebrief.pipeline.memory.turn import Turn
 from prebrief.pipeline.providers.base import BuiltIn
 from prebrief.pipeline.rules.text.markup import indented, one_line
+from prebrief.schemas.decision import Catalogue
 from prebrief.schemas.section import Item, Section
 from prebrief.schemas.settings.providers import Point
 
@@ -17,6 +18,9 @@ class State(BuiltIn):
 
     def include(self, turn: Turn) -> bool:
         return turn.plan.state_version > 0
+
+    def _offer(self, turn: Turn, catalogue: Catalogue, *, is_optional: bool) -> None:
+        super()._offer(turn, catalogue, is_optional=is_optional and self.include(turn))
 
     def build(self, turn: Turn) -> Section:
         """A key that begins with an underscore is for providers to read, and is not shown."""

@@ -5,16 +5,25 @@ from prebrief.pipeline.memory.turn import Turn
 from prebrief.pipeline.providers.base import BuiltIn
 from prebrief.pipeline.rules.summary.fold import render
 from prebrief.schemas.base import Json
+from prebrief.schemas.decision import Catalogue, Offer
+from prebrief.schemas.part import Traits
 from prebrief.schemas.section import Item, Layer, Section
 from prebrief.schemas.settings.providers import Point
+
+_DESCRIPTION = "A summary of the conversation before its recent messages."
 
 
 class RollingSummary(BuiltIn):
     name = "summary"
+    _traits = Traits("summary", "optional", "summary")
     priority = 80
     layer: Layer = "conversation"
     stable = True
     points: tuple[Point, ...] = ("turn", "session_start", "memory_query")
+
+    def _offer(self, turn: Turn, catalogue: Catalogue, *, is_optional: bool) -> None:
+        if is_optional:
+            catalogue.providers.append(Offer(self.name, self.name, _DESCRIPTION, is_for_recaps=True))
 
     def build(self, turn: Turn) -> Section:
         builder, upto = SummaryBuilder.of(turn), turn.plan.start

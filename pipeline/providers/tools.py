@@ -4,6 +4,7 @@ from prebrief.pipeline.memory.turn import Turn
 from prebrief.pipeline.providers.base import BuiltIn
 from prebrief.pipeline.store import events
 from prebrief.schemas.context import Tier
+from prebrief.schemas.part import Traits
 from prebrief.schemas.recall_tool import RECALL
 from prebrief.schemas.section import Layer, Section
 from prebrief.schemas.settings.providers import Point
@@ -11,6 +12,7 @@ from prebrief.schemas.settings.providers import Point
 
 class Tools(BuiltIn):
     name = "tools"
+    _traits = Traits("tools", "always")
     priority = 95
     tier: Tier = 1
     layer: Layer = "system"

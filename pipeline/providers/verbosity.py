@@ -1,15 +1,17 @@
 """How long the reply should be."""
 
-from prebrief.pipeline.memory.history import habit_of
 from prebrief.pipeline.memory.turn import Turn
 from prebrief.pipeline.providers.base import BuiltIn
 from prebrief.pipeline.rules.verbosity.detect import HABIT_MESSAGES, INSTRUCTIONS, detect
+from prebrief.pipeline.store import events
 from prebrief.schemas.context import Tier
+from prebrief.schemas.part import Traits
 from prebrief.schemas.section import Item, Layer, Section
 
 
 class ReplyLength(BuiltIn):
     name = "verbosity"
+    _traits = Traits("verbosity", "usually")
     priority = 10
     tier: Tier = 1
     layer: Layer = "conversation"
@@ -19,7 +21,8 @@ class ReplyLength(BuiltIn):
         return bool(turn.asked)
 
     def build(self, turn: Turn) -> Section:
-        habit = habit_of(turn, HABIT_MESSAGES)
+        with turn.services.database.read() as tx:
+            habit = events.habit(tx, turn.plan.conversation.pk, turn.user, turn.asked[0].seq, HABIT_MESSAGES)
         choice = detect(turn.text, habit, turn.user_memories[0].verbosity if turn.user_memories else None)
         item = Item(text=INSTRUCTIONS[choice.level], source=choice.level, reason=choice.reason)
         return Section(items=[item], data={"level": choice.level})

@@ -6,18 +6,18 @@ from datetime import datetime
 
 import orjson
 
-from prebrief.pipeline.rules.event_order import LogState
 from prebrief.pipeline.services import Services
-from prebrief.pipeline.store import contexts, conversations, edits, events, inbox, nodes, turns
-from prebrief.pipeline.store.contexts import Chosen
-from prebrief.pipeline.store.database import Row, Tx
+from prebrief.pipeline.store import contexts, conversations, events, inbox, nodes, tables, turns
+from prebrief.pipeline.store.contexts import Chosen, ContextRow
+from prebrief.pipeline.store.database import Tx
+from prebrief.pipeline.store.turns import TurnRow
 from prebrief.schemas.base import Json, moment, storable
 from prebrief.schemas.completion import Usage
 from prebrief.schemas.context import Context
 from prebrief.schemas.errors import InputError, NotFoundError, UnavailableError
-from prebrief.schemas.event import Accepted, Message
+from prebrief.schemas.event import Accepted
 from prebrief.schemas.recall_tool import RECALL, last_result_id
-from prebrief.schemas.reports import Page, Reply, Status, TurnStatus, Worker
+from prebrief.schemas.reports import Page, Reply, Status, TurnStatus
 
 NO_TURN = "The event is stored as history, and has no live turn. To have it answered, send it under a new id."
 
@@ -30,7 +30,7 @@ def context(services: Services, tenant: str, turn_id: str) -> Context:
         stored = contexts.by_pk(tx, [row.pk])
     if not stored:
         raise NotFoundError(f'Turn "{turn_id}" has no context: it is {row.state}. {row.error or ""}'.strip())
-    return contexts.context_in(stored[0])
+    return stored[0].context()
 
 
 def choose(
@@ -49,7 +49,7 @@ def choose(
     return Chosen(pk, turn_id, since.timestamp() if since else None, until.timestamp() if until else None)
 
 
-def stored_rows(services: Services, tenant: str, chosen: Chosen) -> Iterator[Row]:
+def stored_rows(services: Services, tenant: str, chosen: Chosen) -> Iterator[ContextRow]:
     after = 0
     while True:
         with services.database.read() as tx:
@@ -65,7 +65,7 @@ def page(services: Services, tenant: str, chosen: Chosen, cursor: str | None, li
         raise InputError('The cursor is not valid. Pass the value of "next" as it came.')
     with services.database.read() as tx:
         rows = contexts.page(tx, tenant, chosen, int(cursor or 0), limit + 1)
-    items = [contexts.context_in(row) for row in rows[:limit]]
+    items = [row.context() for row in rows[:limit]]
     return Page(items=items, next=str(rows[limit - 1].pk) if len(rows) > limit else None)
 
 
@@ -110,7 +110,7 @@ def status_of_reply(services: Services, tenant: str, conversation: str, event_id
     return status
 
 
-def _status_of(tx: Tx, row: Row) -> TurnStatus:
+def _status_of(tx: Tx, row: TurnRow) -> TurnStatus:
     conversation = conversations.by_pk(tx, row.conversation)
     replies = events.at_seqs(tx, row.conversation, [row.reply_seq]) if row.reply_seq else []
     usage = orjson.loads(row.usage) if row.usage else None
@@ -128,41 +128,9 @@ def _status_of(tx: Tx, row: Row) -> TurnStatus:
 
 def export(services: Services, tenant: str, conversation: str | None) -> Iterator[Json]:
     """Events in log order, then the edits, which an import applies after the facts that it reads from them."""
-    pk = choose(services, tenant, conversation).conversation
-    with services.database.read() as tx:
-        groups = {
-            row.name: LogState.parse(row.tail).group_from for row in conversations.declared_groups(tx, tenant, pk)
-        }
-    for name, message in events.scan(services.database, tenant, pk):
-        if message.seq >= (groups.get(name) or message.seq + 1):
-            del groups[name]
-            yield exported(name, message) | {"is_group": True}
-        else:
-            yield exported(name, message)
-    for edit in edits.scan(services.database, tenant, pk):
-        yield edit.model_dump(mode="json", exclude_none=True)
-
-
-def exported(conversation: str, message: Message) -> Json:
-    names = ("id", "role", "text", "user", "speaker", "tool_calls", "tool_call_id", "reply_to", "extra")
-    fields = {name: value for name in names if (value := getattr(message, name)) is not None}
-    if message.tool_calls and not message.text:
-        del fields["text"]
-    return {"conversation": conversation, **fields, "at": moment(message.at).isoformat().replace("+00:00", "Z")}
+    yield from tables.export(services.database, tenant, choose(services, tenant, conversation).conversation)
 
 
 def status(services: Services, tenant: str | None) -> Status:
-    """Of one tenant, or of all."""
     with services.database.read() as tx:
-        row, alive = nodes.backlog(tx, tenant), nodes.alive(tx)
-    oldest = min((at for at in (row.oldest_event, row.oldest_turn) if at is not None), default=row.now)
-    return Status(
-        backlog=row.events,
-        open_turns=row.open_turns,
-        oldest_waiting_seconds=round(max(0.0, row.now - oldest), 3),
-        jobs=row.jobs,
-        dead_letters=row.dead,
-        workers=[
-            Worker(id=node.id, queues=node.queues.split(","), started_at=moment(node.started_at)) for node in alive
-        ],
-    )
+        return nodes.status(tx, tenant)

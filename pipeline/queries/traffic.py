@@ -9,7 +9,7 @@ import orjson
 from prebrief.pipeline.cache import Cache
 from prebrief.pipeline.rules.explain.request import repeated_share
 from prebrief.pipeline.store import contexts, inspection
-from prebrief.pipeline.store.database import Row, Tx
+from prebrief.pipeline.store.database import Tx
 
 SAMPLE = 100
 """Times and tokens come from this many of a slice's newest turns."""
@@ -71,7 +71,7 @@ def traffic(tx: Tx, cache: Cache, tenant: str, since: float, step: float, count:
             turns = inspection.count_between(tx, tenant, start, start + step, MOST_COUNTED)
         done, weight = [row for row in rows if row.built_at is not None], turns / max(1, len(rows))
         waits = [(max(0.0, row.claimed_at - row.received_at), weight) for row in done]
-        times = [(max(0.0, row.built_at - row.claimed_at), weight) for row in done]
+        times = [(max(0.0, (row.built_at or 0.0) - row.claimed_at), weight) for row in done]
         sizes = [(row.tokens, weight) for row in done]
         reuse = _reported_reuse(done) if is_reported else _repeated_opening(tx, cache, done)
         slices.append(Slice(start, turns, _spread(waits), _spread(times), _spread(sizes), reuse))
@@ -91,21 +91,21 @@ def _spread(weighted: Sequence[tuple[float, float]]) -> Spread | None:
     return Spread(reaching(0.5), reaching(0.95)) if ordered else None
 
 
-def _reported_reuse(rows: Sequence[Row]) -> float | None:
+def _reported_reuse(rows: Sequence[inspection.TimedTurn]) -> float | None:
     usages = [orjson.loads(row.usage) for row in rows if row.usage]
     sent = sum(usage["input_tokens"] for usage in usages)
     return min(1.0, sum(usage["cache_read_tokens"] for usage in usages) / sent) if sent else None
 
 
-def _repeated_opening(tx: Tx, cache: Cache, rows: Sequence[Row]) -> float | None:
+def _repeated_opening(tx: Tx, cache: Cache, rows: Sequence[inspection.TimedTurn]) -> float | None:
     if not rows:
         return None
     turn = rows[0]
     key = ("repeated opening", turn.pk, turn.built_at)
     share: float | None = cache.get(key)
     if share is None and (earlier := inspection.last_built(tx, turn.conversation, turn.pk)):
-        pair = [row.request for row in contexts.by_pk(tx, [earlier.pk, turn.pk])]
-        if len(pair) == 2 and None not in pair:
+        pair = [row.request for row in contexts.by_pk(tx, [earlier.pk, turn.pk]) if row.request]
+        if len(pair) == 2:
             share = repeated_share(contexts.unpack(pair[0]), contexts.unpack(pair[1]))
             cache.put(key, share, _BYTES_A_SHARE)
     return share

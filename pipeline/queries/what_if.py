@@ -7,8 +7,8 @@ from prebrief.pipeline.memory.extract_facts import changes_from, extractor_named
 from prebrief.pipeline.memory.summary import SummaryBuilder
 from prebrief.pipeline.memory.turn import Turn
 from prebrief.pipeline.memory.user_memory import memory_with
+from prebrief.pipeline.providers.registry import rooms_of
 from prebrief.pipeline.queries.why import Case
-from prebrief.pipeline.rules.request.window import rooms_for
 from prebrief.pipeline.services import Services
 from prebrief.pipeline.steps.append import prepare
 from prebrief.pipeline.steps.build import build_inline
@@ -16,10 +16,9 @@ from prebrief.pipeline.steps.focus import decided_again
 from prebrief.pipeline.steps.plan import plan_under
 from prebrief.pipeline.steps.preview import next_turn
 from prebrief.pipeline.store import events
-from prebrief.pipeline.store.database import Row
+from prebrief.pipeline.store.contexts import ContextRow
 from prebrief.schemas.errors import InputError
 from prebrief.schemas.event import Event, as_event
-from prebrief.schemas.plan import Plan
 from prebrief.schemas.policy import Policy
 
 MOST_FOLDED = 3000
@@ -32,7 +31,9 @@ def previewed(services: Services, tenant: str, event: Event, policy: Policy, *, 
     return Case(build_inline(turn), turn.plan, turn)
 
 
-def what_if(services: Services, row: Row, policy: Policy, text: str | None = None, *, exact: bool = False) -> Case:
+def what_if(
+    services: Services, row: ContextRow, policy: Policy, text: str | None = None, *, exact: bool = False
+) -> Case:
     """A stored turn under a policy and, if `text` is given, with those words as its newest message."""
     turn = turn_again(services, row, policy) if row.inputs is not None else None
     if turn is None:
@@ -40,14 +41,14 @@ def what_if(services: Services, row: Row, policy: Policy, text: str | None = Non
     if text is not None:
         turn = _reworded(turn, text)
     with services.database.read() as tx:
-        real = services.policy(tx, Plan.model_validate_json(row.plan).policy)
+        real = services.policy(tx, row.plan().policy)
     turn.stand_in_room = None if exact else _stand_in_room(turn, real)
     return Case(built_afresh(turn, row), turn.plan, turn)
 
 
 def _stand_in_room(turn: Turn, usual: Policy) -> int | None:
     """A budget that a conversation has never had needs a summary rolled from its first message."""
-    builder, start, room = SummaryBuilder.of(turn), turn.plan.start, rooms_for(usual, turn.counter).summary
+    builder, start, room = SummaryBuilder.of(turn), turn.plan.start, rooms_of(usual, turn.counter).summary
     if start <= MOST_FOLDED or not room or builder.room in (0, room) or turn.policy.strategy == "minimal":
         return None
     unrolled = builder.unrolled(start)

@@ -8,12 +8,14 @@ from math import floor
 from prebrief.pipeline.admin.replay import turn_again
 from prebrief.pipeline.memory.recall_turn import Recall, standing_of
 from prebrief.pipeline.memory.turn import Turn
+from prebrief.pipeline.providers.loading import traits_of
+from prebrief.pipeline.providers.registry import rooms_of, settings_of
 from prebrief.pipeline.rules.explain import reasons as rules
 from prebrief.pipeline.rules.explain.reasons import Evidence, Explanation, Remedy
-from prebrief.pipeline.rules.request.window import rooms_for, start_position
+from prebrief.pipeline.rules.request.window import start_position
 from prebrief.pipeline.services import Services
-from prebrief.pipeline.store import contexts, conversations, events
-from prebrief.pipeline.store.database import Row
+from prebrief.pipeline.store import conversations, events
+from prebrief.pipeline.store.contexts import ContextRow
 from prebrief.schemas.context import Context
 from prebrief.schemas.event import Message
 from prebrief.schemas.fact import Fact
@@ -48,15 +50,15 @@ class Case:
         return Evidence(self.context, self.plan, self.facts)
 
 
-def stored_case(services: Services, row: Row) -> Case:
+def stored_case(services: Services, row: ContextRow) -> Case:
     turn = turn_again(services, row)
     if turn is not None:
         # After an erasure only the new generation has an index, and ranking under the old one would build another.
         with services.database.read() as tx:
             now = conversations.by_pk(tx, turn.plan.conversation.pk)
         if now is not None:
-            turn.plan = turn.plan.model_copy(update={"conversation": conversations.reference(now)})
-    return Case(contexts.context_in(row), Plan.model_validate_json(row.plan), turn)
+            turn.plan = turn.plan.model_copy(update={"conversation": now.reference})
+    return Case(row.context(), row.plan(), turn)
 
 
 def explain(case: Case, message: Message) -> Explanation:
@@ -87,11 +89,11 @@ def _why_no_recall(case: Case) -> str | None:
     policy = case.turn.policy
     if policy.strategy == "minimal":
         return "the minimal strategy has no memories"
-    if "facts" in policy.providers and not policy.providers["facts"].enabled:
+    memories = [name for name, own in settings_of(policy).items() if traits_of(name).role == "memories" and own.enabled]
+    if not memories:
         return "the facts provider is turned off"
-    return next(
-        (row.reason for row in case.context.receipt if (row.section, row.outcome) == ("facts", "missing")), None
-    )
+    missing = (row for row in case.context.receipt if row.outcome == "missing" and row.section in memories)
+    return next((row.reason for row in missing), None)
 
 
 def _more_recall(case: Case, turn: Turn, message: Message, standing: Standing | None) -> Iterator[Remedy]:
@@ -146,7 +148,7 @@ def _larger_budget(turn: Turn, message: Message) -> Iterator[Remedy]:
         total += turn.new[-1].tokens
     needed = opening.tokens_before if opening else 0
     for budget in _budgets_above(turn.policy):
-        rooms = rooms_for(turn.policy.model_copy(update={"budget": budget}), turn.counter, plan.state_version > 0)
+        rooms = rooms_of(turn.policy.model_copy(update={"budget": budget}), turn.counter, plan.state_version > 0)
         position = start_position(rooms, total, newest[0].session_position)
         if position <= needed and total - position <= (rooms.recent if position else rooms.whole):
             is_full = turn.policy.strategy == "full"

@@ -13,7 +13,8 @@ from prebrief.pipeline.rules.event_order import LogState, as_message, first_diff
 from prebrief.pipeline.rules.request.messages import as_chat_message, way_of_counting
 from prebrief.pipeline.services import Services
 from prebrief.pipeline.store import conversations, edits, events, inbox, jobs, turns
-from prebrief.pipeline.store.database import Row, Tx, to_json
+from prebrief.pipeline.store.conversations import ConversationRow
+from prebrief.pipeline.store.database import Tx, to_json
 from prebrief.pipeline.store.erasure import add_tombstones, tombstone
 from prebrief.schemas.base import Json
 from prebrief.schemas.errors import ConflictError, InputError
@@ -49,11 +50,12 @@ class Arrival(NamedTuple):
 class Log:
     """A locked conversation, as it stands after the events so far."""
 
-    row: Row
+    row: ConversationRow
+    """As it was read."""
     head: int
-    state: LogState
     held_until: float | None
     ready_at: float | None
+    state: LogState
     last_speaker: str | None
     """Before these events. They are a member already."""
     speakers: dict[str, int] = field(default_factory=dict)
@@ -146,8 +148,8 @@ class _Append:
         if missing := wanted - rows.keys():
             rows |= conversations.lock_named(tx, tenant, missing)
         for name, row in rows.items():
-            log_state = LogState.parse(row.tail)
-            self._logs[name] = Log(row, row.head, log_state, row.held_until, row.ready_at, log_state.user)
+            log_state = row.log_state()
+            self._logs[name] = Log(row, row.head, row.held_until, row.ready_at, log_state, log_state.user)
         stored = {name: row.pk for name, row in rows.items() if row.head}
         self._known = events.entries_by_id(tx, {(stored[name], id_) for name, id_ in named if name in stored})
         targets = {(stored.get(item.event.conversation), item.event.reply_to) for item in items}
@@ -157,10 +159,14 @@ class _Append:
         return erased - {(name, id_) for name, id_ in erased if (stored.get(name), id_) in self._known}
 
     def _late_results(
-        self, items: Sequence[Prepared], erased: set[tuple[str, str]], tombstoned: set[str], rows: dict[str, Row]
+        self,
+        items: Sequence[Prepared],
+        erased: set[tuple[str, str]],
+        tombstoned: set[str],
+        rows: dict[str, ConversationRow],
     ) -> set[tuple[str, str]]:
         """The results of erased calls. Models reuse ids, so a call that has been made again is answered as usual."""
-        made = {(name, call) for name, row in rows.items() for call in LogState.parse(row.tail).calls}
+        made = {(name, call) for name, row in rows.items() for call in row.log_state().calls}
         refused: set[str] = set()
         late = set()
         for item in items:
@@ -265,7 +271,7 @@ class _Append:
         conversations.add_members(
             tx,
             [
-                {"conversation": log.row.pk, "member": users[name].pk, "first_seq": seq}
+                conversations.Member(log.row.pk, users[name].pk, seq)
                 for log in self._logs.values()
                 for name, seq in log.speakers.items()
                 if name != log.last_speaker
@@ -277,27 +283,25 @@ class _Append:
         tx, route = self._tx, self._arrival.route
         events.append(tx, [(log.row.pk, self._known[log.row.pk, entry.message.id]) for log, entry, _ in self._new])
         inbox.add(tx, self._waiting)
-        conversations.advance(
-            tx,
-            [
-                {
-                    "pk": log.row.pk,
-                    "head": log.head,
-                    "tail": log.state.dump(),
-                    "held_until": log.held_until,
-                    "ready_at": log.ready_at,
-                    "route": log.row.route if route is None else to_json(route),
-                }
-                for log in self._logs.values()
-                if log.head != log.row.head
-            ],
-        )
+        moved = [
+            log.row._replace(
+                head=log.head,
+                tail=log.state.dump(),
+                held_until=log.held_until,
+                ready_at=log.ready_at,
+                route=log.row.route if route is None else to_json(route),
+                updated_at=self._now,
+            )
+            for log in self._logs.values()
+            if log.head != log.row.head
+        ]
+        conversations.save(tx, moved, "head", "tail", "held_until", "ready_at", "route", "updated_at")
         answered: list[Posted] = []
         work: list[jobs.NewJob] = []
         for log, entry, _ in self._new:
             if entry.answers is not None and self._arrival.is_live:
                 closed = turns.answer(tx, log.row.pk, entry.answers, entry.message.seq)
-                answered += [Posted(turn.tenant, turn.entry) for turn in closed if turn.entry]
+                answered += [Posted(turn.tenant, turn.stream_id) for turn in closed if turn.stream_id]
             own_route = route or (orjson.loads(log.row.route) if log.row.route else None)
             work += _jobs_after(self._settings, log.row, own_route, entry, is_live=self._arrival.is_live)
         jobs.add(tx, work)
@@ -305,7 +309,7 @@ class _Append:
 
 
 def _jobs_after(
-    settings: Settings, conversation: Row, route: Json | None, entry: Entry, *, is_live: bool
+    settings: Settings, conversation: ConversationRow, route: Json | None, entry: Entry, *, is_live: bool
 ) -> list[jobs.NewJob]:
     """The background work that an event causes. They are committed together, so neither is lost without the other."""
     message, tenant, pk = entry.message, conversation.tenant, conversation.pk

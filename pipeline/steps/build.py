@@ -2,27 +2,35 @@
 
 from collections.abc import Sequence
 
+from prebrief.pipeline.cache import Cache
 from prebrief.pipeline.memory.summary import SummaryBuilder
 from prebrief.pipeline.memory.turn import Turn
-from prebrief.pipeline.providers.registry import providers_of
+from prebrief.pipeline.providers.loading import traits_of
+from prebrief.pipeline.providers.registry import providers_of, rooms_of
 from prebrief.pipeline.providers.run import parts_for
 from prebrief.pipeline.rules.request.assemble import assemble
 from prebrief.pipeline.services import Services
-from prebrief.pipeline.store import contexts, edits, events
-from prebrief.pipeline.store.database import Row, Tx
+from prebrief.pipeline.store import contexts, events
+from prebrief.pipeline.store.contexts import ContextRow
+from prebrief.pipeline.store.database import Tx
 from prebrief.schemas.base import Json
 from prebrief.schemas.context import Context
 from prebrief.schemas.errors import TurnError
+from prebrief.schemas.event import Message
 from prebrief.schemas.part import Part, as_lists, from_lists
 from prebrief.schemas.plan import Plan
+from prebrief.schemas.policy import Policy
 
-_NO_TOOLS = Part("tools", data={"tools": []})
+
+def turn_of(
+    services: Services, cache: Cache, plan: Plan, policy: Policy, new: list[Message], asked: list[Message]
+) -> Turn:
+    return Turn(services, plan, policy, new, asked, cache, rooms_of(policy, services.counter(policy, plan.counter)))
 
 
 def turns_for(tx: Tx, services: Services, plans: Sequence[Plan]) -> list[Turn | None]:
     """None for one whose events have been erased."""
-    erasures = edits.erasures(tx)
-    services.note_erasures(erasures)
+    cache = services.follow_erasures(tx)
     entries = events.entries_in(tx, {(plan.conversation.pk, seq) for plan in plans for seq in plan.seqs + plan.asked})
     turns: list[Turn | None] = []
     for plan in plans:
@@ -30,29 +38,29 @@ def turns_for(tx: Tx, services: Services, plans: Sequence[Plan]) -> list[Turn | 
         if any((pk, seq) not in entries for seq in plan.seqs + plan.asked):
             turns.append(None)
             continue
-        new, request = ([entries[pk, seq].message for seq in seqs] for seqs in (plan.seqs, plan.asked))
-        turn = Turn(services, plan, services.policy(tx, plan.policy), new, request, erasures)
+        new, asked = ([entries[pk, seq].message for seq in seqs] for seqs in (plan.seqs, plan.asked))
+        turn = turn_of(services, cache, plan, services.policy(tx, plan.policy), new, asked)
         if plan.origin and (origin := contexts.by_id(tx, plan.conversation.tenant, [plan.origin]).get(plan.origin)):
             turn.reused = {name: part for name, part in recorded_parts(origin).items() if part.error is None}
         turns.append(turn)
     return turns
 
 
-def recorded_parts(row: Row) -> dict[str, Part]:
+def recorded_parts(row: ContextRow) -> dict[str, Part]:
     recorded = contexts.unpack(row.inputs)["recorded"] if row.inputs is not None else ()
     return {part.name: part for part in map(from_lists, recorded)}
 
 
 def context_from(turn: Turn, parts: Sequence[Part]) -> Context:
-    by_name = {part.name: part for part in parts}
-    if (history := by_name.get("history")) is not None and history.error is not None:
-        raise TurnError(f"The history could not be loaded: {history.error}")
-    if "tools" not in by_name:
-        parts = [*parts, _NO_TOOLS]
-    has_summary = "summary" in by_name and by_name["summary"].error is None
+    parts = [part._replace(role=traits_of(part.name).role) for part in parts]
+    errors = {part.role: part.error for part in parts}
+    if errors.get("history") is not None:
+        raise TurnError(f"The history could not be loaded: {errors['history']}")
     own = list({message.seq: message for message in (*turn.asked, *turn.new)}.values())
-    summarise = SummaryBuilder.of(turn).text if has_summary else None
-    return assemble(turn.plan, turn.policy, parts, own, counter=turn.counter, zone=turn.zone, summarise=summarise)
+    summarise = SummaryBuilder.of(turn).text if errors.get("summary", "absent") is None else None
+    return assemble(
+        turn.plan, turn.policy, parts, own, rooms=turn.rooms, counter=turn.counter, zone=turn.zone, summarise=summarise
+    )
 
 
 def inputs_of(parts: Sequence[Part]) -> Json:

@@ -6,17 +6,19 @@ from collections.abc import Sequence
 from itertools import takewhile
 from typing import NamedTuple
 
-from prebrief.pipeline.rules.event_order import LogState
 from prebrief.pipeline.rules.request.messages import NO_RESULT
 from prebrief.pipeline.services import Services
 from prebrief.pipeline.steps.append import Arrival, append, prepare
 from prebrief.pipeline.steps.plan import Draft, plan_for
 from prebrief.pipeline.store import conversations, edits, events, inbox, policies, turns
-from prebrief.pipeline.store.database import Row, Tx
+from prebrief.pipeline.store.conversations import ConversationRow
+from prebrief.pipeline.store.database import Tx
 from prebrief.pipeline.store.inbox import Waiting
+from prebrief.pipeline.store.turns import TurnRow
 from prebrief.schemas.base import digest
 from prebrief.schemas.event import Event
-from prebrief.schemas.plan import Claim, Plan, Scope
+from prebrief.schemas.plan import Claim, Scope
+from prebrief.schemas.reports import TurnState
 
 _MOST_IN_A_TURN = 100
 _LEAST_TOKENS_AN_EVENT = 40
@@ -31,6 +33,11 @@ class Claimed(NamedTuple):
     has_deadline: bool
 
 
+class _Taken(NamedTuple):
+    row: ConversationRow
+    burst: list[Waiting]
+
+
 def claim_live(services: Services, scope: Scope, node: str, limit: int) -> list[Claimed]:
     settings = services.settings
     with services.database.write() as tx:
@@ -38,31 +45,29 @@ def claim_live(services: Services, scope: Scope, node: str, limit: int) -> list[
         if not rows:
             return []
         waiting = inbox.first_of(tx, [row.pk for row in rows], _MOST_IN_A_TURN + 1)
-        taken: list[tuple[Row, list[Waiting]]] = []
-        settled: dict[int, dict[str, object]] = {}
+        now, taken, settled = tx.now(), list[_Taken](), []
         for row in rows:
-            burst, look_at = _next_burst(tx, services, row, waiting[row.pk])
-            settled[row.pk] = {"pk": row.pk, "open_turn": None, "ready_at": look_at}
+            burst, look_at = _next_burst(tx, services, row, waiting[row.pk], now)
+            settled.append(row._replace(ready_at=look_at))
             if burst:
-                taken.append((row, burst))
+                taken.append(_Taken(row, burst))
         new = _new_turns(tx, services, taken) if taken else []
         turns.add(tx, new, node, settings.worker.lease_seconds)
-        claims = turns.claims_by_id(tx, [turn.plan.turn for turn in new])
-        for turn in new:
-            settled[turn.plan.conversation.pk]["open_turn"] = claims[turn.plan.turn].pk
+        made = turns.by_id(tx, [turn.plan.turn for turn in new]).values()
+        opened = {turn.conversation: turn.pk for turn in made}
         inbox.remove(tx, [each for _, burst in taken for each in burst])
-        inbox.settle(tx, list(settled.values()))
-    return [Claimed(settings.policy.id, sorted(claims.values()), has_deadline=True)] if claims else []
+        conversations.save(tx, [row._replace(open_turn=opened.get(row.pk)) for row in settled], "open_turn", "ready_at")
+    return [Claimed(settings.policy.id, sorted(turn.claim for turn in made), has_deadline=True)] if made else []
 
 
 def claim_queued(services: Services, scope: Scope, node: str, limit: int) -> list[Claimed]:
     with services.database.write() as tx:
         rows = turns.claim_queued(tx, scope, node, limit, services.settings.worker.lease_seconds)
     batches: dict[object, Claimed] = {}
-    for row in sorted(rows, key=lambda row: int(row.pk)):
-        plan = Plan.model_validate_json(row.plan)
+    for row in sorted(rows):
+        plan = row.plan()
         key = (plan.policy, plan.mode, row.is_solo and row.pk)
-        batches.setdefault(key, Claimed(plan.policy, [], plan.mode == "live")).claims.append(Claim(row.pk, row.fence))
+        batches.setdefault(key, Claimed(plan.policy, [], plan.mode == "live")).claims.append(row.claim)
     return list(batches.values())
 
 
@@ -73,36 +78,38 @@ def sweep(services: Services, scope: Scope) -> None:
             try_again(tx, services, row, _LOST)
 
 
-def try_again(tx: Tx, services: Services, turn: Row, cause: str) -> None:
+def try_again(tx: Tx, services: Services, turn: TurnRow, cause: str) -> None:
     if turn.attempts >= services.settings.worker.attempts:
-        turns.end(tx, turn, "dead", cause)
+        turns.end(tx, turn, TurnState.DEAD, cause)
     else:
         # The spread keeps a turn that kills its worker from taking the same neighbours with it each time.
         turns.requeue(tx, turn.pk, random.uniform(0, turn.attempts), cause)
 
 
-def _next_burst(tx: Tx, services: Services, row: Row, waiting: Sequence[Waiting]) -> tuple[list[Waiting], float | None]:
+def _next_burst(
+    tx: Tx, services: Services, row: ConversationRow, waiting: Sequence[Waiting], now: float
+) -> tuple[list[Waiting], float | None]:
     """The events of a conversation's next turn, if it may have one now; and when to look at it again."""
     if not waiting:
         return [], None
     settings, first = services.settings, waiting[0]
     most = max(1, min(_MOST_IN_A_TURN, settings.policy.limit // _LEAST_TOKENS_AN_EVENT))
     burst = list(takewhile(lambda each: each.burst == first.burst, waiting))
-    calls = LogState.parse(row.tail).newest_calls if row.held_until is not None else {}
+    calls = row.log_state().newest_calls if row.held_until is not None else {}
     if calls and first.anchor > next(iter(calls.values()))[0]:
-        if row.held_until > row.now:
+        if row.held_until and row.held_until > now:
             return [], row.held_until
         _close_calls(tx, services, row, list(calls))
-        return [], row.now
+        return [], now
     quiet_at = min(max(each.quiet_until for each in burst), first.received_at + settings.bursts.longest_seconds)
-    if quiet_at > row.now and len(burst) == len(waiting) < most:
+    if quiet_at > now and len(burst) == len(waiting) < most:
         return [], quiet_at
     if first.anchor == first.seq:
         burst = burst[:most]
-    return burst, row.now if len(waiting) > len(burst) else None
+    return burst, now if len(waiting) > len(burst) else None
 
 
-def _close_calls(tx: Tx, services: Services, row: Row, calls: Sequence[str]) -> None:
+def _close_calls(tx: Tx, services: Services, row: ConversationRow, calls: Sequence[str]) -> None:
     """The placeholders make no turn: a model that called again would hold the waiting messages for ever."""
     results = [
         Event(
@@ -111,10 +118,10 @@ def _close_calls(tx: Tx, services: Services, row: Row, calls: Sequence[str]) -> 
         for call in calls
     ]
     append(tx, services, row.tenant, [prepare(services, event) for event in results], Arrival(is_live=False))
-    conversations.end_hold(tx, row.pk)
+    conversations.save(tx, [row._replace(held_until=None)], "held_until")
 
 
-def _new_turns(tx: Tx, services: Services, taken: Sequence[tuple[Row, list[Waiting]]]) -> list[turns.NewTurn]:
+def _new_turns(tx: Tx, services: Services, taken: Sequence[_Taken]) -> list[turns.NewTurn]:
     settings = services.settings
     policies.save(tx, settings.policy)
     entries = events.entries_in(tx, [(each.conversation, each.seq) for _, burst in taken for each in burst])
@@ -126,7 +133,7 @@ def _new_turns(tx: Tx, services: Services, taken: Sequence[tuple[Row, list[Waiti
     for row, burst in taken:
         own = [entries[row.pk, each.seq] for each in burst]
         retry_after = burst[0].anchor if burst[0].is_retry else None
-        conversation, log_state = conversations.reference(row), LogState.parse(row.tail)
+        conversation, log_state = row.reference, row.log_state()
         draft = Draft(
             uuid.uuid4().hex[:24], "live", conversation, log_state, row.state_version, own, row.head, retry_after
         )

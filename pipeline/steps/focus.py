@@ -9,14 +9,12 @@ from functools import lru_cache
 
 from prebrief.pipeline.memory.recall import vectors_for
 from prebrief.pipeline.memory.turn import Turn
-from prebrief.pipeline.providers.documents import Knowledge
-from prebrief.pipeline.providers.mcp_client import McpClient
 from prebrief.pipeline.providers.persona import persona_of
 from prebrief.pipeline.providers.registry import providers_of
 from prebrief.pipeline.rules.documents.parse import Document
-from prebrief.pipeline.rules.documents.ranking import DocumentIndex, Match
+from prebrief.pipeline.rules.documents.ranking import DocumentIndex
 from prebrief.pipeline.rules.focus import by_model as model_pass
-from prebrief.pipeline.rules.focus.by_rules import Catalogue, by_rules
+from prebrief.pipeline.rules.focus.by_rules import by_rules
 from prebrief.pipeline.rules.recall.vectors import WordVectors
 from prebrief.pipeline.rules.request.persona import persona_text
 from prebrief.pipeline.services import Services
@@ -25,14 +23,10 @@ from prebrief.pipeline.steps.plan import with_last_messages
 from prebrief.pipeline.store import turns
 from prebrief.schemas.base import Json
 from prebrief.schemas.completion import ModelError
-from prebrief.schemas.decision import Decision, Offer
-from prebrief.schemas.errors import UnavailableError
+from prebrief.schemas.decision import Catalogue, Decision, Offer
 from prebrief.schemas.plan import Batch
 
 log = logging.getLogger(__name__)
-
-_MOST_DOCUMENTS_SHOWN = 60
-_SUMMARY = "A summary of the conversation before its recent messages."
 
 
 def decide(services: Services, batch: Batch) -> None:
@@ -83,23 +77,10 @@ class _FirstPass:
     def __init__(self, turn: Turn) -> None:
         self.turn = turn
         self.wants_the_model = turn.policy.focus.decider == "model" and turn.plan.mode != "recorded"
-        self._matches: dict[str, list[Match]] = {}
-        self._asked_for: list[str] = []
-        providers: list[Offer] = []
-        documents: list[Offer] = []
-        tools: list[Offer] = []
+        self.catalogue = Catalogue()
         for bound in providers_of(turn.policy):
-            name, provider = bound.name, bound.provider
-            if "turn" not in provider.points or "." in name or (name == "state" and not turn.plan.state_version):
-                continue
-            if isinstance(provider, Knowledge) and provider.settings.load == "relevant":
-                documents += self._documents_of(provider)
-            elif isinstance(provider, McpClient):
-                allowed = provider.settings.safe_to_repeat
-                tools += [Offer(name, tool, own.description or provider.description) for tool, own in allowed.items()]
-            elif bound.is_optional:
-                providers.append(Offer(name, name, _SUMMARY if name == "summary" else provider.description))
-        self.catalogue = Catalogue(providers, documents, tools)
+            if "turn" in bound.provider.points:
+                bound.provider._offer(turn, self.catalogue, is_optional=bound.is_optional)
 
     def by_rules(self) -> Decision:
         turn, catalogue = self.turn, self.catalogue
@@ -107,7 +88,7 @@ class _FirstPass:
         index = _index_of(described, vectors_for(turn.policy.recall))
         found = index.related(turn.text, [each.text for each in turn.previous])
         matching = [offer for offer, is_related in zip(described, found, strict=True) if is_related]
-        return self._completed(by_rules(turn.text, turn.previous, catalogue, self._matches, matching))
+        return self._completed(by_rules(turn.text, turn.previous, catalogue, matching))
 
     def by_model(self, seconds: float) -> Decision | str:
         """The decision, or why there is none."""
@@ -125,23 +106,9 @@ class _FirstPass:
         return self._completed(decision) if decision else "The model's answer was not a decision."
 
     def _completed(self, decision: Decision) -> Decision:
-        return decision.model_copy(update={"providers": list(dict.fromkeys(decision.providers + self._asked_for))})
-
-    def _documents_of(self, provider: Knowledge) -> list[Offer]:
-        """Of a large folder, a model is shown those that match best."""
-        try:
-            self._matches[provider.name] = provider.matches(self.turn)
-            self._asked_for += [provider.name] if provider.named(self.turn) else []
-            index = provider.folder.index(vectors_for(self.turn.policy.recall))
-        except UnavailableError:
-            raise
-        except Exception:
-            # It fails again in its branch, which puts the cause in the receipt.
-            self._asked_for.append(provider.name)
-            return []
-        earlier = [each.text for each in self.turn.previous]
-        shown = index.likeliest(self.turn.text, earlier, _MOST_DOCUMENTS_SHOWN) if self.wants_the_model else ()
-        return [Offer(provider.name, each.name, each.description) for each in shown]
+        return decision.model_copy(
+            update={"providers": list(dict.fromkeys(decision.providers + self.catalogue.asked_for))}
+        )
 
 
 @lru_cache(maxsize=64)

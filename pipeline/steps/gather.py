@@ -13,7 +13,13 @@ from prebrief.pipeline.services import Services
 from prebrief.pipeline.steps.build import turns_for
 from prebrief.pipeline.store import turns
 from prebrief.schemas.part import Part, as_lists, from_lists
-from prebrief.schemas.plan import Batch, Claim, Plan
+from prebrief.schemas.plan import Batch, Claim
+from prebrief.schemas.reports import TurnState
+
+
+class Held(NamedTuple):
+    claim: Claim
+    turn: Turn
 
 
 class Gathered(NamedTuple):
@@ -23,8 +29,8 @@ class Gathered(NamedTuple):
     """By turn."""
 
 
-def held_turns(services: Services, batch: Batch) -> list[tuple[Claim, Turn]]:
-    held: list[tuple[Claim, Turn]] | None = services.batches.get(batch.id)
+def held_turns(services: Services, batch: Batch) -> list[Held]:
+    held: list[Held] | None = services.batches.get(batch.id)
     if held is None:
         # A batch's branches start together, and each would read the same rows.
         with services.reading_batch:
@@ -32,19 +38,20 @@ def held_turns(services: Services, batch: Batch) -> list[tuple[Claim, Turn]]:
     return held
 
 
-def _read(services: Services, batch: Batch) -> list[tuple[Claim, Turn]]:
+def _read(services: Services, batch: Batch) -> list[Held]:
+    batches = services.batches
     with services.database.read() as tx:
-        rows = turns.held(tx, batch.claims, "gathering")
-        loaded = turns_for(tx, services, [Plan.model_validate_json(row.plan) for row in rows])
-    held = [(Claim(row.pk, row.fence), turn) for row, turn in zip(rows, loaded, strict=True) if turn is not None]
-    services.batches.put(batch.id, held, 1, erasures=min((turn.erasures for _, turn in held), default=None))
+        rows = turns.held(tx, batch.claims, TurnState.GATHERING)
+        loaded = turns_for(tx, services, [row.plan() for row in rows])
+    held = [Held(row.claim, turn) for row, turn in zip(rows, loaded, strict=True) if turn is not None]
+    batches.put(batch.id, held, 1)
     return held
 
 
-def collect(held: Sequence[tuple[Claim, Turn]], branch: str | None = None) -> Gathered:
+def collect(held: Sequence[Held], branch: str | None = None) -> Gathered:
     """The parts of one branch, or of all."""
     began = time.time()
-    providers = [bound for bound in providers_of(held[0][1].policy) if branch in (None, bound.branch)] if held else []
+    providers = [bound for bound in providers_of(held[0].turn.policy) if branch in (None, bound.branch)] if held else []
     parts = parts_for([turn for _, turn in held], providers)
     return Gathered(began, time.time(), {claim.pk: own for (claim, _), own in zip(held, parts, strict=True)})
 

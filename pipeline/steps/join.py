@@ -16,13 +16,15 @@ from prebrief.pipeline.steps.claim import try_again
 from prebrief.pipeline.steps.focus import decide
 from prebrief.pipeline.steps.gather import Gathered, collect, decode, held_turns
 from prebrief.pipeline.store import contexts, conversations, events, jobs, turns
-from prebrief.pipeline.store.database import Row, Tx, to_json
+from prebrief.pipeline.store.database import Tx, to_json
+from prebrief.pipeline.store.turns import TurnRow
 from prebrief.pipeline.telemetry import metrics, tracing
 from prebrief.schemas.base import digest
 from prebrief.schemas.context import Context
 from prebrief.schemas.errors import BudgetError, UnavailableError
 from prebrief.schemas.part import Part
 from prebrief.schemas.plan import Batch, Claim
+from prebrief.schemas.reports import TurnState
 
 log = logging.getLogger(__name__)
 
@@ -60,18 +62,18 @@ def finish(services: Services, batch: Batch, gathered: Mapping[str, Gathered], b
     timeline = {branch: (own.began, own.ended) for branch, own in gathered.items()} | {"join": (began, time.time())}
     with services.database.write() as tx:
         conversations.lock(tx, {turn.plan.conversation.pk for _, turn in held})
-        done, rows = [], turns.held(tx, [claim for claim, _ in held], "gathering", lock=True)
+        done, rows = [], turns.held(tx, [claim for claim, _ in held], TurnState.GATHERING, lock=True)
         for row in rows:
             outcome = outcomes[row.pk]
             if isinstance(outcome, _Built):
                 done.append((row, outcome))
             elif isinstance(outcome, BudgetError):
-                turns.end(tx, row, "dead", str(outcome))
+                turns.end(tx, row, TurnState.DEAD, str(outcome))
             else:
                 try_again(tx, services, row, cause_of(outcome))
         outgoing = _commit(tx, done, to_json(timeline))
         metrics.count_contexts(tx, [(row, built.context) for row, built in done], timeline)
-    publish.publish(services, outgoing, min((turn.erasures for _, turn in held), default=0))
+    publish.publish(services, outgoing)
     services.wake()
     for _, built in done:
         _log(built.context)
@@ -99,26 +101,19 @@ def _build(turn: Turn, claim: Claim, batch: Batch, gathered: Mapping[str, Gather
         return error
 
 
-def _commit(tx: Tx, done: Sequence[tuple[Row, _Built]], timeline: str) -> list[publish.Outgoing]:
+def _commit(tx: Tx, done: Sequence[tuple[TurnRow, _Built]], timeline: str) -> list[publish.Outgoing]:
     replies = events.replies_to(tx, {(row.conversation, row.last_seq) for row, _ in done if row.mode == "live"})
     marks, closed, outgoing = [], [], []
     for row, built in done:
         reply = replies.get((row.conversation, row.last_seq))
         waits_for = row.reply_mode if reply is None else "none"
-        marks.append(
-            {
-                "pk": row.pk,
-                "state": "closed" if waits_for == "none" else "waiting",
-                "due_in": {"none": None, "llm": 0.0, "external": _PUBLISH_WITHIN_SECONDS}[waits_for],
-                "tokens": built.context.tokens,
-                "reply_seq": reply and reply.message.seq,
-                "timeline": timeline,
-                "stats": _stats(built.context),
-            }
-        )
+        state = TurnState.CLOSED if waits_for == "none" else TurnState.WAITING
+        due_in = {"none": None, "llm": 0.0, "external": _PUBLISH_WITHIN_SECONDS}[waits_for]
+        reply_seq, context = reply.message.seq if reply else None, built.context
+        marks.append(turns.Built(row.pk, state, due_in, context.tokens, reply_seq, timeline, _stats(context)))
         if waits_for == "none":
             closed.append(row)
-        outgoing.append(publish.Outgoing(Claim(row.pk, row.fence), built.context, waits_for == "external"))
+        outgoing.append(publish.Outgoing(row.claim, built.context, waits_for == "external"))
     contexts.save(tx, [(row.pk, built.packed) for row, built in done])
     turns.mark_built(tx, marks)
     turns.release(tx, closed)

@@ -3,12 +3,14 @@
 from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
+from prebrief.pipeline.providers.registry import rooms_of
 from prebrief.pipeline.rules.event_order import LogState
-from prebrief.pipeline.rules.request.window import Rooms, rooms_for, start_position
+from prebrief.pipeline.rules.request.window import Rooms, start_position
 from prebrief.pipeline.services import Services
 from prebrief.pipeline.steps.append import Appended
 from prebrief.pipeline.store import conversations, edits, events, turns
 from prebrief.pipeline.store.database import Tx
+from prebrief.pipeline.store.events import WindowStart
 from prebrief.schemas.base import digest
 from prebrief.schemas.event import Entry
 from prebrief.schemas.plan import Conversation, Mode, Plan, UserVersion
@@ -43,7 +45,7 @@ def plan_for(tx: Tx, services: Services, policy: Policy, draft: Draft, users: Ma
 
     asked = request or draft.new
     counter = services.counter(policy)
-    rooms = rooms_for(policy, counter, draft.state_version > 0)
+    rooms = rooms_of(policy, counter, draft.state_version > 0)
     before, total = asked[0].message.seq, asked[-1].tokens_before + asked[-1].message.tokens
     if not request:
         # A tool loop that no user began has only itself before it, and must keep its calls.
@@ -73,18 +75,18 @@ def plan_for(tx: Tx, services: Services, policy: Policy, draft: Draft, users: Ma
 
 def window_start(
     tx: Tx, services: Services, conversation: Conversation, rooms: Rooms, total: int, session_position: int, before: int
-) -> tuple[int, int]:
-    """The first message of recent history, and the tokens before it."""
+) -> WindowStart:
+    """The first message of recent history."""
     position = start_position(rooms, total, session_position)
     if not position:
-        return 1, 0
+        return WindowStart(1, 0)
     key = ("start", conversation.pk, conversation.generation, position)
-    found: tuple[int, int] | None = services.cache.get(key)
-    if found is None or found[0] >= before:
+    found: WindowStart | None = services.cache.get(key)
+    if found is None or found.seq >= before:
         found = events.window_start(tx, conversation.pk, position, before)
-        if found is not None and found[1] >= position:
+        if found is not None and found.tokens_before >= position:
             services.cache.put(key, found, _BYTES_A_START)
-    return found if found is not None and found[1] else (1, 0)
+    return found if found is not None and found.tokens_before else WindowStart(1, 0)
 
 
 def with_last_messages(tx: Tx, plan: Plan, count: int) -> Plan:
@@ -101,12 +103,12 @@ def with_last_messages(tx: Tx, plan: Plan, count: int) -> Plan:
 def plan_under(tx: Tx, services: Services, plan: Plan, policy: Policy, new: Sequence[Entry] | None = None) -> Plan:
     """The same turn, seeing the same log and facts, under another policy."""
     row = conversations.by_pk(tx, plan.conversation.pk)
-    conversation = conversations.reference(row) if row else plan.conversation
+    conversation = row.reference if row else plan.conversation
     draft = Draft(
         plan.turn,
         plan.mode,
         conversation,
-        LogState.parse(row and row.tail),
+        row.log_state() if row else LogState(),
         plan.state_version,
         new or events.entries_at(tx, conversation.pk, plan.seqs),
         plan.as_of,
@@ -133,9 +135,7 @@ def recorded_turns(
     for log, entry in prompts:
         row, message = log.row, entry.message
         turn = digest(tenant, row.name, message.id, policy.id)
-        draft = Draft(
-            turn, "recorded", conversations.reference(row), log.state, row.state_version, [entry], message.seq
-        )
+        draft = Draft(turn, "recorded", row.reference, log.state, row.state_version, [entry], message.seq)
         new.append(turns.NewTurn(plan_for(tx, services, policy, draft, users), message.at, now, owner=owner))
     return new
 
@@ -151,7 +151,7 @@ def _request_of(tx: Tx, draft: Draft) -> tuple[Plan | None, Sequence[Entry]]:
     row = turns.holding(tx, pk, asked.message.seq) if draft.mode == "live" else None
     if row is None:
         return None, [asked]
-    origin = Plan.model_validate_json(row.plan)
+    origin = row.plan()
     return origin, events.entries_at(tx, pk, origin.asked)
 
 

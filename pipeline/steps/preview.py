@@ -7,7 +7,7 @@ from prebrief.pipeline.providers.registry import providers_of
 from prebrief.pipeline.rules.event_order import LogState
 from prebrief.pipeline.services import Services
 from prebrief.pipeline.steps.append import prepare
-from prebrief.pipeline.steps.build import build_inline
+from prebrief.pipeline.steps.build import build_inline, turn_of
 from prebrief.pipeline.steps.focus import decided
 from prebrief.pipeline.steps.plan import Draft, plan_for, with_last_messages
 from prebrief.pipeline.store import conversations, edits, events
@@ -31,31 +31,33 @@ def next_turn(services: Services, tenant: str, event: Event, policy: Policy, poi
     if point != "turn" and policy.strategy != "full":
         # A point makes its own choice of providers.
         policy = policy.changed(strategy="full")
-    has_history = any(bound.name == "history" and point in bound.provider.points for bound in providers_of(policy))
+    has_history = any(
+        bound.traits.role == "history" and point in bound.provider.points for bound in providers_of(policy)
+    )
     prepared = prepare(services, event)
     with services.database.read() as tx:
-        speaker = event.user or event.conversation
-        found = conversations.with_speaker(tx, tenant, event.conversation, speaker)
-        erasures, row = found.erasures, found if found.pk else None
-        services.note_erasures(erasures)
-        conversation = conversations.reference(row) if row else Conversation(0, tenant, event.conversation)
-        log_state, seq = LogState.parse(row and row.tail), row.head + 1 if row else 1
+        cache, row = services.follow_erasures(tx), conversations.find_row(tx, tenant, event.conversation)
+        conversation = row.reference if row else Conversation(0, tenant, event.conversation)
+        log_state, seq = (row.log_state(), row.head + 1) if row else (LogState(), 1)
         if event.role == "tool" and event.tool_call_id not in log_state.calls:
             raise InputError(f'field "tool_call_id": the conversation has no open call "{event.tool_call_id}".')
         entry, _ = log_state.place(
-            event, prepared.id, seq, found.now, prepared.tokens, None, services.settings.session_hours * 3600
+            event,
+            prepared.id,
+            seq,
+            0.0 if event.at else tx.now(),
+            prepared.tokens,
+            None,
+            services.settings.session_hours * 3600,
         )
         message = entry.message
-        users = {message.user: UserVersion(message.user, 0, 0)}
-        if message.user != speaker:
-            users |= edits.find_users(tx, tenant, [message.user])
-        elif found.user_pk:
-            users[speaker] = UserVersion(speaker, found.user_pk, found.user_version)
+        users = {message.user: UserVersion(message.user, 0, 0)} | edits.find_users(tx, tenant, [message.user])
         entry = entry._replace(unread=prepared.noticed.failed)
         draft = Draft("preview", "preview", conversation, log_state, row.state_version if row else 0, [entry], seq)
         plan = plan_for(tx, services, policy, draft, users).model_copy(update={"point": point})
         # With no recent messages, the summary and recall must cover them all.
         plan = plan if has_history else with_last_messages(tx, plan, 0)
-        request = [message] if event.role == "user" else events.at_seqs(tx, conversation.pk, plan.asked)
-    unsaved = changes_from(prepared.noticed, event.conversation, message)
-    return decided([Turn(services, plan, policy, [message], request, erasures, unsaved=unsaved)])[0]
+        asked = [message] if event.role == "user" else events.at_seqs(tx, conversation.pk, plan.asked)
+    turn = turn_of(services, cache, plan, policy, [message], asked)
+    turn.unsaved = changes_from(prepared.noticed, event.conversation, message)
+    return decided([turn])[0]

@@ -6,10 +6,11 @@ from typing import NamedTuple
 
 from prebrief.pipeline.adapters.posted import Posted
 from prebrief.pipeline.services import Services
-from prebrief.pipeline.store import contexts, edits, turns
+from prebrief.pipeline.store import contexts, turns
 from prebrief.schemas.context import Context
 from prebrief.schemas.errors import UnavailableError
 from prebrief.schemas.plan import Claim, Scope
+from prebrief.schemas.reports import TurnState
 
 log = logging.getLogger(__name__)
 
@@ -23,8 +24,8 @@ class Outgoing(NamedTuple):
     awaits_answer: bool
 
 
-def publish(services: Services, outgoing: Sequence[Outgoing], erasures: int) -> bool:
-    """False if Redis is away. `erasures` is the count from before the contexts were read or built."""
+def publish(services: Services, outgoing: Sequence[Outgoing]) -> bool:
+    """False if Redis is away."""
     if not outgoing or not services.has_bus:
         return True
     try:
@@ -37,15 +38,13 @@ def publish(services: Services, outgoing: Sequence[Outgoing], erasures: int) -> 
         with services.database.write() as tx:
             turns.note_published(tx, awaited, services.settings.worker.redeliver_seconds)
     with services.database.read() as tx:
-        if not awaited and edits.erasures(tx) == erasures:
-            return True
         # An erasure or a quick reply may have looked for these entries before they were there.
         states = contexts.unexpired_states(tx, [each.claim.pk for each in outgoing])
     services.bus.withdraw(
         [
             Posted(each.context.tenant, entry, each.context.mode)
             for each, entry in published
-            if each.claim.pk not in states or (each.awaits_answer and states[each.claim.pk] != "waiting")
+            if each.claim.pk not in states or (each.awaits_answer and states[each.claim.pk] != TurnState.WAITING)
         ]
     )
     return True
@@ -53,9 +52,8 @@ def publish(services: Services, outgoing: Sequence[Outgoing], erasures: int) -> 
 
 def publish_again(services: Services, scope: Scope) -> None:
     with services.database.write() as tx:
-        erasures = edits.erasures(tx)
         rows = {row.pk: row for row in turns.claim_for_publishing(tx, scope, _AT_ONCE, _RETRY_SECONDS)}
         stored = contexts.by_pk(tx, rows)
-    services.bus.withdraw([Posted(row.tenant, row.entry) for row in rows.values() if row.entry])
-    outgoing = [Outgoing(Claim(row.pk, rows[row.pk].fence), contexts.context_in(row), True) for row in stored]
-    publish(services, outgoing, erasures)
+    services.bus.withdraw([Posted(row.tenant, row.stream_id) for row in rows.values() if row.stream_id])
+    outgoing = [Outgoing(rows[row.pk].claim, row.context(), True) for row in stored]
+    publish(services, outgoing)

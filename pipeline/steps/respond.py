@@ -13,14 +13,16 @@ from prebrief.pipeline.steps.append import Arrival, append, prepare
 from prebrief.pipeline.steps.plan import plan_under
 from prebrief.pipeline.steps.recall_tool import with_results
 from prebrief.pipeline.store import contexts, conversations, policies, turns
-from prebrief.pipeline.store.database import Row, Tx, to_json
+from prebrief.pipeline.store.database import Tx, to_json
+from prebrief.pipeline.store.turns import TurnRow
 from prebrief.pipeline.telemetry import metrics, tracing
 from prebrief.schemas.base import explain
 from prebrief.schemas.completion import Completion, ModelError
 from prebrief.schemas.context import Context
 from prebrief.schemas.errors import UnavailableError
 from prebrief.schemas.event import Event
-from prebrief.schemas.plan import Claim, Plan
+from prebrief.schemas.plan import Claim
+from prebrief.schemas.reports import TurnState
 
 log = logging.getLogger(__name__)
 
@@ -35,11 +37,11 @@ def reply_id(turn: str) -> str:
 
 def respond(services: Services, claim: Claim) -> None:
     with services.database.read() as tx:
-        rows = turns.held(tx, [claim], "responding")
+        rows = turns.held(tx, [claim], TurnState.RESPONDING)
         stored = contexts.by_pk(tx, [claim.pk]) if rows else ()
     if not stored:
         return
-    turn, context, settings = rows[0], contexts.context_in(stored[0]), services.settings.llm
+    turn, context, settings = rows[0], stored[0].context(), services.settings.llm
     began = time.time()
     try:
         if turn.calls > settings.attempts:
@@ -68,13 +70,13 @@ def _through_an_outage(services: Services, write: Callable[[], None]) -> None:
     return write()
 
 
-def _still_ours(tx: Tx, claim: Claim, turn: Row) -> bool:
+def _still_ours(tx: Tx, claim: Claim, turn: TurnRow) -> bool:
     conversations.lock(tx, [turn.conversation])
-    return bool(turns.held(tx, [claim], "responding", lock=True))
+    return bool(turns.held(tx, [claim], TurnState.RESPONDING, lock=True))
 
 
 def _record(
-    services: Services, claim: Claim, turn: Row, context: Context, completion: Completion, began: float
+    services: Services, claim: Claim, turn: TurnRow, context: Context, completion: Completion, began: float
 ) -> None:
     fields = completion.model_dump(include={"text", "tool_calls", "extra"})
     own = {"conversation": context.conversation, "id": reply_id(turn.id), "reply_to": context.event_ids[-1]}
@@ -82,9 +84,9 @@ def _record(
         reply = Event.model_validate({"role": "assistant"} | own | fields)
     except ValidationError as error:
         raise ModelError(f"The model's reply cannot be stored: {explain(error)}", "retry") from None
-    new = with_results(services, Plan.model_validate_json(turn.plan), reply) if reply.tool_calls else [reply]
+    new = with_results(services, turn.plan(), reply) if reply.tool_calls else [reply]
     prepared = [prepare(services, event) for event in new]
-    timeline = orjson.loads(turn.timeline) | {"model": (began, time.time())}
+    timeline = orjson.loads(turn.timeline or "{}") | {"model": (began, time.time())}
     usage = completion.usage.model_dump() | {"model": completion.model, "finish_reason": completion.finish_reason}
     with services.database.write() as tx:
         if _still_ours(tx, claim, turn):
@@ -93,18 +95,20 @@ def _record(
             metrics.count_reply(tx, completion.usage, timeline["model"][1] - began)
 
 
-def _is_final(services: Services, turn: Row, error: ModelError) -> bool:
+def _is_final(services: Services, turn: TurnRow, error: ModelError) -> bool:
     return error.kind == "fatal" or bool(turn.calls >= services.settings.llm.attempts)
 
 
-def _after_failure(tx: Tx, services: Services, claim: Claim, turn: Row, context: Context, error: ModelError) -> None:
+def _after_failure(
+    tx: Tx, services: Services, claim: Claim, turn: TurnRow, context: Context, error: ModelError
+) -> None:
     cause = f"{error} {error.detail[:_LONGEST_DETAIL]}".strip()
     if _is_final(services, turn, error):
-        turns.end(tx, turn, "dead", cause)
+        turns.end(tx, turn, TurnState.DEAD, cause)
     elif error.kind == "retry":
         turns.postpone(tx, claim, retry_delay(turn.calls, error.retry_after), cause)
     else:
-        plan = Plan.model_validate_json(turn.plan)
+        plan = turn.plan()
         smaller = services.policy(tx, plan.policy).changed(budget=max(1, int(context.tokens * _SMALLER)))
         policies.save(tx, smaller)
         turns.requeue(tx, turn.pk, 0, cause, plan_under(tx, services, plan, smaller))

@@ -6,6 +6,7 @@ from prebrief.pipeline.store import contexts, conversations, turns
 from prebrief.schemas.context import Context
 from prebrief.schemas.errors import ConflictError
 from prebrief.schemas.plan import Claim
+from prebrief.schemas.reports import UNBUILT, TurnState
 
 
 def claim(services: Services, tenant: str, limit: int, seconds: float) -> list[tuple[Claim, Context]]:
@@ -16,8 +17,8 @@ def claim(services: Services, tenant: str, limit: int, seconds: float) -> list[t
     with services.database.write() as tx:
         rows = {row.pk: row for row in turns.claim_for_outside(tx, tenant, limit, seconds)}
         stored = contexts.by_pk(tx, rows)
-    _withdraw(services, [Posted(tenant, row.entry) for row in rows.values() if row.entry])
-    return [(Claim(row.pk, rows[row.pk].fence), contexts.context_in(row)) for row in stored]
+    _withdraw(services, [Posted(tenant, row.stream_id) for row in rows.values() if row.stream_id])
+    return [(rows[row.pk].claim, row.context()) for row in stored]
 
 
 def extend(services: Services, tenant: str, turn_id: str, seconds: float) -> bool:
@@ -32,11 +33,11 @@ def acknowledge(services: Services, tenant: str, turn_id: str) -> None:
     with services.database.write() as tx:
         conversations.lock(tx, [turns.get(tx, tenant, turn_id).conversation])
         turn = turns.get(tx, tenant, turn_id)
-        if turn.state in ("queued", "gathering"):
+        if turn.state in UNBUILT:
             raise ConflictError(f'Turn "{turn_id}" has no context yet, so it cannot be acknowledged.')
-        if turn.state in ("waiting", "responding"):
-            turns.end(tx, turn, "closed")
-    _withdraw(services, [Posted(tenant, turn.entry)] if turn.entry else [])
+        if turn.state in (TurnState.WAITING, TurnState.RESPONDING):
+            turns.end(tx, turn, TurnState.CLOSED)
+    _withdraw(services, [Posted(tenant, turn.stream_id)] if turn.stream_id else [])
     services.wake()
 
 

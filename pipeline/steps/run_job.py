@@ -19,7 +19,7 @@ from prebrief.pipeline.store.jobs import Job
 from prebrief.schemas.completion import ModelError
 from prebrief.schemas.errors import JobError, UnavailableError
 from prebrief.schemas.fact import Origin
-from prebrief.schemas.plan import Claim, Plan
+from prebrief.schemas.plan import Claim
 
 log = logging.getLogger(__name__)
 
@@ -63,7 +63,7 @@ def _retry_in(error: Exception, attempts: int, most: int) -> float | None:
 def _turn_of(services: Services, job: Job) -> Turn | None:
     with services.database.read() as tx:
         row = turns.find(tx, job.tenant, job.payload["turn"])
-        return row and turns_for(tx, services, [Plan.model_validate_json(row.plan)])[0]
+        return turns_for(tx, services, [row.plan()])[0] if row else None
 
 
 def _write_summary(services: Services, job: Job) -> None:
@@ -82,7 +82,7 @@ def _ask_provider_again(services: Services, job: Job) -> None:
 
 def _read_facts(services: Services, job: Job) -> None:
     with services.database.read() as tx:
-        erasures, row = edits.erasures(tx), conversations.by_pk(tx, job.conversation or 0)
+        cache, row = services.follow_erasures(tx), conversations.by_pk(tx, job.conversation or 0)
         messages = events.at_seqs(tx, job.conversation or 0, [job.payload["seq"]])
         users = edits.find_users(tx, job.tenant, [each.user for each in messages])
     if row is None or not users:
@@ -93,7 +93,7 @@ def _read_facts(services: Services, job: Job) -> None:
         findings = findings_in(extractor_named(services.settings.extractor), message.text)
     else:
         # Only what this conversation may see, since the model could repeat it in a new fact.
-        findings = find_facts(services, message, memory_of(services, users[message.user], erasures, row.name).current)
+        findings = find_facts(services, message, memory_of(services, cache, users[message.user], row.name).current)
     facts = facts_from(findings, row.name, message, origin)
     with services.database.write() as tx:
         conversations.lock(tx, [row.pk])

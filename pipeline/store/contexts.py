@@ -6,17 +6,39 @@ from typing import Any, NamedTuple
 
 import orjson
 
-from prebrief.pipeline.store.database import Row, Tx
+from prebrief.pipeline.store.database import Tx
 from prebrief.schemas.base import Json
 from prebrief.schemas.context import Context
-from prebrief.schemas.plan import BUILDER
+from prebrief.schemas.plan import BUILDER, Plan
+from prebrief.schemas.reports import TurnState
 
-_SELECT = """SELECT t.pk, t.id, t.mode, t.state, t.error, t.plan, x.builder, x.receipt, x.request, x.inputs
-    FROM turns t {join} contexts x ON x.turn = t.pk"""
-_BUILT, _ANY = _SELECT.format(join="JOIN"), _SELECT.format(join="LEFT JOIN")
+_SELECT = """SELECT t.pk, t.id, t.plan, x.builder, x.receipt, x.request, x.inputs
+    FROM turns t JOIN contexts x ON x.turn = t.pk"""
 _UNEXPIRED = "FROM turns t CROSS JOIN contexts x WHERE x.turn = t.pk AND x.request IS NOT NULL"
 # The first release stored a hash of its code in place of a number.
 _VERSIONS = {"fbdc2e375504677b": "1"}
+
+
+class ContextRow(NamedTuple):
+    pk: int
+    id: str
+    """Both are its turn's."""
+    stored_plan: str
+    builder: str
+    receipt: bytes
+    request: bytes | None
+    inputs: bytes | None
+
+    def plan(self) -> Plan:
+        return Plan.model_validate_json(self.stored_plan)
+
+    def context(self) -> Context:
+        request = {} if self.request is None else unpack(self.request)
+        return Context.model_validate(unpack(self.receipt) | {"request": request, "expired": self.request is None})
+
+    @property
+    def is_of_this_version(self) -> bool:
+        return _VERSIONS.get(self.builder, self.builder) == str(BUILDER)
 
 
 class Packed(NamedTuple):
@@ -43,19 +65,6 @@ def unpack(blob: bytes) -> Any:
     return orjson.loads(zlib.decompress(blob))
 
 
-def context_in(row: Row) -> Context:
-    request = {} if row.request is None else unpack(row.request)
-    return Context.model_validate(unpack(row.receipt) | {"request": request, "expired": row.request is None})
-
-
-def request_bytes(row: Row) -> bytes:
-    return zlib.decompress(row.request)
-
-
-def is_of_this_version(row: Row) -> bool:
-    return _VERSIONS.get(row.builder, row.builder) == str(BUILDER)
-
-
 def save(tx: Tx, contexts: Sequence[tuple[int, Packed]]) -> None:
     """Only a turn that is built again smaller, or retried as a dead letter, replaces its context."""
     tx.many(
@@ -67,22 +76,22 @@ def save(tx: Tx, contexts: Sequence[tuple[int, Packed]]) -> None:
     )
 
 
-def by_pk(tx: Tx, pks: Collection[int]) -> Sequence[Row]:
-    return tx.all(f"{_BUILT} WHERE t.pk IN :pks ORDER BY t.pk", pks=pks)
+def by_pk(tx: Tx, pks: Collection[int]) -> list[ContextRow]:
+    return tx.rows(ContextRow, f"{_SELECT} WHERE t.pk IN :pks ORDER BY t.pk", pks=pks)
 
 
-def by_id(tx: Tx, tenant: str, ids: Collection[str]) -> dict[str, Row]:
-    """A turn that is not built yet has no receipt."""
+def by_id(tx: Tx, tenant: str, ids: Collection[str]) -> dict[str, ContextRow]:
     # The concatenation keeps the planner on the index of ids.
-    rows = tx.all(f"{_ANY} WHERE t.id IN :ids AND t.tenant || '' = :tenant", ids=ids, tenant=tenant)
+    rows = tx.rows(ContextRow, f"{_SELECT} WHERE t.id IN :ids AND t.tenant || '' = :tenant", ids=ids, tenant=tenant)
     return {row.id: row for row in rows}
 
 
-def page(tx: Tx, tenant: str, chosen: Chosen, after: int, limit: int) -> Sequence[Row]:
+def page(tx: Tx, tenant: str, chosen: Chosen, after: int, limit: int) -> list[ContextRow]:
     tests = ("t.conversation = :conversation", "t.id = :turn", "t.at >= :since", "t.at < :until")
     where = "".join(f" AND {test}" for test, value in zip(tests, chosen, strict=True) if value is not None)
-    return tx.all(
-        f"{_BUILT} WHERE t.tenant = :tenant AND t.pk > :after {where} ORDER BY t.pk LIMIT :limit",
+    return tx.rows(
+        ContextRow,
+        f"{_SELECT} WHERE t.tenant = :tenant AND t.pk > :after {where} ORDER BY t.pk LIMIT :limit",
         tenant=tenant,
         after=after,
         limit=limit,
@@ -90,12 +99,13 @@ def page(tx: Tx, tenant: str, chosen: Chosen, after: int, limit: int) -> Sequenc
     )
 
 
-def unexpired_states(tx: Tx, pks: Collection[int]) -> dict[int, str]:
-    return {row.pk: row.state for row in tx.all(f"SELECT t.pk, t.state {_UNEXPIRED} AND t.pk IN :pks", pks=pks)}
+def unexpired_states(tx: Tx, pks: Collection[int]) -> dict[int, TurnState]:
+    rows = tx.all(f"SELECT t.pk, t.state {_UNEXPIRED} AND t.pk IN :pks", pks=pks)
+    return {pk: TurnState(state) for pk, state in rows}
 
 
 def unexpired_ids(tx: Tx, ids: Collection[str]) -> set[str]:
-    return {row.id for row in tx.all(f"SELECT t.id {_UNEXPIRED} AND t.id IN :ids", ids=ids)}
+    return {row[0] for row in tx.all(f"SELECT t.id {_UNEXPIRED} AND t.id IN :ids", ids=ids)}
 
 
 def expire(tx: Tx, seconds: float, limit: int) -> int:

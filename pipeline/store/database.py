@@ -1,71 +1,44 @@
 """Connections and transactions, for SQLite and PostgreSQL alike.
 
 Queries are SQL with `:name` parameters and four portable forms: `IN :list`, `{now}` for the database's clock,
-`{lock}` to lock the selected rows, and `{claim}` to lock those that nobody else holds. SQLite needs neither
-lock, since it has one writer at a time. Lock in this order: conversations, users, turns, jobs.
+`{lock}` to lock the selected rows, and `{claim}` or `{claim alias}` to lock those that nobody else holds. SQLite needs
+neither lock, since it has one writer at a time. Lock in this order: conversations, users, turns, jobs.
 
-Statements go straight to the driver: SQLAlchemy's own execution would cost more than most of them do.
+SQLAlchemy compiles each statement once, and it then goes straight to the driver, since SQLAlchemy's own execution
+would cost more than most of them do.
 """
 
-import re
 import threading
-from collections import namedtuple
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, contextmanager, nullcontext, suppress
-from functools import lru_cache, partial
-from typing import Any
+from enum import EnumType
+from functools import cache
+from typing import Any, NamedTuple, TypeVar
 
 import orjson
-from sqlalchemy import Connection, exc
+from sqlalchemy import Connection, exc, inspect
 
+from prebrief.pipeline.store import statements
 from prebrief.pipeline.store.engines import STALLED, engine_for, parse_url
 from prebrief.schemas.errors import UnavailableError
 
-Row = Any
-"""A named tuple."""
-
-_LIST = re.compile(r"\bIN :(\w+)")
-_PARAMETER = re.compile(r"(?<![:\w]):([a-z_]\w*)")
+R = TypeVar("R", bound=NamedTuple)
 
 
 def to_json(value: object) -> str:
     return orjson.dumps(value).decode()
 
 
-class _Statement:
-    """SQL as one driver takes it."""
-
-    def __init__(self, sql: str, is_postgres: bool) -> None:
-        self._is_postgres = is_postgres
-        self._names = list(dict.fromkeys(_PARAMETER.findall(sql)))
-        self._lists = set(_LIST.findall(sql))
-        self._row: Callable[[Sequence[Any]], Row] | None = None
-        if is_postgres:
-            sql = _PARAMETER.sub(lambda found: f"${self._names.index(found[1]) + 1}", _LIST.sub(r"= ANY(:\1)", sql))
-            now, lock, claim = "date_part('epoch', statement_timestamp())", "FOR UPDATE", "FOR UPDATE SKIP LOCKED"
-        else:
-            sql = _LIST.sub(r"IN (SELECT value FROM json_each(:\1))", sql)
-            now, lock, claim = "((julianday('now') - 2440587.5) * 86400.0)", "", ""
-        self.sql = sql.replace("{now}", now).replace("{lock}", lock).replace("{claim}", claim)
-
-    def values(self, given: Mapping[str, Any]) -> object:
-        if self._is_postgres:
-            return [_as_array(list(given[name])) if name in self._lists else given[name] for name in self._names]
-        return {**given, **{name: to_json(list(given[name])) for name in self._lists}}
-
-    def rows(self, cursor: Any) -> list[Row]:
-        if self._row is None:
-            names = [column[0] for column in cursor.description]
-            self._row = partial(tuple.__new__, namedtuple("Row", names, rename=True))
-        return list(map(self._row, cursor.fetchall()))
+def columns(kind: type[NamedTuple], prefix: str = "") -> str:
+    return ", ".join(prefix + name for name in kind._fields)
 
 
-_statement = lru_cache(maxsize=1024)(_Statement)
-
-
-def _as_array(values: list[Any]) -> object:
-    """As text, whole numbers take their column's type, and cost the driver less."""
-    return f"{{{','.join(map(str, values))}}}" if all(type(value) is int for value in values) else values
+@cache
+def _maker(kind: type[R]) -> Callable[[Sequence[Any]], R]:
+    enums = {at: hint for at, hint in enumerate(kind.__annotations__.values()) if isinstance(hint, EnumType)}
+    if not enums:
+        return kind._make
+    return lambda row: kind._make(enums[at](value) if at in enums else value for at, value in enumerate(row))
 
 
 class Tx:
@@ -75,47 +48,47 @@ class Tx:
         self._cursor = cursor
         self.is_postgres = is_postgres
 
-    def all(self, sql: str, /, **parameters: Any) -> Sequence[Row]:
-        return self._execute(sql, [parameters]).rows(self._cursor)
+    def all(self, sql: str, /, **parameters: Any) -> list[tuple[Any, ...]]:
+        self.run(sql, **parameters)
+        return list(self._cursor.fetchall())
 
-    def first(self, sql: str, /, **parameters: Any) -> Row | None:
-        rows = self.all(sql, **parameters)
-        return rows[0] if rows else None
+    def rows(self, kind: type[R], sql: str, /, **parameters: Any) -> list[R]:
+        """The statement's columns are the record's fields, in order."""
+        return list(map(_maker(kind), self.all(sql, **parameters)))
+
+    def row(self, kind: type[R], sql: str, /, **parameters: Any) -> R | None:
+        return next(iter(self.rows(kind, sql, **parameters)), None)
 
     def value(self, sql: str, /, **parameters: Any) -> Any:
-        row = self.first(sql, **parameters)
-        return None if row is None else row[0]
+        return next((row[0] for row in self.all(sql, **parameters)), None)
 
     def run(self, sql: str, /, **parameters: Any) -> int:
         """Returns the number of rows changed."""
-        self._execute(sql, [parameters])
+        self.many(sql, [parameters])
         return int(self._cursor.rowcount)
 
     def many(self, sql: str, rows: Sequence[Mapping[str, Any]]) -> None:
-        if rows:
-            self._execute(sql, rows)
+        self._execute(statements.written(sql, self.is_postgres), rows)
 
-    def insert(self, table: str, rows: Sequence[Mapping[str, Any]], conflict: str = "") -> None:
-        """Rows of text and numbers, keyed by column. PostgreSQL gets them as one value, which is cheaper to bind."""
-        if not rows:
-            return
-        columns = ", ".join(rows[0])
-        if self.is_postgres:
-            source = f"SELECT {columns} FROM json_populate_recordset(CAST(NULL AS {table}), CAST(:rows AS json))"
-            self.run(f"INSERT INTO {table} ({columns}) {source} {conflict}", rows=to_json(rows))
-        else:
-            self.many(f"INSERT INTO {table} ({columns}) VALUES (:{', :'.join(rows[0])}) {conflict}", rows)
+    def insert(self, table: str, rows: Sequence[Mapping[str, Any]], *, unless_there: bool = False) -> None:
+        """Rows of text and numbers, keyed by column."""
+        if rows:
+            self._execute(statements.inserting(table, tuple(rows[0]), unless_there, self.is_postgres), rows)
+
+    def update(self, table: str, rows: Sequence[Mapping[str, Any]]) -> None:
+        """Each row has a `pk`, and the text and numbers to set."""
+        if rows:
+            self._execute(statements.updating(table, tuple(rows[0]), len(rows) > 1, self.is_postgres), rows)
 
     def now(self) -> float:
         return float(self.value("SELECT {now}"))
 
-    def _execute(self, sql: str, rows: Sequence[Mapping[str, Any]]) -> _Statement:
-        statement = _statement(sql, self.is_postgres)
-        if len(rows) == 1:
-            self._cursor.execute(statement.sql, statement.values(rows[0]))
-        else:
-            self._cursor.executemany(statement.sql, map(statement.values, rows))
-        return statement
+    def _execute(self, statement: statements.Statement, rows: Sequence[Mapping[str, Any]]) -> None:
+        values = statement.values(rows)
+        if len(values) == 1:
+            self._cursor.execute(statement.sql, values[0])
+        elif values:
+            self._cursor.executemany(statement.sql, values)
 
 
 class Database:
@@ -162,6 +135,12 @@ class Database:
             ):
                 yield tx, connection
         except (exc.OperationalError, exc.InterfaceError, exc.TimeoutError) as error:
+            raise self._unavailable(getattr(error, "orig", None) or error) from error
+
+    def has_table(self, name: str) -> bool:
+        try:
+            return inspect(self.engine).has_table(name)
+        except (exc.DBAPIError, exc.TimeoutError) as error:
             raise self._unavailable(getattr(error, "orig", None) or error) from error
 
     def end_stalled(self) -> None:

@@ -2,11 +2,14 @@
 
 from collections.abc import Sequence
 
-from prebrief.pipeline.store.database import Row, Tx
+from prebrief.pipeline.store.database import Tx
+from prebrief.pipeline.store.turns import TurnRow
+from prebrief.schemas.base import moment
+from prebrief.schemas.reports import DeadLetter
 
 
-def listed(tx: Tx, tenant: str, limit: int) -> Sequence[Row]:
-    return tx.all(
+def listed(tx: Tx, tenant: str, limit: int) -> list[DeadLetter]:
+    rows = tx.all(
         """SELECT t.id, 'turn' AS kind, c.name, t.error, t.attempts + t.calls AS attempts, t.closed_at AS at
             FROM turns t JOIN conversations c ON c.pk = t.conversation WHERE t.state = 'dead' AND t.tenant = :tenant
         UNION ALL SELECT 'job-' || j.pk, j.kind, c.name, j.error, j.attempts, j.created_at
@@ -16,6 +19,10 @@ def listed(tx: Tx, tenant: str, limit: int) -> Sequence[Row]:
         tenant=tenant,
         limit=limit,
     )
+    return [
+        DeadLetter(id=letter, kind=kind, conversation=name, cause=cause, attempts=max(1, attempts), at=moment(at))
+        for letter, kind, name, cause, attempts, at in rows
+    ]
 
 
 def revive_job(tx: Tx, tenant: str, pk: int) -> bool:
@@ -27,12 +34,12 @@ def drop_job(tx: Tx, tenant: str, pk: int) -> bool:
     return bool(tx.run("DELETE FROM jobs WHERE pk = :pk AND tenant = :tenant AND state = 'dead'", pk=pk, tenant=tenant))
 
 
-def has_later_turn(tx: Tx, turn: Row) -> bool:
+def has_later_turn(tx: Tx, turn: TurnRow) -> bool:
     sql = "SELECT 1 FROM turns WHERE conversation = :conversation AND pk > :pk AND mode = 'live' LIMIT 1"
     return bool(tx.value(sql, conversation=turn.conversation, pk=turn.pk))
 
 
-def reopen_turn(tx: Tx, turn: Row) -> None:
+def reopen_turn(tx: Tx, turn: TurnRow) -> None:
     tx.run("UPDATE turns SET calls = 0 WHERE pk = :pk", pk=turn.pk)
     if turn.mode == "live":
         tx.run("UPDATE conversations SET open_turn = :turn WHERE pk = :pk", turn=turn.pk, pk=turn.conversation)

@@ -5,7 +5,8 @@ from typing import NamedTuple
 
 import orjson
 
-from prebrief.pipeline.store.database import Database, Row, Tx, to_json
+from prebrief.pipeline.store.conversations import ConversationRow
+from prebrief.pipeline.store.database import Database, Tx, to_json
 from prebrief.schemas.base import Json, moment
 from prebrief.schemas.fact import Edit
 from prebrief.schemas.plan import UserVersion
@@ -23,20 +24,28 @@ class NewEdit(NamedTuple):
     """Read from a message, and so made again by an import; `export` leaves it out."""
 
 
+class EditRow(NamedTuple):
+    version: int
+    kind: str
+    at: float
+    body: str
+
+
 def find_users(tx: Tx, tenant: str, names: Collection[str], *, lock: bool = False) -> dict[str, UserVersion]:
-    rows = tx.all(
+    rows = tx.rows(
+        UserVersion,
         "SELECT name, pk, version FROM users WHERE tenant = :tenant AND name IN :names ORDER BY pk"
         + (" {lock}" if lock else ""),
         tenant=tenant,
         names=names,
     )
-    return {row.name: UserVersion(*row) for row in rows}
+    return {row.name: row for row in rows}
 
 
 def ensure_users(tx: Tx, tenant: str, names: Collection[str], *, lock: bool) -> dict[str, UserVersion]:
     found = find_users(tx, tenant, names, lock=lock) if names else {}
     while missing := sorted(set(names) - found.keys()):
-        tx.insert("users", [{"tenant": tenant, "name": name} for name in missing], "ON CONFLICT DO NOTHING")
+        tx.insert("users", [{"tenant": tenant, "name": name} for name in missing], unless_there=True)
         found |= find_users(tx, tenant, missing, lock=lock)
     return found
 
@@ -50,7 +59,7 @@ def append(tx: Tx, users: dict[str, UserVersion], edits: Sequence[NewEdit]) -> l
         owners={users[edit.user].pk for edit in edits},
         ids=[edit.id for edit in edits],
     )
-    seen = {(row.owner, row.id) for row in known}
+    seen = set(known)
     rows = []
     heads: dict[int, int] = {}
     versions: list[int | None] = []
@@ -62,21 +71,16 @@ def append(tx: Tx, users: dict[str, UserVersion], edits: Sequence[NewEdit]) -> l
         seen.add((user.pk, edit.id))
         heads[user.pk] = version = heads.get(user.pk, user.version) + 1
         versions.append(version)
-        rows.append(
-            edit._asdict()
-            | {"owner": user.pk, "version": version, "body": to_json(edit.body), "derived": int(edit.derived)}
-        )
-    tx.many(
-        """INSERT INTO edits (owner, conversation, version, id, kind, at, derived, body)
-        VALUES (:owner, :conversation, :version, :id, :kind, :at, :derived, :body)""",
-        rows,
-    )
-    tx.many("UPDATE users SET version = :version WHERE pk = :pk", [{"pk": k, "version": v} for k, v in heads.items()])
+        stored = {"owner": user.pk, "version": version, "body": to_json(edit.body), "derived": int(edit.derived)}
+        rows.append(stored | {"conversation": edit.conversation, "id": edit.id, "kind": edit.kind, "at": edit.at})
+    tx.insert("edits", rows)
+    tx.update("users", [{"pk": pk, "version": version} for pk, version in heads.items()])
     return versions
 
 
-def of_user(tx: Tx, user: int, after: int, upto: int) -> Sequence[Row]:
-    return tx.all(
+def of_user(tx: Tx, user: int, after: int, upto: int) -> list[EditRow]:
+    return tx.rows(
+        EditRow,
         """SELECT version, kind, at, body FROM edits WHERE owner = :user AND version > :after AND version <= :upto
         ORDER BY version""",
         user=user,
@@ -94,7 +98,7 @@ def state(tx: Tx, conversation: int, version: int) -> Json:
     return dict(orjson.loads(body)) if body else {}
 
 
-def append_state(tx: Tx, conversation: Row, edit_id: str, at: float, body: Json) -> bool:
+def append_state(tx: Tx, conversation: ConversationRow, edit_id: str, at: float, body: Json) -> bool:
     """Log the whole new state of a locked conversation. False for a repeat."""
     where = "conversation = :conversation AND kind = 'state' AND id = :id"
     if tx.value(f"SELECT 1 FROM edits WHERE {where}", conversation=conversation.pk, id=edit_id):
@@ -103,19 +107,12 @@ def append_state(tx: Tx, conversation: Row, edit_id: str, at: float, body: Json)
         "UPDATE conversations SET state_version = state_version + 1 WHERE pk = :pk RETURNING state_version",
         pk=conversation.pk,
     )
-    tx.run(
-        """INSERT INTO edits (conversation, version, id, kind, at, derived, body)
-        VALUES (:conversation, :version, :id, 'state', :at, 0, :body)""",
-        conversation=conversation.pk,
-        version=version,
-        id=edit_id,
-        at=at,
-        body=to_json(body),
-    )
+    row = {"conversation": conversation.pk, "version": version, "id": edit_id, "kind": "state", "at": at}
+    tx.insert("edits", [row | {"derived": 0, "body": to_json(body)}])
     return True
 
 
-def scan(database: Database, tenant: str, conversation: int | None, page: int = 500) -> Iterator[Edit]:
+def export(database: Database, tenant: str, conversation: int | None, page: int = 500) -> Iterator[Json]:
     """The edits that no message gives back, oldest first; for one conversation, its own and its members'."""
     scope = """AND (e.conversation = :conversation OR e.conversation IS NULL
         AND e.owner IN (SELECT member FROM members WHERE conversation = :conversation))"""
@@ -132,16 +129,9 @@ def scan(database: Database, tenant: str, conversation: int | None, page: int = 
                 after=after,
                 page=page,
             )
-        for row in rows:
-            body = orjson.loads(row.body)
-            yield Edit(
-                kind=row.kind, id=row.id, at=moment(row.at), user=row.owner, conversation=row.conversation, body=body
-            )
+        for _, kind, name, at, body, user, where in rows:
+            edit = Edit(kind=kind, id=name, at=moment(at), user=user, conversation=where, body=orjson.loads(body))
+            yield edit.model_dump(mode="json", exclude_none=True)
         if len(rows) < page:
             return
-        after = rows[-1].pk
-
-
-def erasures(tx: Tx) -> int:
-    """Rises with every erasure, so that workers know to empty their caches."""
-    return int(tx.value("SELECT value FROM counters WHERE name = 'erasures'"))
+        after = rows[-1][0]

@@ -1,11 +1,22 @@
-"""The deletions behind an erasure. Rows that refer to a conversation or a turn go with it."""
+"""The deletions behind an erasure. `tables` says which rows go with what."""
 
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Collection, Iterator
+from typing import Literal, NamedTuple
 
-from prebrief.pipeline.store.database import Row, Tx
+import orjson
+
+from prebrief.pipeline.store import turns
+from prebrief.pipeline.store.database import Tx
+from prebrief.pipeline.store.tables import TABLES
+from prebrief.pipeline.store.turns import TurnRow
 from prebrief.schemas.base import digest
 
 _PAGE = 2000
+
+
+class EventKey(NamedTuple):
+    seq: int
+    id: str
 
 
 def tombstone(tenant: str, owner: str, item_id: str, kind: str = "event") -> str:
@@ -13,7 +24,7 @@ def tombstone(tenant: str, owner: str, item_id: str, kind: str = "event") -> str
 
 
 def add_tombstones(tx: Tx, hashes: Collection[str]) -> None:
-    tx.insert("tombstones", [{"hash": one} for one in hashes], "ON CONFLICT DO NOTHING")
+    tx.insert("tombstones", [{"hash": one} for one in hashes], unless_there=True)
 
 
 def conversations_of(tx: Tx, users: Collection[int]) -> set[int]:
@@ -29,9 +40,10 @@ def first_versions(tx: Tx, conversation: int) -> dict[int, int]:
     return {row[0]: row[1] for row in tx.all(sql, pk=conversation)}
 
 
-def event_ids(tx: Tx, conversation: int, author: str | None) -> Iterator[Sequence[Row]]:
+def event_ids(tx: Tx, conversation: int, author: str | None) -> Iterator[list[EventKey]]:
     after = 0
-    while rows := tx.all(
+    while rows := tx.rows(
+        EventKey,
         f"""SELECT seq, id FROM events WHERE conversation = :conversation AND seq > :after
         {"" if author is None else "AND author = :author"} ORDER BY seq LIMIT :page""",
         conversation=conversation,
@@ -43,26 +55,27 @@ def event_ids(tx: Tx, conversation: int, author: str | None) -> Iterator[Sequenc
         after = rows[-1].seq
 
 
-def answers_to(tx: Tx, conversation: int, anchors: Collection[int]) -> Sequence[Row]:
+def answers_to(tx: Tx, conversation: int, anchors: Collection[int]) -> list[EventKey]:
     """The replies, tool calls and results that follow from these user messages."""
     sql = "SELECT seq, id FROM events WHERE conversation = :pk AND anchor IN :anchors AND role != 'user'"
-    return tx.all(sql, pk=conversation, anchors=anchors)
+    return tx.rows(EventKey, sql, pk=conversation, anchors=anchors)
 
 
-def delete_edits(tx: Tx, column: str, pk: int) -> Sequence[Row]:
-    """By `owner` or by `conversation`. Returns each one's id, and the name of the user or conversation it is of."""
-    rows = tx.all(
-        f"""SELECT e.id, coalesce(u.name, c.name) AS name FROM edits e LEFT JOIN users u ON u.pk = e.owner
-        LEFT JOIN conversations c ON c.pk = e.conversation WHERE e.{column} = :pk""",
-        pk=pk,
-    )
-    tx.run(f"DELETE FROM edits WHERE {column} = :pk", pk=pk)
-    return rows
+def edit_tombstones(tx: Tx, tenant: str, column: Literal["owner", "conversation"], pk: int) -> list[str]:
+    sql = f"""SELECT coalesce(u.name, c.name), e.id FROM edits e LEFT JOIN users u ON u.pk = e.owner
+        LEFT JOIN conversations c ON c.pk = e.conversation WHERE e.{column} = :pk"""
+    return [tombstone(tenant, owner, edit, "edit") for owner, edit in tx.all(sql, pk=pk)]
+
+
+def _delete(tx: Tx, by: Literal["by_conversation", "by_messages", "by_user"], **parameters: object) -> None:
+    for name, table in TABLES.items():
+        if condition := getattr(table, by):
+            tx.run(f"DELETE FROM {name} WHERE {condition}", **parameters)
 
 
 def delete_conversation(tx: Tx, pk: int) -> None:
     members = [row[0] for row in tx.all("SELECT member FROM members WHERE conversation = :pk", pk=pk)]
-    tx.run("DELETE FROM conversations WHERE pk = :pk", pk=pk)
+    _delete(tx, "by_conversation", conversation=pk)
     # A user's name is often a phone number, so one of whom nothing else is known goes too.
     tx.run(
         """DELETE FROM users WHERE pk IN :members AND NOT EXISTS (SELECT 1 FROM members WHERE member = users.pk)
@@ -72,19 +85,20 @@ def delete_conversation(tx: Tx, pk: int) -> None:
 
 
 def delete_user(tx: Tx, pk: int) -> None:
-    tx.run("DELETE FROM members WHERE member = :pk", pk=pk)
-    tx.run("DELETE FROM users WHERE pk = :pk", pk=pk)
+    _delete(tx, "by_user", user=pk)
 
 
 def delete_events(tx: Tx, conversation: int, seqs: Collection[int], tail: str) -> None:
-    for table in ("events", "inbox"):
-        tx.run(f"DELETE FROM {table} WHERE conversation = :pk AND seq IN :seqs", pk=conversation, seqs=seqs)
-    tx.run("UPDATE conversations SET tail = :tail WHERE pk = :pk", pk=conversation, tail=tail)
-    tx.run("UPDATE conversations SET generation = generation + 1 WHERE pk = :pk", pk=conversation)
-    delete_derived(tx, conversation)
+    _delete(tx, "by_messages", conversation=conversation, seqs=seqs)
+    sql = "UPDATE conversations SET tail = :tail, generation = generation + 1 WHERE pk = :pk"
+    tx.run(sql, pk=conversation, tail=tail)
+    jobs = tx.all("SELECT pk, kind, payload FROM jobs WHERE conversation = :pk", pk=conversation)
+    # A provider's error may quote any message.
+    gone = [pk for pk, kind, payload in jobs if kind == "provider" or orjson.loads(payload).get("seq") in seqs]
+    tx.run("DELETE FROM jobs WHERE pk IN :pks", pks=gone)
 
 
-def delete_derived(tx: Tx, conversation: int, *, keep_recipes: str = "") -> None:
+def delete_derived(tx: Tx, conversation: int, keep_recipes: str) -> None:
     """`keep_recipes` is a LIKE pattern for summaries that the log cannot give back."""
     tx.run("DELETE FROM segments WHERE conversation = :pk", pk=conversation)
     tx.run(
@@ -92,21 +106,12 @@ def delete_derived(tx: Tx, conversation: int, *, keep_recipes: str = "") -> None
     )
 
 
-def turns_of(tx: Tx, conversation: int) -> Iterator[Row]:
+def turns_of(tx: Tx, conversation: int) -> Iterator[TurnRow]:
+    sql = f"SELECT {turns.COLUMNS} FROM turns WHERE conversation = :pk AND pk > :after ORDER BY pk LIMIT {_PAGE}"
     after = 0
-    while rows := tx.all(
-        """SELECT t.pk, t.id, t.conversation, t.mode, t.state, t.plan, t.due_at, t.received_at, x.receipt
-        FROM turns t LEFT JOIN contexts x ON x.turn = t.pk
-        WHERE t.conversation = :conversation AND t.pk > :after ORDER BY t.pk LIMIT 200""",
-        conversation=conversation,
-        after=after,
-    ):
+    while rows := tx.rows(TurnRow, sql, pk=conversation, after=after):
         yield from rows
         after = rows[-1].pk
-
-
-def turn_keys(tx: Tx, conversation: int) -> Sequence[Row]:
-    return tx.all("SELECT pk, id FROM turns WHERE conversation = :conversation", conversation=conversation)
 
 
 def delete_turn(tx: Tx, pk: int) -> None:
@@ -119,12 +124,9 @@ def rewrite_plan(tx: Tx, pk: int, plan: str) -> None:
     tx.run(f"UPDATE turns SET plan = :plan, error = {error} WHERE pk = :pk", pk=pk, plan=plan)
 
 
-def jobs_of(tx: Tx, conversation: int) -> Sequence[Row]:
-    return tx.all("SELECT pk, kind, payload FROM jobs WHERE conversation = :conversation", conversation=conversation)
-
-
-def delete_jobs(tx: Tx, pks: Collection[int]) -> None:
-    tx.run("DELETE FROM jobs WHERE pk IN :pks", pks=pks)
+def count(tx: Tx) -> int:
+    """Rises with every erasure, so that other processes know to empty their caches."""
+    return int(tx.value("SELECT value FROM counters WHERE name = 'erasures'"))
 
 
 def count_one(tx: Tx) -> int:

@@ -1,13 +1,18 @@
 """The event log: append-only, and numbered in each conversation."""
 
 from collections.abc import Collection, Iterator, Sequence
+from typing import Any, NamedTuple, TypeVar
 
 import orjson
 
-from prebrief.pipeline.store.database import Database, Row, Tx, to_json
+from prebrief.pipeline.store import conversations
+from prebrief.pipeline.store.database import Database, Tx, to_json
+from prebrief.schemas.base import Json, moment
 from prebrief.schemas.event import Entry, Message
 
-HABIT_CHARACTERS, HABIT_REACH = 2000, 200
+T = TypeVar("T")
+
+_HABIT_CHARACTERS, _HABIT_REACH = 2000, 200
 
 _MESSAGE = "seq, id, role, text, at, author, speaker, tokens, anchor, session, gap, details"
 _ENTRY = f"{_MESSAGE}, tokens_before, at_given, answers, author_version, unread, is_prompt, session_position"
@@ -16,14 +21,19 @@ _DETAILS = ("tool_calls", "tool_call_id", "reply_to", "extra")
 _NO_DETAILS = (None,) * len(_DETAILS)
 
 
-def _message(row: Row) -> Message:
+class WindowStart(NamedTuple):
+    seq: int
+    tokens_before: int
+
+
+def _message(row: tuple[Any, ...]) -> Message:
     if row[11] is None:
         return tuple.__new__(Message, row[:11] + _NO_DETAILS)
     details = orjson.loads(row[11])
     return Message._make(row[:11] + tuple(details.get(name) for name in _DETAILS))
 
 
-def _entry(row: Row) -> Entry:
+def _entry(row: tuple[Any, ...]) -> Entry:
     return Entry(_message(row), row[12], bool(row[13]), row[14], row[15], bool(row[16]), bool(row[17]), row[18])
 
 
@@ -98,55 +108,48 @@ def entries_at(tx: Tx, conversation: int, seqs: Collection[int]) -> list[Entry]:
 
 def entries_in(tx: Tx, places: Collection[tuple[int, int]]) -> dict[tuple[int, int], Entry]:
     """Entries by (conversation, seq), for a whole batch of turns in one statement."""
-    rows = _matching(tx, "seq", "bigint", places)
-    return {(row.conversation, row.seq): _entry(row) for row in rows}
+    return _matching(tx, "seq", "bigint", places)
 
 
 def entries_by_id(tx: Tx, keys: Collection[tuple[int, str]]) -> dict[tuple[int, str], Entry]:
-    return {(row.conversation, row.id): _entry(row) for row in _matching(tx, "id", "text", keys)}
+    return _matching(tx, "id", "text", keys)
 
 
 def replies_to(tx: Tx, places: Collection[tuple[int, int]]) -> dict[tuple[int, int], Entry]:
     """The reply to each (conversation, seq) that has one."""
-    return {(row.conversation, row.answers): _entry(row) for row in _matching(tx, "answers", "bigint", places)}
+    return _matching(tx, "answers", "bigint", places)
 
 
-def _matching(tx: Tx, column: str, kind: str, pairs: Collection[tuple[int, object]]) -> Sequence[Row]:
+def _matching(tx: Tx, column: str, kind: str, pairs: Collection[tuple[int, T]]) -> dict[tuple[int, T], Entry]:
     if not pairs:
-        return []
+        return {}
     if tx.is_postgres:
         # LIMIT keeps the planner to one index probe a pair, whatever its statistics say.
-        return tx.all(
-            f"""SELECT e.* FROM unnest(CAST(:owners AS bigint[]), CAST(:wanted AS {kind}[])) AS p (owner, wanted),
-            LATERAL (SELECT {_ENTRY}, conversation FROM events
-                WHERE conversation = p.owner AND {column} = p.wanted LIMIT 1) e""",
-            owners=[pair[0] for pair in pairs],
-            wanted=[pair[1] for pair in pairs],
-        )
-    return tx.all(
-        f"""SELECT {_ENTRY}, conversation FROM (SELECT json_extract(value, '$[0]') AS owner,
+        sql = f"""SELECT e.*, p.* FROM unnest(CAST(:owners AS bigint[]), CAST(:wanted AS {kind}[])) p (owner, wanted),
+            LATERAL (SELECT {_ENTRY} FROM events WHERE conversation = p.owner AND {column} = p.wanted LIMIT 1) e"""
+        rows = tx.all(sql, owners=[pair[0] for pair in pairs], wanted=[pair[1] for pair in pairs])
+    else:
+        sql = f"""SELECT {_ENTRY}, p.* FROM (SELECT json_extract(value, '$[0]') AS owner,
             json_extract(value, '$[1]') AS wanted FROM json_each(:pairs)) p
-        CROSS JOIN events ON conversation = p.owner AND {column} = p.wanted""",
-        pairs=to_json(list(pairs)),
-    )
+            CROSS JOIN events ON conversation = p.owner AND {column} = p.wanted"""
+        rows = tx.all(sql, pairs=to_json(list(pairs)))
+    return {(row[-2], row[-1]): _entry(row) for row in rows}
 
 
 def last_user_entry(tx: Tx, conversation: int, upto: int) -> Entry | None:
-    row = tx.first(
+    rows = tx.all(
         f"""SELECT {_ENTRY} FROM events WHERE conversation = :conversation AND seq <= :upto AND role = 'user'
         ORDER BY seq DESC LIMIT 1""",
         conversation=conversation,
         upto=upto,
     )
-    return row and _entry(row)
+    return next(map(_entry, rows), None)
 
 
-def window_start(tx: Tx, conversation: int, position: int, before: int) -> tuple[int, int] | None:
-    """The first user message at or past a token position, but no later than the last one ahead of `before`.
-
-    Returns its seq and position.
-    """
-    rows = tx.all(
+def window_start(tx: Tx, conversation: int, position: int, before: int) -> WindowStart | None:
+    """The first user message at or past a token position, but no later than the last one ahead of `before`."""
+    rows = tx.rows(
+        WindowStart,
         """SELECT * FROM (SELECT seq, tokens_before FROM events WHERE conversation = :conversation AND role = 'user'
             AND tokens_before >= :position ORDER BY tokens_before LIMIT 1) a
         UNION ALL SELECT * FROM (SELECT seq, tokens_before FROM events WHERE conversation = :conversation
@@ -155,16 +158,16 @@ def window_start(tx: Tx, conversation: int, position: int, before: int) -> tuple
         position=position,
         before=before,
     )
-    return min(((row.seq, row.tokens_before) for row in rows if row.seq < before), default=None)
+    return min((row for row in rows if row.seq < before), default=None)
 
 
 def habit(tx: Tx, conversation: int, author: str, before: int, count: int) -> list[str]:
     """The openings of a user's last messages. Bounded, so that a quiet member of a busy group costs no long scan."""
     rows = tx.all(
-        f"""SELECT substr(text, 1, {HABIT_CHARACTERS}) FROM events WHERE conversation = :conversation AND seq < :before
+        f"""SELECT substr(text, 1, {_HABIT_CHARACTERS}) FROM events WHERE conversation = :conversation AND seq < :before
         AND seq >= :first AND role = 'user' AND author = :author ORDER BY seq DESC LIMIT :count""",
         conversation=conversation,
-        first=before - HABIT_REACH,
+        first=before - _HABIT_REACH,
         before=before,
         author=author,
         count=count,
@@ -172,7 +175,24 @@ def habit(tx: Tx, conversation: int, author: str, before: int, count: int) -> li
     return [row[0] for row in reversed(rows)]
 
 
-def scan(database: Database, tenant: str, conversation: int | None, page: int = 500) -> Iterator[tuple[str, Message]]:
+def exported(conversation: str, message: Message) -> Json:
+    names = ("id", "role", "text", "user", "speaker", "tool_calls", "tool_call_id", "reply_to", "extra")
+    fields = {name: value for name in names if (value := getattr(message, name)) is not None}
+    if message.tool_calls and not message.text:
+        del fields["text"]
+    return {"conversation": conversation, **fields, "at": moment(message.at).isoformat().replace("+00:00", "Z")}
+
+
+def export(database: Database, tenant: str, conversation: int | None) -> Iterator[Json]:
+    with database.read() as tx:
+        rows = conversations.declared_groups(tx, tenant, conversation)
+    firsts = {row.name: row.log_state().group_from for row in rows}
+    for name, message in _scan(database, tenant, conversation):
+        is_first = message.seq >= (firsts.get(name) or message.seq + 1)
+        yield exported(name, message) | ({"is_group": bool(firsts.pop(name))} if is_first else {})
+
+
+def _scan(database: Database, tenant: str, conversation: int | None, page: int = 500) -> Iterator[tuple[str, Message]]:
     """Every event with its conversation's name, in log order, a page at a time."""
     columns = ", ".join(f"e.{name}" for name in _MESSAGE.split(", "))
     order, scope = ("e.pk", "") if conversation is None else ("e.seq", "AND e.conversation = :conversation")
@@ -188,10 +208,10 @@ def scan(database: Database, tenant: str, conversation: int | None, page: int = 
                 after=after,
                 page=page,
             )
-        yield from ((row.name, _message(row)) for row in rows)
+        yield from ((row[-2], _message(row)) for row in rows)
         if len(rows) < page:
             return
-        after = rows[-1].place
+        after = rows[-1][-1]
 
 
 def tombstoned_and_now(tx: Tx, hashes: Collection[str]) -> tuple[set[str], float]:

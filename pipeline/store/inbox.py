@@ -4,7 +4,8 @@ from collections.abc import Collection, Sequence
 from typing import NamedTuple
 
 from prebrief.pipeline.store import conversations
-from prebrief.pipeline.store.database import Row, Tx
+from prebrief.pipeline.store.conversations import ConversationRow
+from prebrief.pipeline.store.database import Tx, columns
 from prebrief.schemas.plan import Scope
 
 READY = "c.ready_at IS NOT NULL AND c.open_turn IS NULL"
@@ -22,7 +23,7 @@ class Waiting(NamedTuple):
 
 
 def add(tx: Tx, rows: Sequence[Waiting]) -> None:
-    tx.insert("inbox", [row._asdict() for row in rows], "ON CONFLICT DO NOTHING")
+    tx.insert("inbox", [row._asdict() for row in rows], unless_there=True)
 
 
 def look_now(tx: Tx, conversation: int) -> None:
@@ -33,15 +34,15 @@ def in_scope(scope: Scope) -> str:
     return "1 = 0" if scope.owner else "1 = 1" if scope.conversation is None else "c.pk = :conversation"
 
 
-def lock_ready(tx: Tx, scope: Scope, limit: int) -> Sequence[Row]:
+def lock_ready(tx: Tx, scope: Scope, limit: int) -> list[ConversationRow]:
     """Tenants take turns, and within each the conversation that has waited longest goes first."""
     ready = f"{READY} AND c.ready_at <= {{now}} AND {in_scope(scope)}"
-    return tx.all(
-        f"""SELECT {conversations.COLUMNS}, {{now}} AS now FROM conversations c JOIN (
+    return tx.rows(
+        ConversationRow,
+        f"""SELECT {conversations.COLUMNS} FROM conversations c JOIN (
             SELECT pk AS ranked, row_number() OVER (PARTITION BY tenant ORDER BY ready_at) AS place
             FROM conversations c WHERE {ready}) r ON r.ranked = c.pk
-        WHERE {ready} ORDER BY r.place, c.ready_at LIMIT :limit
-        {"FOR UPDATE OF c SKIP LOCKED" if tx.is_postgres else ""}""",
+        WHERE {ready} ORDER BY r.place, c.ready_at LIMIT :limit {{claim c}}""",
         conversation=scope.conversation,
         limit=limit,
     )
@@ -50,14 +51,15 @@ def lock_ready(tx: Tx, scope: Scope, limit: int) -> Sequence[Row]:
 def first_of(tx: Tx, pks: Collection[int], most: int) -> dict[int, list[Waiting]]:
     """The first events that wait in each conversation, in reading order."""
     waiting: dict[int, list[Waiting]] = {pk: [] for pk in pks}
-    for row in tx.all(
-        f"""SELECT {", ".join(Waiting._fields)} FROM (
+    for row in tx.rows(
+        Waiting,
+        f"""SELECT {columns(Waiting)} FROM (
             SELECT *, row_number() OVER (PARTITION BY conversation ORDER BY anchor, is_retry, seq) AS place
             FROM inbox WHERE conversation IN :pks) w WHERE place <= :most ORDER BY conversation, place""",
         pks=pks,
         most=most,
     ):
-        waiting[row[0]].append(Waiting._make(row))
+        waiting[row.conversation].append(row)
     return waiting
 
 
@@ -66,11 +68,6 @@ def remove(tx: Tx, rows: Sequence[Waiting]) -> None:
         "DELETE FROM inbox WHERE conversation = :conversation AND seq = :seq",
         [{"conversation": row.conversation, "seq": row.seq} for row in rows],
     )
-
-
-def settle(tx: Tx, rows: Sequence[dict[str, object]]) -> None:
-    """Set each conversation's open turn, if it got one, and when to look at it next."""
-    tx.many("UPDATE conversations SET open_turn = :open_turn, ready_at = :ready_at WHERE pk = :pk", rows)
 
 
 def holds(tx: Tx, conversation: int, seq: int) -> bool:

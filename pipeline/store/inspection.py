@@ -1,14 +1,17 @@
 """What the inspector reads. Every statement follows an index and has a limit, whatever the size of the log."""
 
 import zlib
-from collections.abc import Collection, Sequence
+from collections.abc import Collection
+from typing import Any, NamedTuple
 
 import orjson
 
 from prebrief.pipeline.store import conversations
-from prebrief.pipeline.store.database import Row, Tx
+from prebrief.pipeline.store.conversations import ConversationRow
+from prebrief.pipeline.store.database import Tx
 from prebrief.schemas.event import Message
 from prebrief.schemas.plan import Conversation
+from prebrief.schemas.reports import TurnState
 from prebrief.schemas.summary import Summary
 
 LAST = 2**62
@@ -28,15 +31,50 @@ _CONVERSATION = """SELECT c.pk, c.name, c.head, c.updated_at,
 _TURNS_A_MESSAGE = 10
 
 
-def conversation(tx: Tx, tenant: str, pk: int) -> Row | None:
+class ListedConversation(NamedTuple):
+    pk: int
+    name: str
+    head: int
+    updated_at: float
+    text: str | None
+    at: float | None
+    turn: str | None
+
+
+class ListedTurn(NamedTuple):
+    pk: int
+    id: str
+    conversation: int
+    mode: str
+    state: TurnState
+    last_seq: int
+    at: float
+    tokens: int | None
+    stats: str | None
+    name: str
+    text: str | None
+
+
+class TimedTurn(NamedTuple):
+    pk: int
+    conversation: int
+    received_at: float
+    claimed_at: float
+    built_at: float | None
+    tokens: int
+    usage: str | None
+
+
+def conversation(tx: Tx, tenant: str, pk: int) -> ConversationRow | None:
     row = conversations.by_pk(tx, pk)
     return row if row is not None and row.tenant == tenant else None
 
 
-def newest_conversations(tx: Tx, tenant: str, before: tuple[float, int] | None, limit: int) -> Sequence[Row]:
+def newest_conversations(tx: Tx, tenant: str, before: tuple[float, int] | None, limit: int) -> list[ListedConversation]:
     """`before` is the (updated_at, pk) of the last one on the previous page."""
     at, pk = before or (float(LAST), LAST)
-    return tx.all(
+    return tx.rows(
+        ListedConversation,
         f"""{_CONVERSATION} WHERE c.tenant = :tenant AND (c.updated_at, c.pk) < (:at, :pk)
         ORDER BY c.updated_at DESC, c.pk DESC LIMIT :limit""",
         tenant=tenant,
@@ -46,15 +84,17 @@ def newest_conversations(tx: Tx, tenant: str, before: tuple[float, int] | None, 
     )
 
 
-def conversations_like(tx: Tx, tenant: str, name: str, limit: int) -> list[Row]:
+def conversations_like(tx: Tx, tenant: str, name: str, limit: int) -> list[ListedConversation]:
     """Those whose names begin so, and those of the user who has this name."""
-    following = tx.all(
+    following = tx.rows(
+        ListedConversation,
         f"{_CONVERSATION} WHERE c.tenant = :tenant AND c.name >= :name ORDER BY c.name LIMIT :limit",
         tenant=tenant,
         name=name,
         limit=limit,
     )
-    of_user = tx.all(
+    of_user = tx.rows(
+        ListedConversation,
         f"""{_CONVERSATION} WHERE c.pk IN (SELECT conversation FROM members
             WHERE member = (SELECT pk FROM users WHERE tenant = :tenant AND name = :name) LIMIT :limit)""",
         tenant=tenant,
@@ -90,26 +130,29 @@ def openings_before(tx: Tx, conversation: int, before: int, count: int, length: 
 
 def openings_at(tx: Tx, conversation: int, seqs: Collection[int], length: int) -> dict[int, Message]:
     sql = f"SELECT {_OPENING} FROM events WHERE conversation = :conversation AND seq IN :seqs"
-    return {row.seq: _opening(row) for row in tx.all(sql, conversation=conversation, seqs=seqs, length=length)}
+    return {row[0]: _opening(row) for row in tx.all(sql, conversation=conversation, seqs=seqs, length=length)}
 
 
-def _opening(row: Row) -> Message:
+def _opening(row: tuple[Any, ...]) -> Message:
     details = orjson.loads(row[11] or "{}")
     return Message._make((*row[:11], details.get("tool_calls"), details.get("tool_call_id"), None, None))
 
 
 def seqs_of(tx: Tx, conversation: int, ids: Collection[str]) -> dict[str, int]:
     sql = "SELECT id, seq FROM events WHERE conversation = :conversation AND id IN :ids"
-    return {row.id: row.seq for row in tx.all(sql, conversation=conversation, ids=ids)}
+    return dict(tx.all(sql, conversation=conversation, ids=ids))
 
 
-def newest_turns(tx: Tx, tenant: str, limit: int) -> Sequence[Row]:
-    return tx.all(f"{_TURN} WHERE t.tenant = :tenant ORDER BY t.pk DESC LIMIT :limit", tenant=tenant, limit=limit)
+def newest_turns(tx: Tx, tenant: str, limit: int) -> list[ListedTurn]:
+    return tx.rows(
+        ListedTurn, f"{_TURN} WHERE t.tenant = :tenant ORDER BY t.pk DESC LIMIT :limit", tenant=tenant, limit=limit
+    )
 
 
-def turns_before(tx: Tx, conversation: int, before: int, limit: int) -> Sequence[Row]:
+def turns_before(tx: Tx, conversation: int, before: int, limit: int) -> list[ListedTurn]:
     """The newest first."""
-    return tx.all(
+    return tx.rows(
+        ListedTurn,
         f"{_TURN} WHERE t.conversation = :conversation AND t.pk < :before ORDER BY t.pk DESC LIMIT :limit",
         conversation=conversation,
         before=before,
@@ -119,30 +162,19 @@ def turns_before(tx: Tx, conversation: int, before: int, limit: int) -> Sequence
 
 def turn_after(tx: Tx, conversation: int, pk: int) -> str | None:
     sql = "SELECT id FROM turns WHERE conversation = :conversation AND pk > :pk ORDER BY pk LIMIT 1"
-    return next((row.id for row in tx.all(sql, conversation=conversation, pk=pk)), None)
+    return next((row[0] for row in tx.all(sql, conversation=conversation, pk=pk)), None)
 
 
-def last_built(tx: Tx, conversation: int, before: int = LAST) -> Row | None:
-    """Its pk and id. It looks past no more than a few turns that have no context."""
-    return tx.first(
-        """SELECT pk, id FROM (SELECT pk, id, built_at FROM turns WHERE conversation = :conversation AND pk < :before
-            ORDER BY pk DESC LIMIT 20) newest WHERE built_at IS NOT NULL ORDER BY pk DESC LIMIT 1""",
-        conversation=conversation,
-        before=before,
-    )
+def last_built(tx: Tx, conversation: int, before: int = LAST) -> ListedTurn | None:
+    """It looks past no more than a few turns that have no context."""
+    return next((row for row in turns_before(tx, conversation, before, 20) if row.tokens is not None), None)
 
 
-def turns_ending_in(tx: Tx, conversation: int, first: int, last: int, messages: int) -> dict[int, Row]:
+def turns_ending_in(tx: Tx, conversation: int, first: int, last: int, messages: int) -> dict[int, ListedTurn]:
     """The newest turn of each message that has one."""
-    rows = tx.all(
-        """SELECT pk, id, last_seq, state, tokens FROM turns WHERE conversation = :conversation
-        AND last_seq >= :first AND last_seq <= :last ORDER BY last_seq LIMIT :limit""",
-        conversation=conversation,
-        first=first,
-        last=last,
-        limit=messages * _TURNS_A_MESSAGE,
-    )
-    return {row.last_seq: row for row in sorted(rows, key=lambda row: row.pk)}
+    sql = f"{_TURN} WHERE conversation = :pk AND last_seq >= :first AND last_seq <= :last ORDER BY last_seq LIMIT :n"
+    rows = tx.rows(ListedTurn, sql, pk=conversation, first=first, last=last, n=messages * _TURNS_A_MESSAGE)
+    return {row.last_seq: row for row in sorted(rows)}
 
 
 def clock_span(tx: Tx, tenant: str) -> tuple[float, float] | None:
@@ -155,8 +187,9 @@ def clock_span(tx: Tx, tenant: str) -> tuple[float, float] | None:
     return None if row[0] is None else (row[0], row[1])
 
 
-def turns_between(tx: Tx, tenant: str, since: float, until: float, limit: int) -> Sequence[Row]:
-    return tx.all(
+def turns_between(tx: Tx, tenant: str, since: float, until: float, limit: int) -> list[TimedTurn]:
+    return tx.rows(
+        TimedTurn,
         """SELECT pk, conversation, received_at, claimed_at, built_at, tokens, usage FROM turns
         WHERE tenant = :tenant AND at >= :since AND at < :until ORDER BY at DESC LIMIT :limit""",
         tenant=tenant,
@@ -183,4 +216,4 @@ def summary_versions(tx: Tx, conversation: Conversation, recipe: str, upto: int,
         upto=upto,
         limit=limit,
     )
-    return [Summary.model_validate_json(zlib.decompress(row.body)) for row in rows]
+    return [Summary.model_validate_json(zlib.decompress(row[0])) for row in rows]

@@ -29,8 +29,8 @@ class Job(NamedTuple):
     tenant: str
     conversation: int | None
     kind: str
-    payload: Json
     attempts: int
+    payload: Json
 
 
 def add(tx: Tx, jobs: Sequence[NewJob]) -> None:
@@ -58,7 +58,8 @@ def in_scope(scope: Scope) -> str:
 
 
 def claim(tx: Tx, scope: Scope, node: str, limit: int, lease: float) -> list[Claim]:
-    rows = tx.all(
+    return tx.rows(
+        Claim,
         f"""UPDATE jobs SET state = 'running', node = :node, fence = fence + 1, attempts = attempts + 1,
             due_at = {{now}} + :lease
         WHERE pk IN (SELECT pk FROM jobs j WHERE due_at <= {{now}} AND {FIRST_IN_LANE} AND {in_scope(scope)}
@@ -69,16 +70,15 @@ def claim(tx: Tx, scope: Scope, node: str, limit: int, lease: float) -> list[Cla
         limit=limit,
         lease=lease,
     )
-    return [Claim(*row) for row in rows]
 
 
 def held(tx: Tx, claim: Claim) -> Job | None:
-    row = tx.first(
-        """SELECT tenant, conversation, kind, payload, attempts FROM jobs
+    rows = tx.all(
+        """SELECT tenant, conversation, kind, attempts, payload FROM jobs
         WHERE pk = :pk AND fence = :fence AND state = 'running'""",
         **claim._asdict(),
     )
-    return row and Job(claim, row.tenant, row.conversation, row.kind, orjson.loads(row.payload), row.attempts)
+    return next((Job._make((claim, *fields, orjson.loads(payload))) for *fields, payload in rows), None)
 
 
 def renew(tx: Tx, claims: Sequence[Claim], lease: float) -> None:
@@ -100,10 +100,10 @@ def finish(tx: Tx, claim: Claim) -> None:
 
 def fail(tx: Tx, claim: Claim, error: str, retry_in: float | None) -> None:
     """Try again later, or with no delay given, become a dead letter."""
-    state, due = ("dead", "NULL") if retry_in is None else ("waiting", "{now} + :delay")
     tx.run(
-        f"UPDATE jobs SET state = :state, due_at = {due}, error = :error WHERE pk = :pk AND fence = :fence",
-        state=state,
+        """UPDATE jobs SET state = :state, due_at = {now} + CAST(:delay AS double precision), error = :error
+        WHERE pk = :pk AND fence = :fence""",
+        state="dead" if retry_in is None else "waiting",
         delay=retry_in,
         error=error,
         **claim._asdict(),

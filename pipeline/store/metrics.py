@@ -9,7 +9,7 @@ from collections.abc import Mapping, Sequence
 
 import orjson
 
-from prebrief.pipeline.store.database import Row, Tx, to_json
+from prebrief.pipeline.store.database import Tx, to_json
 
 _MERGED_AT_ONCE = 50_000
 
@@ -39,11 +39,11 @@ def merge(tx: Tx) -> None:
 
 def model_errors(tx: Tx) -> dict[str, int]:
     rows = tx.all("SELECT name, value FROM counters WHERE name LIKE 'model_errors:%'")
-    return {row.name.partition(":")[2]: row.value for row in rows}
+    return {name.partition(":")[2]: value for name, value in rows}
 
 
-def _summed(rows: Sequence[Row]) -> Counter[str]:
+def _summed(rows: Sequence[tuple[str, ...]]) -> Counter[str]:
     total: Counter[str] = Counter()
-    for row in rows:
-        total.update(orjson.loads(row.body))
+    for (body,) in rows:
+        total.update(orjson.loads(body))
     return total

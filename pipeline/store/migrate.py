@@ -2,7 +2,7 @@
 
 from pathlib import Path
 
-from prebrief.pipeline.store.database import Database, Tx
+from prebrief.pipeline.store.database import Database
 from prebrief.schemas.errors import SettingsError
 
 REVISIONS = ("0001",)
@@ -12,9 +12,8 @@ _ADVISORY_LOCK = 0x70726562
 
 
 def migrate(database: Database) -> None:
-    with database.read() as tx:
-        if _is_current(tx):
-            return
+    if _is_current(database):
+        return
     from alembic import command
     from alembic.config import Config
 
@@ -23,18 +22,15 @@ def migrate(database: Database) -> None:
     with database.altering() as (tx, connection):
         if tx.is_postgres:
             tx.run("SELECT pg_advisory_xact_lock(:key)", key=_ADVISORY_LOCK)
-        if not _is_current(tx):
-            config.attributes["connection"] = connection
-            command.upgrade(config, REVISIONS[-1])
+        config.attributes["connection"] = connection
+        command.upgrade(config, REVISIONS[-1])
 
 
-def _is_current(tx: Tx) -> bool:
-    has_table = (
-        "SELECT 1 FROM pg_tables WHERE tablename = 'alembic_version' AND schemaname = current_schema()"
-        if tx.is_postgres
-        else "SELECT 1 FROM sqlite_master WHERE name = 'alembic_version'"
-    )
-    found = tx.value("SELECT version_num FROM alembic_version") if tx.value(has_table) else None
+def _is_current(database: Database) -> bool:
+    if not database.has_table("alembic_version"):
+        return False
+    with database.read() as tx:
+        found = tx.value("SELECT version_num FROM alembic_version")
     if found is not None and found not in REVISIONS:
         raise SettingsError(
             f"The database has schema version {found}, and this prebrief knows only up to {REVISIONS[-1]}. "

@@ -1,8 +1,14 @@
 """The newest turns, for commands that look at what has just happened."""
 
-from collections.abc import Sequence
+from typing import NamedTuple
 
-from prebrief.pipeline.store.database import Row, Tx
+from prebrief.pipeline.store.database import Tx
+
+
+class ModelCall(NamedTuple):
+    id: str
+    tokens: int
+    usage: str
 
 
 def built_turn(tx: Tx, tenant: str, conversation: int | None) -> str | None:
@@ -13,9 +19,10 @@ def built_turn(tx: Tx, tenant: str, conversation: int | None) -> str | None:
     return found
 
 
-def model_calls(tx: Tx, among: int) -> Sequence[Row]:
+def model_calls(tx: Tx, among: int) -> list[ModelCall]:
     """Our count and the reported usage of those among the last turns, of any tenant, that a model answered."""
-    return tx.all(
+    return tx.rows(
+        ModelCall,
         """SELECT id, tokens, usage FROM (SELECT id, tokens, usage FROM turns ORDER BY pk DESC LIMIT :among) t
         WHERE usage IS NOT NULL AND tokens IS NOT NULL""",
         among=among,

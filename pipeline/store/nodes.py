@@ -1,11 +1,13 @@
 """What a dispatcher asks each time it wakes, the nodes that are alive, and the state of the backlog."""
 
-from collections.abc import Collection, Sequence
+from collections.abc import Collection
 from typing import NamedTuple
 
 from prebrief.pipeline.store import inbox, jobs, turns
-from prebrief.pipeline.store.database import Row, Tx
+from prebrief.pipeline.store.database import Tx
+from prebrief.schemas.base import moment
 from prebrief.schemas.plan import Claim, Scope
+from prebrief.schemas.reports import Status, Worker
 
 ALIVE_SECONDS = 10
 
@@ -27,7 +29,8 @@ class DueWork(NamedTuple):
 
 def due_work(tx: Tx, scope: Scope, node: str) -> DueWork:
     due = f"SELECT min(due_at) FROM turns WHERE due_at IS NOT NULL AND {turns.in_scope(scope)}"
-    row = tx.first(
+    return tx.rows(
+        DueWork,
         f"""SELECT {{now}}, (SELECT value FROM counters WHERE name = 'erasures'),
         (SELECT min(ready_at) FROM conversations c WHERE {inbox.READY} AND {inbox.in_scope(scope)}),
         ({due} AND state = 'queued'), ({due} AND state = 'gathering'),
@@ -39,13 +42,12 @@ def due_work(tx: Tx, scope: Scope, node: str) -> DueWork:
         (SELECT count(*) FROM jobs WHERE due_at > {{now}} AND state = 'running' AND node = :node)""",
         node=node,
         **scope._asdict(),
-    )
-    return DueWork._make(row or ())
+    )[0]
 
 
 def gathering(tx: Tx, node: str) -> set[Claim]:
     sql = "SELECT pk, fence FROM turns WHERE state = 'gathering' AND due_at > {now} AND node = :node"
-    return {Claim(*row) for row in tx.all(sql, node=node)}
+    return set(tx.rows(Claim, sql, node=node))
 
 
 def beat(tx: Tx, node: str, queues: Collection[str], is_shared: bool) -> None:
@@ -63,24 +65,34 @@ def leave(tx: Tx, node: str) -> None:
     tx.run("DELETE FROM nodes WHERE id = :id OR seen_at < {now} - 3600", id=node)
 
 
-def alive(tx: Tx) -> Sequence[Row]:
-    sql = "SELECT id, queues, is_shared, started_at FROM nodes WHERE seen_at > {now} - :seconds ORDER BY started_at"
-    return tx.all(sql, seconds=ALIVE_SECONDS)
+def alive(tx: Tx, *, only_shared: bool = False) -> list[Worker]:
+    sql = "SELECT id, queues, started_at FROM nodes WHERE seen_at > {now} - :seconds AND is_shared >= :least"
+    rows = tx.all(f"{sql} ORDER BY started_at", seconds=ALIVE_SECONDS, least=int(only_shared))
+    return [Worker(id=name, queues=queues.split(","), started_at=moment(at)) for name, queues, at in rows]
 
 
-def backlog(tx: Tx, tenant: str | None) -> Row:
+def status(tx: Tx, tenant: str | None) -> Status:
     """Of one tenant, or of all."""
     mine = "1 = 1" if tenant is None else "tenant = :tenant"
     # The concatenation keeps the planner on the open work, and off all of the tenant's turns and conversations.
     only_mine = "1 = 1" if tenant is None else "tenant || '' = :tenant"
     waiting = f"FROM inbox i CROSS JOIN conversations c WHERE c.pk = i.conversation AND {only_mine}"
-    return tx.first(
-        f"""SELECT {{now}} AS now, (SELECT count(*) {waiting}) AS events,
-        (SELECT min(received_at) {waiting}) AS oldest_event,
-        (SELECT count(*) FROM turns WHERE due_at IS NOT NULL AND {only_mine}) AS open_turns,
-        (SELECT min(received_at) FROM turns WHERE due_at IS NOT NULL AND mode = 'live' AND {only_mine}) AS oldest_turn,
-        (SELECT count(*) FROM jobs WHERE due_at IS NOT NULL AND {mine}) AS jobs,
+    ((now, backlog, oldest_event, open_turns, oldest_turn, waiting_jobs, dead),) = tx.all(
+        f"""SELECT {{now}}, (SELECT count(*) {waiting}),
+        (SELECT min(received_at) {waiting}),
+        (SELECT count(*) FROM turns WHERE due_at IS NOT NULL AND {only_mine}),
+        (SELECT min(received_at) FROM turns WHERE due_at IS NOT NULL AND mode = 'live' AND {only_mine}),
+        (SELECT count(*) FROM jobs WHERE due_at IS NOT NULL AND {mine}),
         (SELECT count(*) FROM turns WHERE state = 'dead' AND {mine})
-            + (SELECT count(*) FROM jobs WHERE state = 'dead' AND {mine}) AS dead""",
+            + (SELECT count(*) FROM jobs WHERE state = 'dead' AND {mine})""",
         tenant=tenant,
+    )
+    oldest = min((at for at in (oldest_event, oldest_turn) if at is not None), default=now)
+    return Status(
+        backlog=backlog,
+        open_turns=open_turns,
+        oldest_waiting_seconds=round(max(0.0, now - oldest), 3),
+        jobs=waiting_jobs,
+        dead_letters=dead,
+        workers=alive(tx),
     )

@@ -5,11 +5,7 @@ from prebrief.schemas.policy import Policy
 
 
 def save(tx: Tx, policy: Policy) -> None:
-    tx.run(
-        "INSERT INTO policies (id, body) VALUES (:id, :body) ON CONFLICT DO NOTHING",
-        id=policy.id,
-        body=policy.model_dump_json(),
-    )
+    tx.insert("policies", [{"id": policy.id, "body": policy.model_dump_json()}], unless_there=True)
 
 
 def load(tx: Tx, policy_id: str) -> Policy:

@@ -4,7 +4,6 @@ from collections.abc import Callable, Collection
 
 from prebrief.pipeline.store import conversations
 from prebrief.pipeline.store.database import Tx
-from prebrief.schemas.event import Message
 from prebrief.schemas.plan import Conversation, Plan
 
 LONGEST_MERGE = 8192
@@ -32,13 +31,13 @@ def extend(tx: Tx, conversation: Conversation, indexer: str, last: int, data_sin
         return
     owner = _owner(conversation, indexer)
     stored = tx.all(f"SELECT first_seq, last_seq FROM segments WHERE {_OWNED} ORDER BY first_seq DESC", **owner)
-    first = end = stored[0].last_seq + 1 if stored else 1
+    first = end = stored[0][1] + 1 if stored else 1
     if first > last:
         return
-    for row in stored:
-        if first - row.first_seq > 2 * (last + 1 - first) or last - row.first_seq >= LONGEST_MERGE:
+    for start, _ in stored:
+        if first - start > 2 * (last + 1 - first) or last - start >= LONGEST_MERGE:
             break
-        first = row.first_seq
+        first = start
     if first < end:
         tx.run(f"DELETE FROM segments WHERE {_OWNED} AND first_seq >= :first", **owner, first=first)
     tx.run(
@@ -60,21 +59,12 @@ def texts_before(tx: Tx, conversation: int, request: int, as_of: int, count: int
         as_of=as_of,
         count=count,
     )
-    return [text for _, _, text in sorted(map(tuple, rows))]
+    return [text for _, _, text in sorted(rows)]
 
 
-def is_read_before(message: Message, request: int) -> bool:
-    """`_READ_BEFORE`, for a message that is at hand."""
-    return (
-        message.anchor < request and message.role != "tool" and (message.seq < request or message.role == "assistant")
-    )
-
-
-def quotable(
-    tx: Tx, plan: Plan, request: int, seqs: Collection[int], *, checks_window: bool
-) -> dict[int, tuple[str, str]]:
-    """The id and text of each of those messages. It can leave out the texts that the window has before `request`."""
-    unsaid = f"AND text NOT IN (SELECT text FROM events WHERE {_READ_BEFORE} AND seq >= :start)" * checks_window
+def quotable(tx: Tx, plan: Plan, request: int, seqs: Collection[int]) -> dict[int, tuple[str, str]]:
+    """The id and text of each of those messages, unless the recent window has the same text before `request`."""
+    unsaid = f"AND text NOT IN (SELECT text FROM events WHERE {_READ_BEFORE} AND seq >= :start)"
     rows = tx.all(
         f"SELECT seq, id, text FROM events WHERE conversation = :conversation AND seq IN :seqs {unsaid}",
         conversation=plan.conversation.pk,

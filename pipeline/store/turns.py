@@ -1,18 +1,59 @@
-"""Turns and their leases. `due_at` is when an open turn next needs a dispatcher; every claim raises its fence.
-
-queued → gathering → waiting ⇄ responding → closed, and from any of them to dead.
-"""
+"""Turns and their leases. `due_at` is when an open turn next needs a dispatcher; every claim raises its fence."""
 
 from collections.abc import Collection, Sequence
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
-from prebrief.pipeline.store.database import Row, Tx
+from prebrief.pipeline.store.database import Tx, columns
 from prebrief.schemas.base import storable
 from prebrief.schemas.errors import NotFoundError
 from prebrief.schemas.plan import Claim, Plan, Scope
+from prebrief.schemas.reports import TurnState
+from prebrief.schemas.settings.general import ReplyMode
 
-COLUMNS = """pk, id, tenant, conversation, mode, state, reply_mode, last_seq, plan, fence, attempts, calls, error,
-    received_at, claimed_at, built_at, closed_at, tokens, reply_seq, usage, timeline, entry"""
+
+class TurnRow(NamedTuple):
+    pk: int
+    id: str
+    tenant: str
+    conversation: int
+    mode: Literal["live", "recorded"]
+    state: TurnState
+    reply_mode: ReplyMode
+    last_seq: int
+    stored_plan: str
+    fence: int
+    is_solo: int
+    attempts: int
+    calls: int
+    error: str | None
+    due_at: float | None
+    received_at: float
+    claimed_at: float
+    reply_seq: int | None
+    usage: str | None
+    timeline: str | None
+    stream_id: str | None
+
+    @property
+    def claim(self) -> Claim:
+        return Claim(self.pk, self.fence)
+
+    def plan(self) -> Plan:
+        return Plan.model_validate_json(self.stored_plan)
+
+
+class Built(NamedTuple):
+    pk: int
+    state: TurnState
+    due_in: float | None
+    """None if it closes here."""
+    tokens: int
+    reply_seq: int | None
+    timeline: str
+    stats: str
+
+
+COLUMNS = columns(TurnRow).replace("stored_plan", "plan").replace("stream_id", "entry")
 ANSWERABLE = "state IN ('waiting', 'responding') AND due_at IS NOT NULL"
 # The concatenation keeps the planner on the index of open turns.
 _FOR_OUTSIDE = "reply_mode = 'external' AND tenant || '' = :tenant AND (state = 'waiting' OR due_at <= {now})"
@@ -22,7 +63,7 @@ class NewTurn(NamedTuple):
     plan: Plan
     at: float
     received_at: float
-    reply_mode: str = "none"
+    reply_mode: ReplyMode = "none"
     owner: str | None = None
 
 
@@ -46,7 +87,7 @@ def add(tx: Tx, turns: Sequence[NewTurn], node: str | None = None, lease: float 
                 "tenant": turn.plan.conversation.tenant,
                 "conversation": turn.plan.conversation.pk,
                 "mode": turn.plan.mode,
-                "state": "gathering" if node else "queued",
+                "state": TurnState.GATHERING if node else TurnState.QUEUED,
                 "reply_mode": turn.reply_mode,
                 "last_seq": turn.plan.seqs[-1],
                 "plan": turn.plan.model_dump_json(),
@@ -61,42 +102,45 @@ def add(tx: Tx, turns: Sequence[NewTurn], node: str | None = None, lease: float 
     )
 
 
-def claims_by_id(tx: Tx, ids: Collection[str]) -> dict[str, Claim]:
-    return {
-        row.id: Claim(row.pk, row.fence) for row in tx.all("SELECT id, pk, fence FROM turns WHERE id IN :ids", ids=ids)
-    }
+def by_id(tx: Tx, ids: Collection[str]) -> dict[str, TurnRow]:
+    return {row.id: row for row in tx.rows(TurnRow, f"SELECT {COLUMNS} FROM turns WHERE id IN :ids", ids=ids)}
 
 
-def find(tx: Tx, tenant: str, turn_id: str) -> Row | None:
-    return tx.first(f"SELECT {COLUMNS} FROM turns WHERE id = :id AND tenant = :tenant", id=turn_id, tenant=tenant)
+def find(tx: Tx, tenant: str, turn_id: str) -> TurnRow | None:
+    return tx.row(
+        TurnRow, f"SELECT {COLUMNS} FROM turns WHERE id = :id AND tenant = :tenant", id=turn_id, tenant=tenant
+    )
 
 
-def get(tx: Tx, tenant: str, turn_id: str) -> Row:
+def get(tx: Tx, tenant: str, turn_id: str) -> TurnRow:
     row = find(tx, tenant, storable(turn_id))
     if row is None:
         raise NotFoundError(f'There is no turn "{storable(turn_id)}".')
     return row
 
 
-def by_pk(tx: Tx, pk: int) -> Row | None:
-    return tx.first(f"SELECT {COLUMNS} FROM turns WHERE pk = :pk", pk=pk)
+def by_pk(tx: Tx, pk: int) -> TurnRow | None:
+    return tx.row(TurnRow, f"SELECT {COLUMNS} FROM turns WHERE pk = :pk", pk=pk)
 
 
-def holding(tx: Tx, conversation: int, seq: int) -> Row | None:
+def holding(tx: Tx, conversation: int, seq: int) -> TurnRow | None:
     """The newest live turn that has an event among its own."""
-    rows = tx.all(
+    rows = tx.rows(
+        TurnRow,
         f"""SELECT {COLUMNS} FROM turns WHERE conversation = :conversation AND last_seq >= :seq AND mode = 'live'
         AND state != 'retried' ORDER BY last_seq, pk DESC LIMIT 100""",
         conversation=conversation,
         seq=seq,
     )
-    return next((row for row in rows if seq in Plan.model_validate_json(row.plan).seqs), None)
+    return next((row for row in rows if seq in row.plan().seqs), None)
 
 
-def held(tx: Tx, claims: Sequence[Claim], state: str, *, lock: bool = False) -> list[Row]:
+def held(tx: Tx, claims: Sequence[Claim], state: TurnState, *, lock: bool = False) -> list[TurnRow]:
     """The turns that are still the claimant's. A worker that froze past its lease must not overwrite its successor."""
     fences = dict(claims)
-    rows = tx.all(f"SELECT {COLUMNS} FROM turns WHERE pk IN :pks ORDER BY pk {'{lock}' if lock else ''}", pks=fences)
+    rows = tx.rows(
+        TurnRow, f"SELECT {COLUMNS} FROM turns WHERE pk IN :pks ORDER BY pk {'{lock}' if lock else ''}", pks=fences
+    )
     return [row for row in rows if row.state == state and row.fence == fences[row.pk]]
 
 
@@ -109,13 +153,14 @@ def renew(tx: Tx, claims: Sequence[Claim], lease: float) -> None:
     )
 
 
-def claim_queued(tx: Tx, scope: Scope, node: str, limit: int, lease: float) -> Sequence[Row]:
-    return tx.all(
+def claim_queued(tx: Tx, scope: Scope, node: str, limit: int, lease: float) -> Sequence[TurnRow]:
+    return tx.rows(
+        TurnRow,
         f"""UPDATE turns SET state = 'gathering', node = :node, fence = fence + 1, attempts = attempts + is_solo,
             due_at = {{now}} + :lease, claimed_at = {{now}}
         WHERE pk IN (SELECT pk FROM turns WHERE state = 'queued' AND due_at IS NOT NULL AND due_at <= {{now}}
             AND {in_scope(scope)} ORDER BY due_at LIMIT :limit {{claim}})
-        RETURNING pk, fence, is_solo, plan""",
+        RETURNING {COLUMNS}""",
         node=node,
         limit=limit,
         lease=lease,
@@ -123,9 +168,10 @@ def claim_queued(tx: Tx, scope: Scope, node: str, limit: int, lease: float) -> S
     )
 
 
-def lock_expired(tx: Tx, scope: Scope, limit: int) -> Sequence[Row]:
+def lock_expired(tx: Tx, scope: Scope, limit: int) -> Sequence[TurnRow]:
     """With their conversations. It waits for no lock, since the holder may be the node that froze."""
-    return tx.all(
+    return tx.rows(
+        TurnRow,
         f"""SELECT {COLUMNS} FROM turns JOIN (SELECT pk AS own FROM conversations) c ON c.own = conversation
         WHERE state = 'gathering' AND due_at IS NOT NULL AND due_at <= {{now}} AND {in_scope(scope)}
         ORDER BY due_at LIMIT :limit {{claim}}""",
@@ -134,17 +180,20 @@ def lock_expired(tx: Tx, scope: Scope, limit: int) -> Sequence[Row]:
     )
 
 
-def claim_answerable(tx: Tx, where: str, node: str, limit: int, lease: float, /, **parameters: object) -> Sequence[Row]:
+def claim_answerable(
+    tx: Tx, where: str, node: str, limit: int, lease: float, /, **parameters: object
+) -> Sequence[TurnRow]:
     """Lease built turns to whoever will answer them. Tenants take turns."""
     ready = f"{ANSWERABLE} AND {where}"
-    return tx.all(
+    return tx.rows(
+        TurnRow,
         f"""UPDATE turns SET state = 'responding', node = :node, fence = fence + 1, calls = calls + 1,
             due_at = {{now}} + :lease
         WHERE pk IN (SELECT t.pk FROM turns t JOIN (
                 SELECT pk AS ranked, row_number() OVER (PARTITION BY tenant ORDER BY pk) AS place
                 FROM turns WHERE {ready}) r ON r.ranked = t.pk
-            WHERE {ready} ORDER BY r.place, t.pk LIMIT :limit {"FOR UPDATE OF t SKIP LOCKED" if tx.is_postgres else ""})
-        RETURNING pk, fence, tenant, entry""",
+            WHERE {ready} ORDER BY r.place, t.pk LIMIT :limit {{claim t}})
+        RETURNING {COLUMNS}""",
         node=node,
         limit=limit,
         lease=lease,
@@ -154,10 +203,10 @@ def claim_answerable(tx: Tx, where: str, node: str, limit: int, lease: float, /,
 
 def claim_for_model(tx: Tx, scope: Scope, node: str, limit: int, lease: float) -> list[Claim]:
     where = f"reply_mode = 'llm' AND due_at <= {{now}} AND {in_scope(scope)}"
-    return [Claim(row.pk, row.fence) for row in claim_answerable(tx, where, node, limit, lease, **scope._asdict())]
+    return [row.claim for row in claim_answerable(tx, where, node, limit, lease, **scope._asdict())]
 
 
-def claim_for_outside(tx: Tx, tenant: str, limit: int, lease: float) -> Sequence[Row]:
+def claim_for_outside(tx: Tx, tenant: str, limit: int, lease: float) -> Sequence[TurnRow]:
     return claim_answerable(tx, _FOR_OUTSIDE, "outside", limit, lease, tenant=tenant)
 
 
@@ -165,12 +214,13 @@ def any_for_outside(tx: Tx, tenant: str) -> bool:
     return bool(tx.value(f"SELECT 1 FROM turns WHERE {ANSWERABLE} AND {_FOR_OUTSIDE} LIMIT 1", tenant=tenant))
 
 
-def claim_for_publishing(tx: Tx, scope: Scope, limit: int, again_in: float) -> Sequence[Row]:
-    return tx.all(
+def claim_for_publishing(tx: Tx, scope: Scope, limit: int, again_in: float) -> Sequence[TurnRow]:
+    return tx.rows(
+        TurnRow,
         f"""UPDATE turns SET state = 'waiting', fence = fence + 1, due_at = {{now}} + :again_in
         WHERE pk IN (SELECT pk FROM turns WHERE {ANSWERABLE} AND reply_mode = 'external' AND due_at <= {{now}}
             AND {in_scope(scope)} ORDER BY due_at LIMIT :limit {{claim}})
-        RETURNING pk, fence, tenant, entry""",
+        RETURNING {COLUMNS}""",
         limit=limit,
         again_in=again_in,
         **scope._asdict(),
@@ -197,21 +247,21 @@ def extend(tx: Tx, tenant: str, turn_id: str, seconds: float) -> bool:
     )
 
 
-def mark_built(tx: Tx, rows: Sequence[dict[str, object]]) -> None:
-    """A turn with no `due_in` closes here."""
+def mark_built(tx: Tx, rows: Sequence[Built]) -> None:
     tx.many(
         """UPDATE turns SET state = :state, built_at = {now}, tokens = :tokens, timeline = :timeline, stats = :stats,
             reply_seq = :reply_seq, error = NULL, due_at = {now} + CAST(:due_in AS double precision),
             closed_at = CASE WHEN :state = 'closed' THEN {now} END WHERE pk = :pk""",
-        rows,
+        [row._asdict() for row in rows],
     )
 
 
 def requeue(tx: Tx, pk: int, delay: float, error: str | None, plan: Plan | None = None) -> None:
     """Build it again, alone. A new plan starts its count of attempts afresh."""
     tx.run(
-        f"""UPDATE turns SET state = 'queued', is_solo = 1, fence = fence + 1, due_at = {{now}} + :delay,
-            closed_at = NULL, error = :error {", plan = :plan, attempts = 0" if plan else ""} WHERE pk = :pk""",
+        """UPDATE turns SET state = 'queued', is_solo = 1, fence = fence + 1, due_at = {now} + :delay, closed_at = NULL,
+            error = :error, plan = coalesce(:plan, plan), attempts = attempts * :kept WHERE pk = :pk""",
+        kept=int(plan is None),
         pk=pk,
         delay=delay,
         error=error,
@@ -237,9 +287,7 @@ def postpone(tx: Tx, claim: Claim, delay: float, error: str | None) -> None:
 
 
 def note_call(tx: Tx, pk: int, usage: str, timeline: str) -> None:
-    tx.run(
-        "UPDATE turns SET usage = :usage, timeline = :timeline WHERE pk = :pk", pk=pk, usage=usage, timeline=timeline
-    )
+    tx.update("turns", [{"pk": pk, "usage": usage, "timeline": timeline}])
 
 
 def count_model_error(tx: Tx, kind: str) -> None:
@@ -250,7 +298,7 @@ def count_model_error(tx: Tx, kind: str) -> None:
     )
 
 
-def end(tx: Tx, turn: Row, state: str, error: str | None = None) -> None:
+def end(tx: Tx, turn: TurnRow, state: TurnState, error: str | None = None) -> None:
     """Close a turn, or make it a dead letter. Its conversation must be locked."""
     tx.run(
         """UPDATE turns SET state = :state, error = :error, due_at = NULL, closed_at = {now}, fence = fence + 1
@@ -262,7 +310,7 @@ def end(tx: Tx, turn: Row, state: str, error: str | None = None) -> None:
     release(tx, [turn])
 
 
-def release(tx: Tx, turns: Sequence[Row]) -> None:
+def release(tx: Tx, turns: Sequence[TurnRow]) -> None:
     """Let the conversations of these turns go on to their next."""
     if live := [turn for turn in turns if turn.mode == "live"]:
         tx.run(
@@ -272,24 +320,21 @@ def release(tx: Tx, turns: Sequence[Row]) -> None:
         )
 
 
-def answer(tx: Tx, conversation: int, last_seq: int, reply_seq: int) -> Sequence[Row]:
+def answer(tx: Tx, conversation: int, last_seq: int, reply_seq: int) -> Sequence[TurnRow]:
     """Close the turn that a reply answers. One that is still being built finds its reply at the join."""
-    rows = tx.all(
-        """UPDATE turns SET state = 'closed', reply_seq = :reply_seq, due_at = NULL, fence = fence + 1, error = NULL,
-            closed_at = coalesce(closed_at, {now})
+    rows = tx.rows(
+        TurnRow,
+        f"""UPDATE turns SET state = 'closed', reply_seq = :reply_seq, due_at = NULL, fence = fence + 1, error = NULL,
+            closed_at = coalesce(closed_at, {{now}})
         WHERE conversation = :conversation AND last_seq = :last_seq AND mode = 'live'
             AND state IN ('waiting', 'responding', 'closed', 'dead')
-        RETURNING pk, conversation, mode, tenant, entry""",
+        RETURNING {COLUMNS}""",
         conversation=conversation,
         last_seq=last_seq,
         reply_seq=reply_seq,
     )
     release(tx, rows)
     return rows
-
-
-def is_open(tx: Tx, turn_id: str) -> bool:
-    return bool(tx.value("SELECT 1 FROM turns WHERE id = :id AND due_at IS NOT NULL", id=turn_id))
 
 
 def take_over(tx: Tx, ids: Collection[str], owner: str) -> None:

@@ -14,7 +14,7 @@ def newest_turns(tx: Tx, conversations: Collection[int]) -> dict[int, object]:
         WHERE c.pk IN :pks""",
         pks=conversations,
     )
-    return {row.pk: tuple(row) for row in rows}
+    return {row[0]: row for row in rows}
 
 
 def claimable(tx: Tx, tenants: Collection[str]) -> dict[str, object]:
@@ -25,7 +25,7 @@ def claimable(tx: Tx, tenants: Collection[str]) -> dict[str, object]:
         AND tenant || '' IN :tenants AND (state = 'waiting' OR due_at <= {{now}}) GROUP BY tenant""",
         tenants=tenants,
     )
-    return {row.tenant: tuple(row) for row in rows}
+    return {row[0]: row for row in rows}
 
 
 def backlogs(tx: Tx) -> dict[str, int]:

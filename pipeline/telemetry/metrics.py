@@ -11,7 +11,8 @@ from collections.abc import Mapping, Sequence
 from prebrief.pipeline.rules.explain.changes import tokens_by_section
 from prebrief.pipeline.services import Services
 from prebrief.pipeline.store import metrics
-from prebrief.pipeline.store.database import Row, Tx
+from prebrief.pipeline.store.database import Tx
+from prebrief.pipeline.store.turns import TurnRow
 from prebrief.schemas.completion import Usage
 from prebrief.schemas.context import Context
 
@@ -20,7 +21,7 @@ BUCKETS = (0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1.0, 2.5, 5.0, 10.0, 30.0, 
 Timeline = Mapping[str, tuple[float, float]]
 
 
-def count_contexts(tx: Tx, built: Sequence[tuple[Row, Context]], timeline: Timeline) -> None:
+def count_contexts(tx: Tx, built: Sequence[tuple[TurnRow, Context]], timeline: Timeline) -> None:
     counts: Counter[str] = Counter()
     for turn, context in built:
         counts[f"contexts|{turn.mode}"] += 1

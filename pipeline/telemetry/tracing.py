@@ -10,7 +10,7 @@ import time
 from collections.abc import Mapping
 from typing import Any
 
-from prebrief.pipeline.store.database import Row
+from prebrief.pipeline.store.turns import TurnRow
 from prebrief.pipeline.telemetry.metrics import Timeline
 from prebrief.schemas.base import Json
 from prebrief.schemas.completion import Completion, ModelError
@@ -20,7 +20,7 @@ from prebrief.schemas.settings.llm import LlmSettings
 _ROOT = "turn"
 
 
-def trace_join(turn: Row, timeline: Timeline, outcome: Context | Exception, *, is_last: bool) -> None:
+def trace_join(turn: TurnRow, timeline: Timeline, outcome: Context | Exception, *, is_last: bool) -> None:
     """`is_last` says that no worker of ours has more to do for the turn."""
     if (trace := _trace_of(turn)) is None:
         return
@@ -36,7 +36,7 @@ def trace_join(turn: Row, timeline: Timeline, outcome: Context | Exception, *, i
 
 
 def trace_call(
-    turn: Row, context: Context, llm: LlmSettings, began: float, outcome: Completion | ModelError, *, is_last: bool
+    turn: TurnRow, context: Context, llm: LlmSettings, began: float, outcome: Completion | ModelError, *, is_last: bool
 ) -> None:
     if (trace := _trace_of(turn)) is None:
         return
@@ -76,7 +76,7 @@ def _about(context: Context | None) -> Json:
     }
 
 
-def _trace_of(turn: Row) -> "_Trace | None":
+def _trace_of(turn: TurnRow) -> "_Trace | None":
     if "opentelemetry.sdk.trace" not in sys.modules:
         return None
     from opentelemetry import trace
@@ -91,7 +91,7 @@ def _trace_of(turn: Row) -> "_Trace | None":
 class _Trace:
     """It is also the id generator of its root span."""
 
-    def __init__(self, api: Any, tracer: Any, turn: Row) -> None:
+    def __init__(self, api: Any, tracer: Any, turn: TurnRow) -> None:
         self._api, self._tracer, self._turn = api, tracer, turn
         self._outside = api.set_span_in_context(api.INVALID_SPAN)
 

@@ -12,6 +12,7 @@ from prebrief.pipeline.queries import packages
 from prebrief.pipeline.rules.event_order import LogState
 from prebrief.pipeline.rules.request.assemble import assemble
 from prebrief.pipeline.rules.request.messages import as_chat_message
+from prebrief.pipeline.rules.request.window import rooms_for
 from prebrief.schemas.base import DEFAULT_TENANT, Json, explain, storable
 from prebrief.schemas.context import Context
 from prebrief.schemas.errors import InputError
@@ -64,9 +65,15 @@ def fit(
     )
     pieces = [PartItem(storable(text), "system prompt", 1, "persona") for text in prompts if text.strip()]
     seen = [each for each in logged if (each.anchor, each.seq) <= plan.until]
-    parts = [Part("persona", 100, "system", stable=True, is_bare=True, pieces=pieces), Part("history", messages=seen)]
+    parts = [
+        Part("persona", 100, "system", stable=True, is_bare=True, pieces=pieces),
+        Part("history", messages=seen, role="history"),
+        Part("tools", role="tools"),
+    ]
     own = request if last in request else [*request, last]
-    return assemble(plan, policy, parts, own, counter=counter, zone=UTC, summarise=None)
+    return assemble(
+        plan, policy, parts, own, rooms=rooms_for(policy, counter, (), False), counter=counter, zone=UTC, summarise=None
+    )
 
 
 def pack(

@@ -4,6 +4,7 @@ import pytest
 from sqlalchemy import inspect
 
 from prebrief.pipeline.rules.request.messages import NO_RESULT
+from prebrief.pipeline.store.tables import TABLES
 from tests.support.events import assistant, call, exchanges, result, user
 from tests.support.requests import text_of
 
@@ -32,6 +33,17 @@ def opened(value):
 def secrets(conversation, **who):
     said = ["I live in Zanzibar.", "We decided to paint the Zanzibar house green."]
     return [user(text, conversation, id=f"zanzibar-{number}", **who) for number, text in enumerate(said)]
+
+
+def test_every_table_says_how_it_is_erased_and_exported(client):
+    schema = inspect(client._services.database.engine)
+    assert set(schema.get_table_names()) - {"alembic_version"} == set(TABLES)
+    for name, table in TABLES.items():
+        columns = {column["name"] for column in schema.get_columns(name)}
+        assert table.export, name
+        assert table.by_conversation or not columns & {"conversation", "turn"}, name
+        assert table.by_messages or "seq" not in columns, name
+        assert table.by_user or "member" not in columns, name
 
 
 def test_an_erased_user_is_nowhere_and_a_redelivery_brings_nothing_back(client, tmp_path):

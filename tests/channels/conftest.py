@@ -13,6 +13,7 @@ from prebrief.pipeline.steps import run_job
 from prebrief.pipeline.store import jobs
 from prebrief.schemas.plan import Scope
 from tests.channels.vendors import PUBLIC_URL, SECRETS, StandIn
+from tests.support.tables import select
 
 
 @dataclass
@@ -33,8 +34,7 @@ class Site:
         return [event["text"] for event in self.events()]
 
     def rows(self, sql):
-        with self.client._services.database.read() as tx:
-            return tx.all(sql)
+        return select(self.client, sql)
 
     def awaiting_reply(self):
         sql = "SELECT e.text FROM inbox i JOIN events e ON e.conversation = i.conversation AND e.seq = i.seq"

@@ -10,6 +10,7 @@ from pathlib import Path
 
 from prebrief import Client, load_settings
 from tests.support.servers import eventually
+from tests.support.tables import select
 
 ROOT = Path(__file__).resolve().parents[2]
 WORKER = ("-m", "prebrief", "worker")
@@ -78,8 +79,7 @@ class Cluster:
             process.wait()
 
     def rows(self, sql, **parameters):
-        with self.client._services.database.read() as tx:
-            return tx.all(sql, **parameters)
+        return select(self.client, sql, **parameters)
 
     def logs(self):
         return "".join(log.read_text() for log in sorted(self.folder.glob("node-*.log")))

@@ -3,9 +3,8 @@
 import json
 from collections.abc import Sequence
 
-from prebrief.pipeline.rules.focus.by_rules import Catalogue
 from prebrief.pipeline.rules.text.sentences import clipped, ends, one_line
-from prebrief.schemas.decision import Decision
+from prebrief.schemas.decision import Catalogue, Decision
 from prebrief.schemas.event import Message
 
 MAX_TOKENS = 600
@@ -53,7 +52,7 @@ def read_answer(answer: str, catalogue: Catalogue) -> Decision | None:
         return None
     known = {f"{offer.provider}/{offer.name}": offer.provider for offer in catalogue.documents}
     allowed = {(offer.provider, offer.name) for offer in catalogue.tools}
-    offered = {offer.provider for offers in catalogue for offer in offers}
+    offered = {offer.provider for offer in (*catalogue.providers, *catalogue.documents, *catalogue.tools)}
     documents = [name for name in said.documents if name in known]
     calls = [call for call in said.calls if (call.provider, call.tool) in allowed]
     providers = [name for name in said.providers if name in offered]

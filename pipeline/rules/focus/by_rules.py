@@ -2,13 +2,12 @@
 
 import re
 from collections.abc import Iterable, Mapping, Sequence
-from typing import NamedTuple
 
-from prebrief.pipeline.rules.documents.ranking import Match, asked_in
+from prebrief.pipeline.rules.documents.ranking import asked_in
 from prebrief.pipeline.rules.recall.english import SMALL_TALK
 from prebrief.pipeline.rules.recall.terms import terms, words
 from prebrief.pipeline.rules.text.sentences import ends, is_question, plain
-from prebrief.schemas.decision import Call, Decision, Form, Kind, Offer
+from prebrief.schemas.decision import Call, Catalogue, Decision, Form, Kind, Offer
 from prebrief.schemas.event import Message
 
 _HISTORY: dict[Kind, int | None] = {"small_talk": 2, "answer": 6, "task": 12, "recap": None}
@@ -39,15 +38,6 @@ _ABOUT_THE_ASSISTANT = re.compile(
 )
 
 
-class Catalogue(NamedTuple):
-    """What the first pass may choose from."""
-
-    providers: Sequence[Offer]
-    """One with no description cannot be judged, and so is left out only of small talk."""
-    documents: Sequence[Offer]
-    tools: Sequence[Offer]
-
-
 def is_small_talk(text: str, previous: Sequence[Message]) -> bool:
     """A bare "yes" that answers the assistant's question is not."""
     text = _PLEASANTRY.sub(" thanks ", plain(ends(text)).lower())
@@ -72,11 +62,10 @@ def by_rules(
     text: str,
     previous: Sequence[Message],
     catalogue: Catalogue,
-    documents: Mapping[str, Sequence[Match]],
     matching: Sequence[Offer],
 ) -> Decision:
-    """`documents` holds each folder's matches, and `matching` the providers and tools whose descriptions match."""
-    kind = kind_of(text, previous)
+    """`matching` holds the providers and tools whose descriptions match."""
+    kind, documents = kind_of(text, previous), catalogue.matches
     persona = _persona_for(text, kind)
 
     def is_needed(offer: Offer) -> bool:
@@ -86,10 +75,10 @@ def by_rules(
     providers = [
         offer.provider
         for offer in catalogue.providers
-        if (kind == "recap" if offer.provider == "summary" else is_needed(offer))
+        if (kind == "recap" if offer.is_for_recaps else is_needed(offer))
     ]
     providers += [name for name in documents if kind != "small_talk"] + [call.provider for call in calls]
-    chosen = {f"{name}/{each.document.name}": each.belief for name, own in documents.items() for each in own}
+    chosen = {f"{name}/{each}": belief for name, own in documents.items() for each, belief in own.items()}
     chosen = {} if kind == "small_talk" else chosen
     offered = dict.fromkeys([*(offer.provider for offer in (*catalogue.providers, *catalogue.tools)), *documents])
     decision = Decision(

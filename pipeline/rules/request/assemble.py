@@ -13,7 +13,7 @@ from prebrief.pipeline.rules.request import receipt
 from prebrief.pipeline.rules.request.choose import Candidates, Selection, Summarise, select
 from prebrief.pipeline.rules.request.messages import PricedMessage, shape, split_before, way_of_counting
 from prebrief.pipeline.rules.request.render import Layout, line_for
-from prebrief.pipeline.rules.request.window import memories_cap, rooms_for, shares_of
+from prebrief.pipeline.rules.request.window import Rooms, shares_of
 from prebrief.pipeline.rules.tokens.counter import TokenCounter
 from prebrief.schemas import request_formats
 from prebrief.schemas.base import Json, moment
@@ -37,17 +37,19 @@ def assemble(
     parts: Sequence[Part],
     own: Sequence[Message],
     *,
+    rooms: Rooms,
     counter: TokenCounter,
     zone: tzinfo,
     summarise: Summarise | None,
 ) -> Context:
     """`own` holds the turn's events and the request that they answer."""
     parts = sorted(parts, key=lambda part: (-part.priority, part.name))
-    by_name = {part.name: part for part in parts}
-    candidates, orphans = _candidates(plan, policy, parts, own, counter, zone, summarise)
+    by_role = {part.role: part for part in parts}
+    candidates, orphans = _candidates(plan, policy, parts, own, rooms, counter, zone, summarise)
     layout = Layout(policy.layout, counter)
-    offered = (by_name.get("tools", _ABSENT).data or {}).get("tools")
-    tools: Sequence[Json] = policy.offered_tools if offered is None else offered
+    tools: Sequence[Json] = (
+        (by_role["tools"].data or {}).get("tools", policy.offered_tools) if "tools" in by_role else ()
+    )
     chosen, messages, tokens = _within_budget(candidates, policy, tools, layout, counter)
 
     rows = _rows(plan, parts, candidates, chosen, counter) + list(receipt.orphan_rows(orphans))
@@ -69,7 +71,7 @@ def assemble(
         request = request_formats.for_anthropic(request)
 
     new = [message for message in own if message.seq in plan.seqs]
-    printed = [line.piece.group for line in chosen.lines if line.given and line.part.name == "facts"]
+    printed = [line.piece.group for line in chosen.lines if line.given and line.part.role == "memories"]
     is_whole = (chosen.exchanges, len(chosen.rounds)) == (candidates.exchanges, len(candidates.rounds))
     included = [each for each in chain(*chosen.exchanges, chosen.asked, *chosen.rounds) if each.seq]
     is_cut = any(each.whole_tokens and each.seq not in plan.seqs for each in included)
@@ -89,7 +91,7 @@ def assemble(
             "budget": policy.limit,
             "counter": counter.name,
             "policy": plan.policy,
-            "verbosity": (by_name.get("verbosity", _ABSENT).data or {}).get("level", "moderate"),
+            "verbosity": (by_role.get("verbosity", _ABSENT).data or {}).get("level", "moderate"),
             "facts_included": printed.count("facts"),
             "messages_included": len(included),
             "messages_recalled": printed.count("recalled"),
@@ -107,19 +109,21 @@ def _candidates(
     policy: Policy,
     parts: Sequence[Part],
     own: Sequence[Message],
+    rooms: Rooms,
     counter: TokenCounter,
     zone: tzinfo,
     summarise: Summarise | None,
 ) -> tuple[Candidates, list[Message]]:
-    by_name = {part.name: part for part in parts}
-    history, summary = by_name.get("history", _ABSENT), by_name.get("summary", _ABSENT)
+    by_role = {part.role: part for part in parts}
+    history, summary = by_role.get("history", _ABSENT), by_role.get("summary", _ABSENT)
     earlier, current = _apart(plan, history.messages, own)
     way, counted_from = plan.counted
     has_counts = way == way_of_counting(counter) and not history.is_recorded
     shaped_earlier, orphans = shape(earlier, counter, zone, counted_from if has_counts else math.inf)
     shaped_current, more_orphans = shape(current, counter, zone)
     asked = len(plan.asked)
-    caps = {part.name: part.cap for part in parts if part.cap is not None} | {"facts": memories_cap(policy)}
+    caps = {part.name: part.cap for part in parts if part.cap is not None}
+    caps |= {part.name: rooms.memories for part in parts if part.role == "memories"}
     candidates = Candidates(
         lines=[line_for(part, piece, counter) for part in parts if part is not summary for piece in part.pieces],
         exchanges=split_before(shaped_earlier, "user"),
@@ -128,11 +132,12 @@ def _candidates(
         summary=summary.pieces[0].text if summary.pieces else "",
         summarise=summarise,
         start=plan.start,
-        summary_room=rooms_for(policy, counter).summary,
+        summary_room=rooms.summary,
         recent_room=plan.recent_room,
         shares=shares_of(policy, counter.room(policy.limit)),
         caps=caps,
-        priorities={"summary": summary.priority, "history": history.priority},
+        summary_priority=summary.priority,
+        history=history,
     )
     return candidates, orphans + more_orphans
 
@@ -188,7 +193,7 @@ def _recount(
 def _rows(
     plan: Plan, parts: Sequence[Part], candidates: Candidates, chosen: Selection, counter: TokenCounter
 ) -> list[Json]:
-    written = next((part.pieces[0].reason for part in parts if part.name == "summary" and part.pieces), "")
+    written = next((part.pieces[0].reason for part in parts if part.role == "summary" and part.pieces), "")
     reason = written if chosen.summary == candidates.summary else "all before the recent messages"
     tokens, wanted = counter.text(chosen.summary), counter.text(candidates.summary)
     rows = [

@@ -10,6 +10,7 @@ from prebrief.pipeline.rules.tokens.allot import Want, allot
 from prebrief.pipeline.rules.tokens.counter import TokenCounter
 from prebrief.pipeline.rules.tokens.shorten import shorten
 from prebrief.schemas.errors import BudgetError
+from prebrief.schemas.part import Part
 
 Summarise = Callable[[int, int], str]
 """The summary of all before a message, in at most a number of tokens."""
@@ -37,8 +38,9 @@ class Candidates:
     recent_room: int
     shares: Mapping[str, int]
     caps: Mapping[str, int]
-    priorities: Mapping[str, int]
-    """Of the summary and the history, to rank them among the lines."""
+    summary_priority: int
+    history: Part
+    """For its priority among the lines, and its cap."""
 
 
 @dataclass
@@ -102,7 +104,7 @@ def _with_room(
 
 def _want(line: PricedItem, layout: Layout) -> Want:
     part = line.part
-    share = "memories" if part.name == "facts" else "system" if part.layer in ("system", "persona") else "state"
+    share = "memories" if part.role == "memories" else "system" if part.layer in ("system", "persona") else "state"
     least = _LEAST_ITEM if line.piece.shortenable and line.tokens > 2 * _LEAST_ITEM else None
     return Want(line.piece.tier, line.tokens, share, least, part.name, layout.overheads(line))
 
@@ -119,12 +121,12 @@ def _divide(
     kept: bool = False,
 ) -> tuple[int, int]:
     """Sets what each line is given, and returns what the summary and the history are given."""
-    planned = history if kept else min(history, candidates.recent_room)
+    planned, history_part = history if kept else min(history, candidates.recent_room), candidates.history
     ranked = [
-        (candidates.priorities["summary"], Want(2, summary, "summary", frame + _LEAST_SUMMARY)),
-        (candidates.priorities["history"], Want(1 if kept else 2, planned, "recent", 1, "history")),
+        (candidates.summary_priority, Want(2, summary, "summary", frame + _LEAST_SUMMARY)),
+        (history_part.priority, Want(1 if kept else 2, planned, "recent", 1, history_part.name)),
         # History past its planned room borrows last.
-        (-(2**31), Want(2, history - planned, "recent", 1, "history")),
+        (-(2**31), Want(2, history - planned, "recent", 1, history_part.name)),
         *((line.part.priority, want) for line, want in zip(lines, wants, strict=True)),
     ]
     order = sorted(range(len(ranked)), key=lambda index: -ranked[index][0])

@@ -4,6 +4,7 @@ import math
 from collections.abc import Iterable, Sequence
 from datetime import datetime, tzinfo
 from functools import lru_cache
+from itertools import chain
 from operator import attrgetter
 from typing import NamedTuple
 
@@ -70,58 +71,38 @@ def shape(
 
     Those from the seq `counted_from` on are not counted again.
     """
-    if not any(message.tool_calls or message.role == "tool" for message in messages):
-        return _plain(messages, counter, zone, counted_from), []
+    ordered, orphans = _with_calls_closed(messages)
+    priced = []
+    for message in ordered:
+        seq, chat, mark = message.seq, as_chat_message(message), ""
+        tokens = message.tokens if seq >= counted_from and seq else counter.message(chat)
+        if message.session == seq > 1 and message.role != "tool":
+            mark = session_mark(datetime.fromtimestamp(message.at, zone).isoformat(" ")[:16])
+            tokens += counter.text(mark)
+        priced.append(PricedMessage._make((seq, message.id, chat, tokens, mark, None)))
+    return priced, orphans
+
+
+def _with_calls_closed(messages: Sequence[Message]) -> tuple[list[Message], list[Message]]:
     groups: dict[int, list[Message]] = {}
     open_calls: dict[str | None, int] = {}
     orphans: list[Message] = []
     for message in messages:
         if message.role != "tool":
             groups[message.seq] = [message]
-            open_calls.update((call["id"], message.seq) for call in message.tool_calls or ())
+            for call in message.tool_calls or ():
+                open_calls[call["id"]] = message.seq
         elif (caller := open_calls.pop(message.tool_call_id, None)) is not None:
             # Nothing may stand between a call and its results, so the call moves down to them.
             groups[caller] = [*groups.pop(caller), message]
         else:
             orphans.append(message)
-    shaped: list[PricedMessage] = []
     for group in groups.values():
-        for message in group:
-            shaped.append(_shaped(message, counter, zone, counted_from))
         if calls := group[0].tool_calls:
             answered = {message.tool_call_id for message in group}
-            shaped += _placeholders([call["id"] for call in calls if call["id"] not in answered], counter)
-    return shaped, orphans
-
-
-def _plain(
-    messages: Sequence[Message], counter: TokenCounter, zone: tzinfo, counted_from: float
-) -> list[PricedMessage]:
-    """What `_shaped` gives for each, with the usual case spelled out, since a window can hold thousands."""
-    labels = {name: f"{one_line(name)}: " if name else "" for name in {message.speaker for message in messages}}
-    shaped = []
-    for message in messages:
-        seq, name, role, text, _, _, speaker, tokens, _, session, _, _, _, _, extra = message
-        if seq < counted_from or seq == session or extra or not text or text.isspace():
-            shaped.append(_shaped(message, counter, zone, counted_from))
-        else:
-            chat = {"role": role, "content": escape(labels[speaker] + text)}
-            shaped.append(tuple.__new__(PricedMessage, (seq, name, chat, tokens, "", None)))
-    return shaped
-
-
-def _shaped(message: Message, counter: TokenCounter, zone: tzinfo, counted_from: float) -> PricedMessage:
-    chat = as_chat_message(message)
-    tokens = message.tokens if message.seq >= counted_from else counter.message(chat)
-    if message.session == message.seq > 1 and message.role != "tool":
-        mark = session_mark(datetime.fromtimestamp(message.at, zone).isoformat(" ")[:16])
-        return PricedMessage(message.seq, message.id, chat, tokens + counter.text(mark), mark)
-    return PricedMessage(message.seq, message.id, chat, tokens)
-
-
-def _placeholders(calls: Sequence[str], counter: TokenCounter) -> list[PricedMessage]:
-    results = [{"role": "tool", "tool_call_id": call, "content": NO_RESULT} for call in calls]
-    return [PricedMessage(0, result["tool_call_id"], result, counter.message(result)) for result in results]
+            unanswered = [call["id"] for call in calls if call["id"] not in answered]
+            group += [Message(0, call, "tool", NO_RESULT, 0, tool_call_id=call) for call in unanswered]
+    return list(chain(*groups.values())), orphans
 
 
 def split_before(shaped: Sequence[PricedMessage], role: str) -> list[list[PricedMessage]]:

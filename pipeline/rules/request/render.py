@@ -29,7 +29,7 @@ class PricedItem:
 
 def line_for(part: Part, piece: PartItem, counter: TokenCounter) -> PricedItem:
     text = piece.text if part.is_bare else markup.escape(piece.text)
-    if part.name == "facts":
+    if part.role == "memories":
         text = markup.indented(text)
     return PricedItem(part, piece, text, counter.text(text + "\n"))
 

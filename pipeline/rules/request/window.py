@@ -4,15 +4,18 @@ The start follows from the number of tokens in the log alone. So every worker, a
 it moves in large steps that leave the request's opening as it was.
 """
 
+from collections.abc import Sequence
 from typing import NamedTuple
 
 from prebrief.pipeline.rules.request.persona import longest_identity
 from prebrief.pipeline.rules.tokens.counter import TokenCounter
+from prebrief.schemas.part import Traits
 from prebrief.schemas.policy import Policy
+from prebrief.schemas.settings.providers import ProviderSettings
 
 # The frames of the system message and the marked block, the time and the verbosity.
 _SMALL_THINGS = 90
-_CORE_PROVIDERS = frozenset({"facts", "history", "persona", "summary", "time", "tools", "verbosity"})
+_NO_CAP = 2**62
 
 
 class Rooms(NamedTuple):
@@ -20,6 +23,7 @@ class Rooms(NamedTuple):
     """A conversation no longer than this is kept whole."""
     recent: int
     summary: int
+    memories: int
     memories_are_short: bool
     """Recent messages at their share leave the memories less than their cap."""
 
@@ -30,29 +34,24 @@ def shares_of(policy: Policy, room: int) -> dict[str, int]:
     return {name: int(max(0, room) * getattr(shares, name) / shares.of_request) for name in names}
 
 
-def rooms_for(policy: Policy, counter: TokenCounter, has_state: bool = False) -> Rooms:
+def rooms_for(
+    policy: Policy, counter: TokenCounter, configured: Sequence[tuple[Traits, ProviderSettings]], has_state: bool
+) -> Rooms:
+    """`configured` holds the providers that the policy has settings for."""
+    caps = {traits.role: (own.cap or _NO_CAP) * own.enabled for traits, own in configured}
     shares = shares_of(policy, counter.room(policy.limit))
     free = counter.room(policy.limit, policy.offered_tools) - counter.text(longest_identity(policy)) - _SMALL_THINGS
-    summary = max(0, min(shares["summary"], free // 3))
-    if (own := policy.providers.get("summary")) is not None:
-        summary = min(summary, own.cap or summary) if own.enabled else 0
-    others = [each for name, each in policy.providers.items() if each.enabled and name not in _CORE_PROVIDERS]
+    summary = max(0, min(shares["summary"], free // 3, caps.get("summary", _NO_CAP)))
+    memories, most = min(policy.recall.cap, caps.get("memories", _NO_CAP)), caps.get("history", _NO_CAP)
+    others = [own for traits, own in configured if own.enabled and (traits.role, traits.need) == ("notes", "optional")]
     reserved = sum(each.cap or 0 for each in others)
     if has_state or any(each.cap is None for each in others):
         reserved += shares["state"]
-    memories = memories_cap(policy)
 
     beside_all = free - reserved - summary - memories
     recent = max(1, beside_all, min(shares["recent"], free - summary))
     whole = max(recent, free - reserved - min(memories, shares["memories"]))
-    if (own := policy.providers.get("history")) is not None and own.cap:
-        recent, whole = min(recent, own.cap), min(whole, own.cap)
-    return Rooms(whole, recent, summary, beside_all < recent)
-
-
-def memories_cap(policy: Policy) -> int:
-    own = policy.providers.get("facts")
-    return policy.recall.cap if own is None else min(policy.recall.cap, own.cap or policy.recall.cap) * own.enabled
+    return Rooms(min(whole, most), min(recent, most), summary, memories, beside_all < min(recent, most))
 
 
 def start_position(rooms: Rooms, total: int, session_position: int) -> int:

@@ -12,7 +12,7 @@ from prebrief.api.watcher import Watcher
 from prebrief.client import Client
 from prebrief.pipeline.admin import keys
 from prebrief.pipeline.queries import stored
-from prebrief.pipeline.store import edits, watching
+from prebrief.pipeline.store import watching
 
 _LOOKUP_THREADS = 4
 _COUNT_TRUSTED_SECONDS = 1.0
@@ -64,7 +64,7 @@ class Runtime:
 
     def _note_erasures(self) -> None:
         with self.services.database.read() as tx:
-            self.services.note_erasures(edits.erasures(tx))
+            self.services.follow_erasures(tx)
 
     def _count_backlogs(self) -> None:
         with self.services.database.read() as tx:

@@ -13,7 +13,7 @@ from prebrief.schemas.base import Json
 from prebrief.schemas.context import Context
 from prebrief.schemas.errors import SettingsError, TurnError, UnavailableError
 from prebrief.schemas.event import Accepted
-from prebrief.schemas.reports import Reply, TurnStatus
+from prebrief.schemas.reports import FAILED, UNBUILT, Reply, TurnState, TurnStatus
 
 log = logging.getLogger(__name__)
 
@@ -28,17 +28,17 @@ class Answering:
 
     def wait_for_context(self, event: Accepted, *, timeout: float = 30) -> Context:
         """The context of the turn that holds an event which `send` accepted."""
-        status = self._wait(event, timeout, lambda status: status.state not in ("queued", "gathering"))
-        if status.state in ("dead", "dropped") and "join" not in status.timeline:
+        status = self._wait(event, timeout, lambda status: status.state not in UNBUILT)
+        if status.state in FAILED and "join" not in status.timeline:
             raise TurnError(f"Turn {status.turn} failed: {status.error}")
         return stored.context(self._services, self.tenant, status.turn)
 
     def wait_for_reply(self, event: Accepted, *, timeout: float = 120) -> Reply | None:
         """The reply to an event's turn; None if the turn closed without one."""
         status = self._wait(
-            event, timeout, lambda status: status.state in ("closed", "dead", "dropped"), stored.status_of_reply
+            event, timeout, lambda status: status.state in (TurnState.CLOSED, *FAILED), stored.status_of_reply
         )
-        if status.state != "closed":
+        if status.state != TurnState.CLOSED:
             raise TurnError(f"Turn {status.turn} failed: {status.error}")
         return status.reply
 

@@ -96,7 +96,7 @@ class Client(Answering):
     def turns(self, conversation: str | None = None) -> Iterator[Context]:
         """The stored contexts, oldest first."""
         chosen = stored.choose(self._services, self.tenant, conversation)
-        return map(contexts.context_in, stored.stored_rows(self._services, self.tenant, chosen))
+        return map(contexts.ContextRow.context, stored.stored_rows(self._services, self.tenant, chosen))
 
     def turn(self, turn: str) -> Context:
         return stored.context(self._services, self.tenant, turn)

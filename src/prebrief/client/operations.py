@@ -10,7 +10,7 @@ from prebrief.client.arguments import settings_from
 from prebrief.pipeline.admin import dead_letters
 from prebrief.pipeline.queries import stored
 from prebrief.pipeline.services import Services
-from prebrief.pipeline.store.database import Row
+from prebrief.pipeline.store.contexts import ContextRow
 from prebrief.schemas.policy import Policy
 from prebrief.schemas.reports import DeadLetter, Difference, Verified
 
@@ -63,7 +63,7 @@ class Replay:
 
         return sum(1 for _ in publish_as_replays(self._services, self._rows(which), _policy(policy)))
 
-    def _rows(self, which: Which) -> Iterator[Row]:
+    def _rows(self, which: Which) -> Iterator[ContextRow]:
         progress = which.pop("progress", None)
         chosen = stored.choose(self._services, self._tenant, **which)  # type: ignore[misc]
         for done, row in enumerate(stored.stored_rows(self._services, self._tenant, chosen), 1):

@@ -8,9 +8,8 @@ from prebrief.inspector import picking
 from prebrief.inspector.access import Reading, Visit
 from prebrief.inspector.picking import Pk, Seq, Words
 from prebrief.inspector.routing import new_router
-from prebrief.pipeline.rules.event_order import LogState
 from prebrief.pipeline.store import conversations, inspection, turns
-from prebrief.pipeline.store.database import Row
+from prebrief.pipeline.store.conversations import ConversationRow
 from prebrief.schemas.base import Json, storable
 from prebrief.schemas.errors import NotFoundError
 
@@ -20,10 +19,10 @@ _PAGE = 50
 _SHOWN_LENGTH = 1500
 
 
-def heading(visit: Visit, row: Row) -> Json:
+def heading(visit: Visit, row: ConversationRow) -> Json:
     """What every page of a conversation has at its top."""
     with visit.services.database.read() as tx:
-        return {"conversation": row, "tail": LogState.parse(row.tail), "latest": inspection.last_built(tx, row.pk)}
+        return {"conversation": row, "tail": row.log_state(), "latest": inspection.last_built(tx, row.pk)}
 
 
 @router.get("/conversations")

@@ -13,10 +13,11 @@ from prebrief.inspector.routing import new_router
 from prebrief.pipeline.admin.replay import turn_again
 from prebrief.pipeline.memory import edits
 from prebrief.pipeline.memory.summary import WRITTEN, SummaryBuilder
-from prebrief.pipeline.rules.request.window import rooms_for
+from prebrief.pipeline.providers.registry import rooms_of
 from prebrief.pipeline.rules.summary.text import render
-from prebrief.pipeline.store import contexts, conversations, inspection
-from prebrief.pipeline.store.database import Row
+from prebrief.pipeline.store import contexts, inspection
+from prebrief.pipeline.store.contexts import ContextRow
+from prebrief.pipeline.store.conversations import ConversationRow
 from prebrief.schemas.base import storable
 from prebrief.schemas.policy import Policy
 
@@ -32,7 +33,7 @@ def summary(visit: Reading, pk: Pk, upto: Seq = None, version: Seq = None) -> Re
     row = picking.conversation_row(visit, pk)
     top = heading(visit, row)
     recipe, policy = _recipe(visit, row, top["latest"])
-    conversation, upto = conversations.reference(row), upto or inspection.LAST
+    conversation, upto = row.reference, upto or inspection.LAST
     with visit.services.database.read() as tx:
         versions = []
         for name in [WRITTEN + recipe, recipe] if policy.summary_writer == "model" else [recipe]:
@@ -57,7 +58,7 @@ def summary(visit: Reading, pk: Pk, upto: Seq = None, version: Seq = None) -> Re
     )
 
 
-def _recipe(visit: Visit, row: Row, latest: Row | None) -> tuple[str, Policy]:
+def _recipe(visit: Visit, row: ConversationRow, latest: ContextRow | None) -> tuple[str, Policy]:
     """Each budget has its own summaries. These are the newest turn's, or those that an import made."""
     services, policy = visit.services, visit.services.settings.policy
     with services.database.read() as tx:
@@ -65,8 +66,8 @@ def _recipe(visit: Visit, row: Row, latest: Row | None) -> tuple[str, Policy]:
     if stored and (turn := turn_again(services, stored[0])):
         return SummaryBuilder.of(turn).recipe, turn.policy
     counter = services.counter(policy)
-    room = rooms_for(policy, counter).summary
-    return SummaryBuilder(services, conversations.reference(row), room, counter, visit.zone).recipe, policy
+    room = rooms_of(policy, counter).summary
+    return SummaryBuilder(services, row.reference, room, counter, visit.zone, visit.services.cache).recipe, policy
 
 
 @router.get("/conversations/{pk}/facts")

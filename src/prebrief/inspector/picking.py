@@ -6,8 +6,8 @@ from typing import Annotated, NamedTuple
 from fastapi import Path, Query
 
 from prebrief.inspector.access import Visit
-from prebrief.pipeline.store import conversations, events, inspection
-from prebrief.pipeline.store.database import Row
+from prebrief.pipeline.store import events, inspection
+from prebrief.pipeline.store.conversations import ConversationRow
 from prebrief.schemas.base import storable
 from prebrief.schemas.errors import NotFoundError
 from prebrief.schemas.event import Message
@@ -28,7 +28,7 @@ class Picked(NamedTuple):
     is_search: bool = False
 
 
-def conversation_row(visit: Visit, pk: int) -> Row:
+def conversation_row(visit: Visit, pk: int) -> ConversationRow:
     with visit.services.database.read() as tx:
         row = inspection.conversation(tx, visit.client.tenant, pk)
     if row is None:
@@ -53,12 +53,12 @@ def page_of(visit: Visit, pk: int, head: int, upto: int | None, size: int, lengt
     return Picked(found[-size:], found[0].seq if len(found) > size else None, upto + size if upto < head else None)
 
 
-def matching(visit: Visit, row: Row, words: str, size: int, length: int) -> Picked:
+def matching(visit: Visit, row: ConversationRow, words: str, size: int, length: int) -> Picked:
     """An event's id, or words. Recall's index finds them, so no text is scanned."""
     from prebrief.pipeline.memory.recall import search
 
     services, words = visit.services, storable(words.strip())
-    conversation: Conversation = conversations.reference(row)
+    conversation: Conversation = row.reference
     hits = {hit.seq: hit.text for hit in search(services, conversation, services.settings.policy, words, limit=size)}
     with services.database.read() as tx:
         seqs = list(dict.fromkeys([*inspection.seqs_of(tx, row.pk, [words]).values(), *hits]))

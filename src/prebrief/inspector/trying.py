@@ -15,9 +15,8 @@ from prebrief.inspector.picking import Pk
 from prebrief.inspector.routing import new_router
 from prebrief.pipeline.queries.what_if import previewed, what_if
 from prebrief.pipeline.queries.why import LARGEST_BUDGET, Case, explain, stored_case
-from prebrief.pipeline.rules.event_order import LogState
 from prebrief.pipeline.store import inspection
-from prebrief.pipeline.store.database import Row
+from prebrief.pipeline.store.conversations import ConversationRow
 from prebrief.schemas.base import Json, storable
 from prebrief.schemas.errors import BudgetError, InputError, SettingsError, TurnError
 from prebrief.schemas.event import as_event
@@ -124,20 +123,20 @@ def preview(visit: Reading, pk: Pk, trial: Annotated[Trial, Form()]) -> Response
     return visit.page("preview", **shown | _asked_about(visit, row, case, trial))
 
 
-def _preview_top(visit: Visit, row: Row, trial: Trial) -> Json:
+def _preview_top(visit: Visit, row: ConversationRow, trial: Trial) -> Json:
     with visit.services.database.read() as tx:
         members = inspection.members(tx, row.pk, 50)
     return conversations.heading(visit, row) | {
         "trial": trial,
         "policy": visit.client.settings.policy,
         "members": members,
-        "user": trial.user or LogState.parse(row.tail).user,
+        "user": trial.user or row.log_state().user,
         "context": None,
         "problem": None,
     }
 
 
-def _asked_about(visit: Visit, row: Row, case: Case, trial: Trial) -> Json:
+def _asked_about(visit: Visit, row: ConversationRow, case: Case, trial: Trial) -> Json:
     seq, hits = picking.number_in(trial.about), []
     if trial.about.strip() and not (seq and seq <= row.head):
         hits = picking.matching(visit, row, trial.about[:1000], _HITS, _HIT_LENGTH).messages

@@ -1,5 +1,6 @@
 """A turn: its receipt, its exact request, and why a message is not in it."""
 
+import orjson
 from fastapi import Response
 
 from prebrief.inspector import picking, receipts
@@ -9,10 +10,9 @@ from prebrief.inspector.picking import Seq, Words
 from prebrief.inspector.routing import new_router
 from prebrief.pipeline.queries.why import explain, stored_case
 from prebrief.pipeline.store import contexts, inspection, turns
-from prebrief.pipeline.store.database import Row
+from prebrief.pipeline.store.contexts import ContextRow
 from prebrief.schemas.base import Json
 from prebrief.schemas.errors import NotFoundError
-from prebrief.schemas.plan import Plan
 
 router = new_router()
 
@@ -21,11 +21,11 @@ _PAGE = 14
 _PICKED_LENGTH = 200
 
 
-def heading(visit: Visit, turn_id: str) -> tuple[Json, Row | None]:
+def heading(visit: Visit, turn_id: str) -> tuple[Json, ContextRow | None]:
     """What every page of a turn has at its top, and its stored context if it has one."""
     with visit.services.database.read() as tx:
         row = turns.get(tx, visit.client.tenant, turn_id)
-        plan, stored = Plan.model_validate_json(row.plan), contexts.by_pk(tx, [row.pk])
+        plan, stored = row.plan(), contexts.by_pk(tx, [row.pk])
         asked = inspection.openings_at(tx, row.conversation, [row.last_seq], _ASKED_LENGTH)
         top = {
             "turn": row,
@@ -38,7 +38,7 @@ def heading(visit: Visit, turn_id: str) -> tuple[Json, Row | None]:
     return top, next(iter(stored), None)
 
 
-def built(visit: Visit, turn_id: str) -> tuple[Json, Row]:
+def built(visit: Visit, turn_id: str) -> tuple[Json, ContextRow]:
     top, stored = heading(visit, turn_id)
     if stored is None:
         raise NotFoundError(f"This turn has no context: it is {top['turn'].state}. {top['turn'].error or ''}")
@@ -64,7 +64,7 @@ def receipt(visit: Reading, turn_id: str) -> Response:
 @router.get("/turns/{turn_id}/request")
 def request(visit: Reading, turn_id: str) -> Response:
     top, stored = built(visit, turn_id)
-    context = contexts.context_in(stored)
+    context = stored.context()
     return visit.page("request", **top, context=context, passages=receipts.request_of(context))
 
 
@@ -73,7 +73,7 @@ def request_as_stored(visit: Reading, turn_id: str) -> Response:
     stored = built(visit, turn_id)[1]
     if stored.request is None:
         raise NotFoundError("The request has expired or was erased. Its receipt and its hash are kept.")
-    return Response(contexts.request_bytes(stored), media_type="application/json")
+    return Response(orjson.dumps(stored.context().request), media_type="application/json")
 
 
 @router.get("/turns/{turn_id}/why")

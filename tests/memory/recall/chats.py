@@ -8,6 +8,7 @@ from typing import Any
 from prebrief.pipeline.memory.turn import Turn
 from prebrief.pipeline.providers.facts import Facts
 from prebrief.pipeline.services import Services
+from prebrief.pipeline.steps.build import turn_of
 from prebrief.pipeline.store import conversations, events
 from prebrief.schemas.event import Message, Role
 from prebrief.schemas.fact import Fact
@@ -43,7 +44,7 @@ class Chat:
         self.services = services
         self.head = 0
         with services.database.write() as tx:
-            self.conversation = conversations.reference(conversations.lock_named(tx, "default", [name])[name])
+            self.conversation = conversations.lock_named(tx, "default", [name])[name].reference
 
     def say(self, texts: Iterable[str], role: Role | None = None, speaker: str | None = None) -> int:
         """Roles alternate unless one is given. Returns the last seq."""
@@ -75,7 +76,7 @@ class Chat:
             is_group=False,
             state_version=0,
         )
-        turn = Turn(self.services, plan, policy(**recall), [message], [message])
+        turn = turn_of(self.services, self.services.cache, plan, policy(**recall), [message], [message])
         turn.facts = list(facts)
         return turn
 

@@ -30,8 +30,8 @@ Events = Annotated[Event | list[Event], SkipValidation, Body()]
 Records = Annotated[list[Event | Edit], SkipValidation, Body(description="A list, or JSON Lines as exported.")]
 
 _UNFINISHED: dict[Wait, tuple[TurnState, ...]] = {
-    "context": ("queued", "gathering"),
-    "reply": ("queued", "gathering", "waiting", "responding"),
+    "context": (TurnState.QUEUED, TurnState.GATHERING),
+    "reply": (TurnState.QUEUED, TurnState.GATHERING, TurnState.WAITING, TurnState.RESPONDING),
 }
 
 

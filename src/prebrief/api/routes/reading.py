@@ -120,7 +120,7 @@ def list_events(
     with client._services.database.read() as tx:
         row = conversations.find_row(tx, client.tenant, conversation)
         found = events.between(tx, row.pk, int(cursor or 0) + 1, row.head + 1, limit + 1) if row else []
-    items = [Logged(seq=message.seq, **stored.exported(conversation, message)) for message in found[:limit]]
+    items = [Logged(seq=message.seq, **events.exported(conversation, message)) for message in found[:limit]]
     return Log(items=items, next=str(items[-1].seq) if len(found) > limit else None)
 
 
