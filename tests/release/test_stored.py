@@ -24,16 +24,21 @@ def assert_holds(new, old, path=""):
         assert new == old, path
 
 
+def left_open(notes, mode):
+    turns = notes["read"]["default"]["turns"]
+    return {name: turn["state"] for name, turn in turns.items() if turn["state"] in OPEN and turn["mode"] == mode}
+
+
 def finish_the_work(client, notes):
-    """With workers running: answer as the outside worker, run the stopped file again, and wait for the rest."""
-    list(client.run(notes["stopped_run"], inline=True))
+    """With workers running: answer as the outside worker, and wait until only the stopped run's turns are open."""
+    stopped = len(left_open(notes, "recorded"))
     with Client(client.settings.model_copy(update={"reply": "external"})) as outside:
 
         def is_idle():
             for context in outside.contexts(timeout=0):
                 outside.reply(context, "A person here.")
             statuses = [client.for_tenant(tenant).status() for tenant in notes["names"]]
-            return not any(each.backlog or each.open_turns or each.jobs for each in statuses)
+            return sum(each.backlog + each.open_turns + each.jobs for each in statuses) <= stopped
 
         eventually(is_idle, pause=0.1)
 
@@ -57,18 +62,17 @@ def test_every_turn_that_has_not_expired_is_built_again(client, notes):
 
 def test_workers_finish_every_open_turn_waiting_event_and_job(client, notes, database_url, model, webhook):
     before = notes["read"]["default"]
-    left_open = [turn for turn in before["turns"].values() if turn["state"] in OPEN]
-    assert {turn["state"] for turn in left_open} == set(OPEN)
+    assert set(left_open(notes, "live").values()) == set(OPEN)
     kinds = {kind for (kind,) in stored.sql(database_url, "SELECT kind FROM jobs WHERE state != 'dead'")}
     assert kinds == {"deliver", "extractor", "model_facts", "model_summary", "provider"}
 
     with client.workers():
         finish_the_work(client, notes)
 
-    for turn in left_open:
-        status = client.turn_status(turn["turn"])
-        assert (status.state, status.reply is not None) == ("closed", turn["mode"] == "live"), turn
-        assert client.turn(turn["turn"]).degraded == []
+    for turn in left_open(notes, "live"):
+        status = client.turn_status(turn)
+        assert (status.state, status.reply is not None) == ("closed", True), status
+        assert client.turn(turn).degraded == []
     assert [letter.id for letter in client.dead_letters.list()] == [letter["id"] for letter in before["dead_letters"]]
     assert replies_in(client, "taken-outside") == replies_in(client, "waits-outside") == ["A person here."]
     assert replies_in(client, "burst") == replies_in(client.for_tenant("acme"), "ada") == ["Noted."]
@@ -80,6 +84,12 @@ def test_workers_finish_every_open_turn_waiting_event_and_job(client, notes, dat
     assert any("Turin" in call.last_text and "bike shop" not in call.system for call in model.calls)
     assert any("summary_so_far" in call.last_text for call in model.calls)
     assert client.replay.verify().differed == 0
+
+
+def test_running_a_stopped_file_again_finishes_its_turns(client, notes):
+    """A recorded turn's id follows from its policy's, so the same settings must still give the same policy id."""
+    list(client.run(notes["stopped_run"], inline=True))
+    assert {client.turn_status(turn).state for turn in left_open(notes, "recorded")} == {"closed"}
 
 
 def test_every_dead_letter_can_be_retried(client, notes, webhook):
