@@ -114,5 +114,17 @@ def test_a_resaved_file_gives_the_same_settings(saving: str) -> None:
     assert loaded(SAVINGS[saving](CLEAN)) == loaded(CLEAN) != Settings()
 
 
+def test_a_reading_as_windows_1252_is_logged(caplog) -> None:
+    loaded(CLEAN)
+    assert caplog.text == ""
+    loaded(CLEAN.encode("cp1252"))
+    assert "prebrief.toml: The file is not UTF-8, and was read as Windows-1252" in caplog.text
+
+
+def test_a_line_in_an_unknown_encoding_is_named() -> None:
+    with pytest.raises(SettingsError, match=r"line 2: .* Save it as UTF-8"):
+        loaded('[policy]\npersona = "こんにちは、自転車"'.encode("shift_jis"))
+
+
 def test_names_that_the_user_chose_keep_their_case() -> None:
     assert loaded('[Policy.Personas]\nSales = "Sell Bikes."').policy.personas == {"Sales": "Sell Bikes."}

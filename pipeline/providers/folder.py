@@ -1,6 +1,5 @@
 """A folder of Markdown files, read again when they change."""
 
-import io
 import os
 import threading
 import time
@@ -9,7 +8,7 @@ from functools import lru_cache
 from pathlib import Path
 from typing import NamedTuple
 
-from prebrief.encoding import UnclearEncodingError, detect_encoding
+from prebrief.encoding import decoded
 from prebrief.pipeline.rules.documents.parse import Document, parse
 from prebrief.pipeline.rules.documents.ranking import DocumentIndex
 from prebrief.pipeline.rules.recall.vectors import WordVectors
@@ -112,6 +111,6 @@ def _text_of(file: Path) -> str:
     if len(raw) > MAX_FILE_BYTES:
         raise ValueError(f"it has more than {MAX_FILE_BYTES:,} bytes. Divide it")
     try:
-        return raw.decode(detect_encoding(io.BytesIO(raw)))
-    except (UnclearEncodingError, UnicodeError):
+        return decoded(raw, file)
+    except UnicodeError:
         raise ValueError("it is not readable text. Save it as UTF-8") from None

@@ -1,7 +1,6 @@
 """Load settings from `prebrief.toml`, the environment and the caller, in rising order of precedence."""
 
 import difflib
-import io
 import json
 import os
 import re
@@ -13,7 +12,7 @@ from typing import Any, Literal, Union, get_args, get_origin
 
 from pydantic import BaseModel, ValidationError
 
-from prebrief.encoding import UnclearEncodingError, detect_encoding
+from prebrief.encoding import decoded
 from prebrief.schemas.base import Json, storable
 from prebrief.schemas.errors import SettingsError
 from prebrief.schemas.settings.general import Settings
@@ -79,11 +78,12 @@ def _read_text(file: Path, what: str = "settings file") -> str:
             raw = stream.read(MAX_FILE_BYTES + 1)
         if len(raw) > MAX_FILE_BYTES:
             raise SettingsError(f"{file}: a {what} may have at most {MAX_FILE_BYTES:,} bytes. Check the path.")
-        text = raw.decode(detect_encoding(io.BytesIO(raw)))
+        text = decoded(raw, file)
     except OSError as error:
         raise SettingsError(f"{file}: cannot read the {what}: {error.strerror}. Check the path.") from None
-    except UnclearEncodingError as error:
-        raise SettingsError(f"{file}, line {error.line}: {error}. Save it as UTF-8.") from None
+    except UnicodeDecodeError as error:
+        line = raw.count(b"\n", 0, error.start) + 1
+        raise SettingsError(f"{file}, line {line}: the {what} is not readable text. Save it as UTF-8.") from None
     except ValueError:
         raise SettingsError(f"{file}: the {what} is not readable text. Save it as UTF-8.") from None
     return re.sub(r"\r+\n?", "\n", text.lstrip("\ufeff").rstrip("\x1a\x00"))

@@ -53,7 +53,8 @@ def test_the_same_file_twice_adds_nothing(name: str, messages: int) -> None:
 
 
 def test_it_ends_with_counts_and_reasons() -> None:
-    assert run(SAMPLES / "whatsapp.txt").stdout == "Stored 4, already there 0, skipped 2 (notice: 1, media: 1).\n"
+    report = run(SAMPLES / "whatsapp.txt").stdout
+    assert report == "Read as utf-8.\nStored 4, already there 0, skipped 2 (notice: 1, media: 1).\n"
 
 
 LATER: dict[str, Callable[[str], str]] = {
@@ -148,3 +149,11 @@ def test_guesses_go_to_standard_error_and_leave_the_json_alone(files: Files) -> 
     assert json.loads(done.stdout)["files"][0]["date_order"] == "dmy"
     assert "--date-order" in done.stderr
     assert "--assistant" in done.stderr
+
+
+def test_the_report_names_the_encoding_and_the_option_overrides_it(tmp_path: Path) -> None:
+    file = Files(tmp_path).write("chat,text\na,Привет\n".encode("cp1251"))
+    assert "cp1252" in run(file, "--dry-run").stdout
+    assert json.loads(run(file, "--dry-run", "--json").stdout)["files"][0]["encoding"] == "cp1252"
+    assert run(file, "--encoding", "cp1251").stdout.startswith("Read as cp1251.\n")
+    assert exported()[0]["text"] == "Привет"

@@ -140,10 +140,32 @@ def test_mixed_orders_of_day_and_month_are_refused(files: Files) -> None:
     assert "line 3" in files.refusal("chat,text,time\na,hi,21/03/2024\na,ho,03/22/2024\n")
 
 
-def test_another_code_page_is_asked_for_and_not_misread(files: Files) -> None:
-    saved = "chat,text\na,Здравствуйте! Мой велосипед готов?\n".encode("cp1251")
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "cp1252"])
+@pytest.mark.parametrize("text", ["Zoë", "€5", "ÉÉÉ", "Größe ÄÖÜ", "50°C ½ ±2", "Crème costs €2.", "It’s “fine” – ok…"])
+def test_a_very_short_file_is_read_rightly(files: Files, text: str, encoding: str) -> None:
+    assert files.texts(f"chat,text\na,{text}\n".encode(encoding)) == [text]
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "cp1252", "utf-16-le"])
+@pytest.mark.parametrize("place", [2**16 - 1, 2**19 - 1, 2**19])
+def test_the_first_accent_may_come_late_and_at_the_edge_of_a_block(files: Files, place: int, encoding: str) -> None:
+    plain = ("chat,text\n" + f"a,{'word ' * 200}\n" * 600)[:place]
+    assert files.texts(f"{plain}ë\n".encode(encoding))[-1].endswith("ë")
+
+
+def test_a_code_page_with_bytes_that_windows_1252_lacks_is_asked_for(files: Files) -> None:
+    saved = "chat,text\na,こんにちは、自転車はできましたか\n".encode("shift_jis")
+    assert files.refusal(saved).startswith("chats, line 2: not valid")
     assert "--encoding" in files.refusal(saved)
+    assert files.texts(saved, encoding="shift_jis") == ["こんにちは、自転車はできましたか"]
+
+
+def test_a_code_page_that_passes_for_windows_1252_is_announced_and_can_be_named(files: Files) -> None:
+    saved = "chat,text\na,Здравствуйте! Мой велосипед готов?\n".encode("cp1251")
+    files.read(saved)
+    assert "read as Windows-1252; --encoding" in files.notes
     assert files.texts(saved, encoding="cp1251") == ["Здравствуйте! Мой велосипед готов?"]
+    assert files.notes == ""
 
 
 def test_one_line_in_another_encoding_is_found(files: Files) -> None:

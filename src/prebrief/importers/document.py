@@ -10,7 +10,7 @@ from functools import cached_property, lru_cache
 from pathlib import PurePosixPath
 from typing import IO, Any
 
-from prebrief.encoding import UnclearEncodingError, detect_encoding, first_undecodable_line
+from prebrief.encoding import READ_AS_WINDOWS_1252, encoding_of, first_undecodable_line
 from prebrief.importers.options import ReadOptions
 from prebrief.importers.sources import Source, printable
 from prebrief.schemas.errors import InputError
@@ -98,11 +98,10 @@ class Document:
         if self.options.encoding:
             return self.options.encoding
         with self.source.open() as stream:
-            try:
-                return detect_encoding(stream)
-            except UnclearEncodingError as error:
-                self.line = error.line or 0
-                raise self.error(f"{error}. Save it as UTF-8, or name its encoding with --encoding.") from None
+            encoding = encoding_of(stream)
+        if encoding == "cp1252":
+            self.understood.note(f"{READ_AS_WINDOWS_1252}; --encoding sets another.")
+        return encoding
 
     @property
     def head(self) -> str:
@@ -119,7 +118,8 @@ class Document:
         except UnicodeError:
             with self.source.open() as stream:
                 self.line, self.item = first_undecodable_line(stream, encoding) or 0, ""
-            raise self.error(f"not valid {self.encoding}. Mend it, or name the encoding with --encoding.") from None
+            advice = "Mend the line, save the file as UTF-8, or name its encoding with --encoding."
+            raise self.error(f"not valid {self.encoding}. {advice}") from None
 
     def lines(self, newline: str | None = None, verbatim: bool = False) -> Iterator[tuple[int, str]]:
         with self.text(newline) as text:

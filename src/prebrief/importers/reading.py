@@ -147,8 +147,6 @@ class Reading:
         understood = document.understood
         try:
             understood.encoding = document.encoding
-            if understood.encoding == "cp1252" and not self.options.encoding:
-                understood.note("The file is not UTF-8, and was read as Windows-1252; --encoding sets another.")
             understood.format = self.options.format or recognise(document)
             if not document.head.strip() and document.source.size < 100:
                 understood.note("The file is empty.")

@@ -90,6 +90,7 @@ def hint_at_roles(reading: Reading) -> None:
 def show_counts(reading: Reading, counts: Mapping[str, int]) -> None:
     erased = f", left out as erased {counts['erased']:,}" if counts["erased"] else ""
     stored = f"Stored {counts['stored']:,}, already there {counts['repeated']:,}"
+    _say(Console(), f"Read as {', '.join(sorted({each.encoding for each in reading.understood}))}.")
     _say(Console(), f"{stored}{erased}, skipped {_total(reading.skipped)}.")
 
 
