@@ -2,11 +2,11 @@
 
 import json
 import re
-import time
 
 import pytest
 
 from tests.support.logs import events, small_talk
+from tests.support.servers import eventually
 
 DECISION = "We decided to use PostgreSQL for the orders, because the reports need joins."
 HEAP = "The box is old, by the way, and gives the JVM a 256 MB heap."
@@ -176,14 +176,6 @@ def test_a_standing_request_lasts_until_it_is_ended_and_one_message_may_differ(c
     levels = [context.verbosity for context in contexts]
     assert levels[:5] == ["moderate", "terse", "terse", "detailed", "terse"]
     assert levels[6] in ("concise", "moderate")
-
-
-def eventually(look):
-    deadline = time.monotonic() + 60
-    while not (found := look()):
-        assert time.monotonic() < deadline
-        time.sleep(0.05)
-    return found
 
 
 def test_a_summariser_that_fails_then_says_nothing_loses_nothing_and_is_used_once_it_works(make_client, model):

@@ -1,7 +1,6 @@
 """Providers and helpers that the tests share."""
 
 import threading
-import time
 from typing import ClassVar
 
 from prebrief import Provider
@@ -90,11 +89,3 @@ def write(folder, files):
         (folder / name).parent.mkdir(parents=True, exist_ok=True)
         (folder / name).write_bytes(text if isinstance(text, bytes) else text.encode())
     return str(folder)
-
-
-def eventually(look, seconds=60):
-    give_up = time.monotonic() + seconds
-    while not (found := look()):
-        assert time.monotonic() < give_up, "it never happened"
-        time.sleep(0.02)
-    return found

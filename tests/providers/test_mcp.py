@@ -13,7 +13,8 @@ from mcp import StdioServerParameters
 from prebrief import SettingsError
 from prebrief.pipeline.providers.registry import providers_of
 from tests.providers.calendar_server import calendar
-from tests.providers.samples import ask, beside, eventually, reason
+from tests.providers.samples import ask, beside, reason
+from tests.support.servers import eventually
 
 SAFE = {
     "find_events": {"arguments": {"owner": "{user}", "search": "{query}"}, "description": "Meetings and appointments"},

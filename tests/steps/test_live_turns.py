@@ -1,11 +1,11 @@
 import logging
-import time
 
 import pytest
 
 from prebrief import InputError, SettingsError, TurnError
 from tests.support.events import assistant, call, exchanges, result, user, words
 from tests.support.model_server import Failure, Reply
+from tests.support.nodes import let_the_dispatcher_look
 from tests.support.requests import assert_valid, text_of
 from tests.support.servers import eventually
 
@@ -48,7 +48,7 @@ def test_a_burst_makes_one_turn_and_one_reply(live, model):
     with client.workers():
         for text in ("hi", "about my order", "number 4471"):
             (sent,) = client.send(user(text, id=text))
-            time.sleep(0.4)
+            let_the_dispatcher_look(client)
         client.wait_for_reply(sent)
     assert [each.event_ids for each in client.turns()] == [["hi", "about my order", "number 4471"]]
     assert len(model.calls) == 1 and model.calls[0].last_text.endswith("hi\n\nabout my order\n\nnumber 4471")
@@ -91,7 +91,8 @@ def test_user_messages_wait_while_calls_are_open_and_each_round_is_a_turn(live):
         first = next_context(client)
         client.reply(first, None, tool_calls=[call("a"), call("b")])
         client.send([user("Hurry!"), result("a", "one", id="ra")])
-        assert not list(client.contexts(timeout=0.3))
+        let_the_dispatcher_look(client)
+        assert client.status().open_turns == 0 and len(list(client.turns())) == 1
         client.send(result("b", "two", id="rb"))
         second = next_context(client)
         assert second.event_ids == ["ra", "rb"] and second.messages[0] == first.messages[0]

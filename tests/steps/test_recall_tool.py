@@ -1,8 +1,9 @@
 import pytest
 
 from prebrief import SettingsError, load_settings
-from tests.providers.samples import ask, chat, eventually
+from tests.providers.samples import ask, chat
 from tests.support.model_server import Reply
+from tests.support.servers import eventually
 
 RECALL = "recall_past_conversation"
 SEARCH = (RECALL, {"query": "gate code"})

@@ -7,6 +7,7 @@ import subprocess
 import sys
 from contextlib import suppress
 from pathlib import Path
+from unittest import mock
 
 from prebrief import Client, load_settings
 from tests.support.servers import eventually
@@ -20,6 +21,13 @@ def as_toml(value):
     if isinstance(value, dict):
         return "{" + ", ".join(f"{name} = {as_toml(own)}" for name, own in value.items()) + "}"
     return "[" + ", ".join(map(as_toml, value)) + "]" if isinstance(value, list) else json.dumps(value)
+
+
+def let_the_dispatcher_look(client):
+    """Returns once the dispatcher of `client.workers()` has made a whole round that began after this call."""
+    bus = client._services.bus
+    with mock.patch.object(bus, "wait", wraps=bus.wait) as between_rounds:
+        eventually(lambda: bus.wake() or between_rounds.call_count >= 2)
 
 
 class Cluster:

@@ -1,7 +1,7 @@
 import signal
 import threading
-import time
-from contextlib import suppress
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
 
 import psycopg
 import pytest
@@ -30,11 +30,17 @@ def test_ingest_works_while_redis_is_down_and_the_turns_follow_when_it_is_back(m
 
 def test_a_full_redis_costs_no_turn_its_attempts(make_cluster, redis_server):
     client, redis = make_cluster(worker={"lease_seconds": 120}).client, redis_server.connect()
+
+    def refusals():
+        return redis.info("errorstats").get("errorstat_OOM", {"count": 0})["count"]
+
     with client.workers():
         client.wait_for_context(client.send(say("a"))[0])
         redis.config_set("maxmemory", 1)
         (event,) = client.send(say("a"))
-        time.sleep(1.5)
+        # The dispatcher's round ends at the first write that Redis refuses, so three refusals span a whole round.
+        before = refusals()
+        eventually(lambda: refusals() >= before + 3)
         assert (client.status().backlog, client.status().open_turns) == (1, 0)
 
         redis.config_set("maxmemory", 0)
@@ -45,13 +51,25 @@ def test_a_full_redis_costs_no_turn_its_attempts(make_cluster, redis_server):
 def test_a_reply_that_comes_during_a_restart_of_postgres_is_kept(make_cluster, postgres_server, model, llm):
     client, stopped = make_cluster(worker={"lease_seconds": 120}, **llm).client, threading.Event()
     model.reply = lambda call: stopped.wait(60) and "Paid for."
+    write, turned_away = client._services.database.write, set()
+
+    @contextmanager
+    def watched_write():
+        try:
+            with write() as tx:
+                yield tx
+        except UnavailableError:
+            turned_away.add(threading.current_thread().name)
+            raise
+
+    client._services.database.write = watched_write
     with client.workers():
         (event,) = client.send(say("a"))
         model.wait_for_calls(1)
         postgres_server.stop()
         try:
             stopped.set()
-            time.sleep(1)
+            eventually(lambda: "prebrief-task" in turned_away)
         finally:
             postgres_server.start()
 
@@ -67,40 +85,40 @@ def test_ingest_works_while_redis_is_frozen(make_cluster, redis_server):
     assert client.send(say("a"))[0].seq == 2
 
 
-@pytest.mark.parametrize(("application", "is_ended"), [("prebrief", True), ("backup", False)])
+@pytest.mark.parametrize(
+    ("application", "patience", "is_ended"),
+    [("prebrief", "0ms", True), ("prebrief", database.STALLED, False), ("backup", "0ms", False)],
+)
 def test_only_our_own_transaction_is_ended_when_it_stalls_in_mid_pipeline(
-    make_cluster, postgres_url, monkeypatch, application, is_ended
+    make_cluster, postgres_url, monkeypatch, application, patience, is_ended
 ):
     cluster = make_cluster()
     cluster.client.send(say("a"))
-    stalled, thawed = threading.Event(), threading.Event()
+    monkeypatch.setattr(database, "STALLED", patience)
+    thawed = threading.Event()
+    stalled = """SELECT 1 FROM pg_stat_activity WHERE datname = current_database()
+        AND state = 'active' AND wait_event = 'ClientRead' AND backend_xid IS NOT NULL"""
 
     def rows():
         yield from ([1], [2])
-        stalled.set()
         thawed.wait()
 
     def stall():
-        with suppress(psycopg.Error), psycopg.connect(postgres_url, application_name=application) as connection:
+        with psycopg.connect(postgres_url, application_name=application) as connection:
             connection.cursor().executemany("UPDATE conversations SET updated_at = %s", rows())
 
-    def is_locked():
-        return not cluster.rows("SELECT pk FROM conversations {claim}")
+    with ThreadPoolExecutor() as pool:
+        transaction = pool.submit(stall)
+        try:
+            eventually(lambda: cluster.rows(stalled))
+            cluster.client._services.database.end_stalled()
+            if is_ended:
+                eventually(lambda: cluster.rows("SELECT pk FROM conversations {claim}"))
+        finally:
+            thawed.set()
 
-    threading.Thread(target=stall).start()
-    try:
-        eventually(lambda: stalled.is_set() and is_locked())
-        cluster.client._services.database.end_stalled()
-        time.sleep(0.3)
-        assert is_locked()
-
-        monkeypatch.setattr(database, "STALLED", "10ms")
-        cluster.client._services.database.end_stalled()
-        time.sleep(0.3)
-
-        assert eventually(lambda: is_locked() != is_ended)
-    finally:
-        thawed.set()
+    assert isinstance(transaction.exception(), psycopg.Error) == is_ended
+    assert (cluster.rows("SELECT updated_at FROM conversations")[0].updated_at == 2) != is_ended
 
 
 def test_a_locked_turn_holds_up_neither_the_sweep_nor_other_leases(make_cluster, postgres_url):

@@ -1,10 +1,11 @@
-import time
 from pathlib import Path
 
 import pytest
 
 from prebrief import Client, SettingsError
+from prebrief.workers.queues import ASSEMBLE, PROVIDERS, queue_name
 from tests.support.model_server import Reply
+from tests.support.nodes import let_the_dispatcher_look
 from tests.support.servers import eventually
 from tests.workers.stunts import GATE, HOG, say
 
@@ -38,8 +39,8 @@ def test_a_backlog_waits_in_sql_and_a_busy_tenant_does_not_starve_a_quiet_one(ma
     busy.send([say(f"c{number}", "wait") for number in range(30)])
     quiet.send(say("only", "wait"))
     with busy.workers():
-        eventually(lambda: busy.status().open_turns > 4)
-        time.sleep(0.5)
+        eventually(lambda: busy.status().open_turns >= 7)
+        let_the_dispatcher_look(busy)
         assert (busy.status().open_turns, busy.status().backlog, quiet.status().open_turns) == (7, 23, 1)
 
         Path("open").touch()
@@ -51,27 +52,29 @@ def test_a_backlog_waits_in_sql_and_a_busy_tenant_does_not_starve_a_quiet_one(ma
 def test_a_lease_does_not_end_while_its_batch_waits_in_the_queue(make_cluster, has_redis):
     worker = {"lease_seconds": 3, "deadline_seconds": 120}
     cluster = make_cluster(HOG, worker=worker, **{} if has_redis else {"redis_url": None})
-    client = cluster.client
+    client, lease = cluster.client, "SELECT due_at FROM turns WHERE pk = 3 AND state = 'gathering'"
     with client.workers():
         for name in ("first", "second"):
             client.send(say(name, "wait"))
             eventually(Path("entered").exists)
             Path("entered").unlink()
         (event,) = client.send(say("behind"))
-        time.sleep(4.5)
+        first_end = eventually(lambda: cluster.rows(lease))[0].due_at
+        # A lease that ends this late was given after the first one would have run out.
+        eventually(lambda: any(row.due_at > first_end + worker["lease_seconds"] for row in cluster.rows(lease)))
         Path("open").touch()
         client.wait_for_context(event)
 
     assert [row.fence for row in cluster.rows("SELECT fence FROM turns")] == [1, 1, 1]
 
 
-def test_each_queue_can_have_a_node_of_its_own(make_cluster, model, llm):
+def test_each_queue_can_have_a_node_of_its_own(make_cluster, redis_server, model, llm):
     cluster = make_cluster(GATE, worker={"deadline_seconds": 120, "lease_seconds": 120}, **llm)
-    client = cluster.client
+    client, redis = cluster.client, redis_server.connect()
     with Client() as second, Client() as third, client.workers(queues=["assemble"]):
         (event,) = client.send(say("a"))
-        eventually(lambda: client.status().open_turns)
-        time.sleep(0.5)
+        eventually(lambda: [redis.llen(queue_name(queue)) for queue in (PROVIDERS, ASSEMBLE)] == [1, 0])
+        let_the_dispatcher_look(client)
         assert list(client.turns()) == []
         with second.workers(queues=["providers"]):
             assert "Asked: Hello" in client.wait_for_context(event).messages[-1]["content"]
