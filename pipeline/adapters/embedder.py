@@ -73,9 +73,9 @@ def _sendable(text: str) -> str:
 
 @lru_cache(maxsize=16)
 def _endpoint(settings: EndpointSettings) -> Embedder:
-    import httpx
+    import httpx2
 
-    client = httpx.Client(timeout=settings.timeout)
+    client = httpx2.Client(timeout=settings.timeout)
     url = f"{settings.base_url}/embeddings"
     options = {"dimensions": settings.dimensions} if settings.dimensions else {}
     rests_until = 0.0
@@ -88,11 +88,11 @@ def _endpoint(settings: EndpointSettings) -> Embedder:
             body = {"model": settings.model, "input": texts, **options}
             response = client.post(url, json=body, headers=_authorization(settings)).raise_for_status()
             return [row["embedding"] for row in sorted(response.json()["data"], key=lambda row: row.get("index", 0))]
-        except httpx.HTTPStatusError as error:
+        except httpx2.HTTPStatusError as error:
             cause = f"answered {error.response.status_code}"
-        except httpx.TimeoutException:
+        except httpx2.TimeoutException:
             cause, rests_until = "timed out", time.monotonic() + REST_SECONDS
-        except httpx.HTTPError as error:
+        except httpx2.HTTPError as error:
             cause = f"cannot be reached ({type(error).__name__})"
         except (ValueError, KeyError, TypeError, AttributeError):
             cause = "did not answer with embeddings"

@@ -139,11 +139,11 @@ def _cache_path(name: str) -> Path:
 
 def _download(name: str) -> bytes | None:
     """Not through tiktoken, whose download has no timeout and hangs behind a firewall that drops packets."""
-    import httpx
+    import httpx2
 
     try:
-        data = httpx.get(DOWNLOAD_URL.format(name=name), timeout=_DOWNLOAD_SECONDS, follow_redirects=True).content
-    except httpx.HTTPError as error:
+        data = httpx2.get(DOWNLOAD_URL.format(name=name), timeout=_DOWNLOAD_SECONDS, follow_redirects=True).content
+    except httpx2.HTTPError as error:
         log.info("The %s vocabulary could not be downloaded: %s", name, type(error).__name__)
         return None
     if not _is_genuine(name, data):

@@ -7,7 +7,7 @@ from functools import cache
 from typing import Annotated, Any
 from urllib.parse import quote, urlsplit
 
-import httpx
+import httpx2
 import orjson
 from pydantic import Field
 
@@ -59,14 +59,14 @@ class HttpJson(Provider):
     def build(self, turn: Turn) -> Section:
         try:
             answer = self._fetch(self._request(turn))
-        except (httpx.HTTPError, httpx.InvalidURL) as error:
+        except (httpx2.HTTPError, httpx2.InvalidURL) as error:
             raise ServiceError(f"the call failed ({type(error).__name__})") from None
         values = [(label, value) for label, value in self._values(answer) if value not in (None, "", [], {})]
         if len(values) > _MOST_ITEMS:
             values[_MOST_ITEMS:] = [("the rest", dict(values[_MOST_ITEMS:]))]
         return Section(items=[self._item(one_line(label), value) for label, value in values])
 
-    def _request(self, turn: Turn) -> httpx.Request:
+    def _request(self, turn: Turn) -> httpx2.Request:
         settings = self.settings
         url = filled(settings.url, turn, _escaped)
         for given, written in zip(urlsplit(url).path.split("/"), urlsplit(settings.url).path.split("/"), strict=True):
@@ -74,15 +74,15 @@ class HttpJson(Provider):
             if given != written and not given.strip("."):
                 raise ServiceError("a placeholder in the path is empty or only dots")
         headers = {"Accept": "application/json", "Accept-Encoding": "identity", "User-Agent": "prebrief"}
-        return httpx.Request(
+        return httpx2.Request(
             "GET" if settings.body is None else "POST",
             url,
             headers=headers | filled(settings.headers, turn, _escaped_in_header) | settings.secret_headers(),
             json=filled(settings.body, turn),
-            extensions={"timeout": httpx.Timeout(self.timeout).as_dict()},
+            extensions={"timeout": httpx2.Timeout(self.timeout).as_dict()},
         )
 
-    def _fetch(self, request: httpx.Request) -> object:
+    def _fetch(self, request: httpx2.Request) -> object:
         give_up, received = time.monotonic() + self.timeout, bytearray()
         response = self._transport.handle_request(request)
         try:
@@ -121,9 +121,9 @@ class HttpJson(Provider):
 
 
 @cache
-def _transport() -> httpx.HTTPTransport:
+def _transport() -> httpx2.HTTPTransport:
     """Not a Client, which would log each address, and send one user's cookies with the next user's call."""
-    return httpx.HTTPTransport(limits=httpx.Limits(max_connections=256, max_keepalive_connections=32))
+    return httpx2.HTTPTransport(limits=httpx2.Limits(max_connections=256, max_keepalive_connections=32))
 
 
 def _escaped(value: str) -> str:

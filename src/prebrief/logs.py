@@ -19,8 +19,7 @@ _LIBRARY_LEVELS = {
     "celery": logging.CRITICAL,
     "kombu": logging.CRITICAL,
     "celery.app.trace": logging.ERROR,
-    # They log each request's address, which for Telegram holds the bot's token.
-    "httpx": logging.WARNING,
+    # It logs each request's address, which for Telegram holds the bot's token.
     "httpx2": logging.WARNING,
 }
 _CONTROL = re.compile("[\x00-\x1f\x7f-\x9f\u2028\u2029]")

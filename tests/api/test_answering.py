@@ -1,7 +1,7 @@
 import asyncio
 from concurrent.futures import ThreadPoolExecutor
 
-import httpx
+import httpx2
 import pytest
 
 from tests.support.events import assistant, call, result, user
@@ -93,7 +93,7 @@ def test_far_more_waiting_requests_than_threads_leave_the_server_free(make_clien
     runtime = app.state.runtime
 
     async def scene():
-        async with httpx.AsyncClient(transport=httpx.ASGITransport(app), base_url="http://127.0.0.1") as http:
+        async with httpx2.AsyncClient(transport=httpx2.ASGITransport(app), base_url="http://127.0.0.1") as http:
             waits = [http.post("/v1/events?wait=reply&timeout=250", json=user("Hi", f"c{n}")) for n in range(60)]
             waits += [http.post("/v1/claims", json={"timeout": 250}) for _ in range(60)]
             waiting = asyncio.gather(*waits)

@@ -3,7 +3,7 @@ import json
 import threading
 from concurrent.futures import Future, ThreadPoolExecutor
 
-import httpx
+import httpx2
 import pytest
 
 from prebrief import ConflictError, Event, InputError, UnavailableError
@@ -80,7 +80,7 @@ def test_a_bad_body_gets_422_with_its_cause(http, body):
 def test_too_large_a_body_or_batch_gets_413(make_client, listening):
     client = make_client(server={"max_body_megabytes": 1, "max_batch": 3})
     body = json.dumps(user("a" * 2**20)).encode()
-    with httpx.Client(base_url=listening(client), trust_env=False) as http:
+    with httpx2.Client(base_url=listening(client), trust_env=False) as http:
         answers = [
             http.post("/v1/events", content=body),
             http.post("/v1/events", content=iter([body[:9], body[9:]])),

@@ -13,7 +13,7 @@ from contextlib import suppress
 from itertools import count
 from pathlib import Path
 
-import httpx
+import httpx2
 import pytest
 import uvicorn
 
@@ -62,7 +62,7 @@ def test_the_pages_examples_give_what_it_shows_and_sigterm_ends_waits_and_the_se
             assert shortened(json.loads(answer), shown) == shown
 
         headers = {"Authorization": f"Bearer {key.strip()}"}
-        with httpx.Client(headers=headers, timeout=200, trust_env=False) as http, ThreadPoolExecutor() as pool:
+        with httpx2.Client(headers=headers, timeout=200, trust_env=False) as http, ThreadPoolExecutor() as pool:
             address = f"http://127.0.0.1:{port}/v1/events?wait=reply&timeout=300"
             waiting = pool.submit(http.post, address, json=user("Hello", "last"))
             eventually(lambda: list(cluster.client.turns("last")))
@@ -89,7 +89,7 @@ def test_every_post_that_got_a_202_is_in_the_log_after_a_kill(tmp_path, postgres
     port, numbers, accepted = free_port(), count(), []
 
     def post_until_refused():
-        with httpx.Client(trust_env=False, timeout=60) as http, suppress(httpx.TransportError):
+        with httpx2.Client(trust_env=False, timeout=60) as http, suppress(httpx2.TransportError):
             for number in numbers:
                 answer = http.post(f"http://127.0.0.1:{port}/v1/events", json=user("Hi", f"c{number % 7}", id=number))
                 accepted.append(answer.raise_for_status().json()["events"][0]["id"])

@@ -29,7 +29,7 @@ def test_a_value_cannot_forge_a_line(capsys):
 
 def test_libraries_are_quiet_at_any_level(capsys):
     logs.configure(Settings(), "debug")
-    logging.getLogger("httpx").info("POST /botSECRET/sendMessage")
+    logging.getLogger("httpx2").info("POST /botSECRET/sendMessage")
     logging.getLogger("celery.worker.consumer").error("Trying again")
     logging.getLogger("alembic").info("Running upgrade")
 

@@ -7,7 +7,7 @@ import signal
 import subprocess
 from functools import partial
 
-import httpx
+import httpx2
 import pytest
 
 from tests.support.events import exchanges, user
@@ -128,7 +128,7 @@ def test_the_demo_serves_its_data_until_it_is_stopped(spawn, tmp_path):
     served = spawn("demo", "--serve", env=os.environ | {"TMPDIR": str(tmp_path)})
     address = re.search(r"http://\S+", wait_for_line(served.stderr, "The inspector is at"))[0]
 
-    with httpx.Client(base_url=address, trust_env=False, follow_redirects=True, timeout=60) as web:
+    with httpx2.Client(base_url=address, trust_env=False, follow_redirects=True, timeout=60) as web:
         assert web.get("v1/turns", params={"conversation": "loire-tour"}).json()["items"]
         assert "text/html" in web.get("").raise_for_status().headers["content-type"]
     served.terminate()

@@ -6,7 +6,7 @@ import sys
 import tomllib
 from pathlib import Path
 
-import httpx
+import httpx2
 import yaml
 
 from tests.support.nodes import ROOT, Cluster
@@ -50,7 +50,9 @@ def test_the_services_pass_their_health_checks_and_build_a_context(tmp_path, red
         assert is_healthy("api") and is_healthy("worker")
 
         headers = {"authorization": f"Bearer {key}"}
-        with httpx.Client(base_url=f"http://127.0.0.1:{port}/v1", headers=headers, timeout=90, trust_env=False) as http:
+        with httpx2.Client(
+            base_url=f"http://127.0.0.1:{port}/v1", headers=headers, timeout=90, trust_env=False
+        ) as http:
             assert http.post("/events", json={"conversation": "a", "text": "Hello"}).status_code == 202
             (context,) = http.post("/claims", json={"timeout": 60}).json()["items"]
         assert context["counter"] == "o200k_base"

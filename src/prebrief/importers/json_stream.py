@@ -1,4 +1,4 @@
-"""Read JSON of any size one value at a time, knowing each value's line, which ijson cannot tell."""
+"""Read JSON of any size one value at a time, knowing each value's line, which streaming parsers do not tell."""
 
 import json
 import re
