@@ -7,7 +7,7 @@ import sys
 import traceback
 from collections.abc import Mapping
 from datetime import UTC, datetime
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, TextIO
 
 from prebrief.schemas.errors import PrebriefError
 
@@ -37,14 +37,11 @@ def configure(settings: "Settings", level: int | str = logging.INFO) -> None:
         logging.getLogger(name).setLevel(least)
 
 
-class _Handler(logging.Handler):
+class _Handler(logging.StreamHandler[TextIO]):
     def emit(self, record: logging.LogRecord) -> None:
-        try:
-            # Looked up each time, since a progress bar takes the stream's place while it is shown.
-            sys.stderr.write(self.format(record) + "\n")
-            sys.stderr.flush()
-        except Exception:
-            self.handleError(record)
+        # Looked up each time, since a progress bar takes the stream's place while it is shown.
+        self.stream = sys.stderr
+        super().emit(record)
 
 
 class _TextFormatter(logging.Formatter):

@@ -3,15 +3,13 @@
 from contextlib import ExitStack
 from pathlib import Path
 
-from pydantic import ValidationError
-
 from prebrief.cli.output.screen import note
 from prebrief.importers import ReadOptions, Understood
 from prebrief.importers.document import Document
 from prebrief.importers.json_stream import is_json, objects
 from prebrief.importers.sources import READ_ERRORS, find_sources, unreadable
 from prebrief.importers.times import Times
-from prebrief.schemas.base import Json, explain
+from prebrief.schemas.base import Json
 from prebrief.schemas.package import PackItem
 
 _EXAMPLE = '{"text": "...", "tier": 1} or {"text": "...", "kind": "decisions"}'
@@ -45,10 +43,7 @@ def _items(document: Document) -> list[PackItem]:
             raise document.error("two fields differ only in letter case. Remove one.")
         if "at" in fields:
             fields["at"] = times.read(fields["at"])
-        try:
-            items.append(PackItem.model_validate(fields))
-        except ValidationError as error:
-            raise document.error(f"{explain(error)}.") from None
+        items.append(document.validated(PackItem, fields))
     return items
 
 

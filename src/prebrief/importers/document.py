@@ -8,11 +8,14 @@ from contextlib import contextmanager
 from dataclasses import dataclass, field
 from functools import cached_property, lru_cache
 from pathlib import PurePosixPath
-from typing import IO, Any
+from typing import IO, Any, TypeVar
+
+from pydantic import BaseModel, ValidationError
 
 from prebrief.encoding import READ_AS_WINDOWS_1252, encoding_of, first_undecodable_line
 from prebrief.importers.options import ReadOptions
 from prebrief.importers.sources import Source, printable
+from prebrief.schemas.base import Json, explain
 from prebrief.schemas.errors import InputError
 from prebrief.schemas.event import MAX_EVENT_BYTES
 
@@ -20,6 +23,8 @@ from prebrief.schemas.event import MAX_EVENT_BYTES
 MAX_RECORD_CHARACTERS = 8 * MAX_EVENT_BYTES
 MAX_LISTED = 40
 HEAD_CHARACTERS = 1 << 16
+
+Record = TypeVar("Record", bound=BaseModel)
 
 
 @dataclass
@@ -83,6 +88,12 @@ class Document:
 
     def error(self, complaint: str) -> InputError:
         return InputError(printable(f"{self.place}: {complaint}"))
+
+    def validated(self, model: type[Record], fields: Json) -> Record:
+        try:
+            return model.model_validate(fields)
+        except ValidationError as error:
+            raise self.error(f"{explain(error)}.") from None
 
     def skip(self, reason: str) -> None:
         self.skipped[reason] += 1

@@ -2,12 +2,10 @@
 
 from collections.abc import Iterator
 
-from pydantic import ValidationError
-
 from prebrief.importers.document import Document
 from prebrief.importers.json_stream import is_json_lines, objects
 from prebrief.importers.records import Records
-from prebrief.schemas.base import Json, explain
+from prebrief.schemas.base import Json
 from prebrief.schemas.fact import Edit
 
 
@@ -15,9 +13,6 @@ def read(document: Document) -> Iterator[Json | Edit]:
     records = Records(document, lambda: objects(document.aside()), own=is_json_lines(document))
     for record in objects(document):
         if "kind" in record and "role" not in record and "text" not in record and isinstance(record.get("body"), dict):
-            try:
-                yield Edit.model_validate(record)
-            except ValidationError as error:
-                raise document.error(f"{explain(error)}.") from None
+            yield document.validated(Edit, record)
         elif fields := records.fields(record):
             yield fields

@@ -1,6 +1,5 @@
 """What the user can say about the files to read."""
 
-import codecs
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 
@@ -49,7 +48,7 @@ class ReadOptions:
         except ValueError as error:
             raise InputError(f'--timezone: "{self.timezone}" {error}.') from None
         try:
-            "".encode(codecs.lookup(self.encoding or "utf-8").name)
+            "".encode(self.encoding or "utf-8")
         except (LookupError, ValueError):
             raise InputError(f'--encoding: "{self.encoding}" is not known. Use a name such as cp1251.') from None
 

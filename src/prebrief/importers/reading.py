@@ -9,8 +9,6 @@ from pathlib import Path, PurePosixPath
 from typing import Self
 from zoneinfo import ZoneInfo
 
-from pydantic import ValidationError
-
 from prebrief.importers.columns import plain
 from prebrief.importers.document import MAX_LISTED, Document, Understood, folded, quoted
 from prebrief.importers.formats import READERS, REVISABLE, recognise
@@ -18,7 +16,7 @@ from prebrief.importers.identity import Contents, Ids
 from prebrief.importers.options import ReadOptions
 from prebrief.importers.recording import MAX_RECORDED_BYTES, Batch, Recording
 from prebrief.importers.sources import READ_ERRORS, SLACK_DAY, find_sources, unreadable
-from prebrief.schemas.base import Json, explain
+from prebrief.schemas.base import Json
 from prebrief.schemas.errors import InputError
 from prebrief.schemas.event import Event
 from prebrief.schemas.fact import Edit
@@ -169,10 +167,7 @@ class Reading:
             self._mark_assistant(fields)
         if self.options.user and not fields.get("user") and fields.get("role") in ("user", None, ""):
             fields["user"] = self.options.user
-        try:
-            event = Event.model_validate(fields)
-        except ValidationError as error:
-            raise document.error(f"{explain(error)}.") from None
+        event = document.validated(Event, fields)
         if revisable := document.understood.format in REVISABLE:
             self.revisable.add(event.conversation)
         if has_id and contents and contents.contradicts(event, revisable):

@@ -10,6 +10,7 @@ from prebrief.importers.columns import match_columns, plain, says_utc
 from prebrief.importers.document import Document, folded, quoted
 from prebrief.importers.times import Times
 from prebrief.schemas.base import Json
+from prebrief.schemas.event import Event
 
 _ROLES = {role: role for role in ("user", "assistant", "tool")}
 # Only words that can mean nothing else. An "agent" may be a person or the assistant, so the user says which.
@@ -25,8 +26,7 @@ _NOTES = {"note", "internal", "private", "internalnote", "privatenote", "interna
 _FLAGS = dict.fromkeys(("true", "yes", "y", "t", "1", "x", "wahr", "vrai"), True) | dict.fromkeys(
     ("false", "no", "n", "f", "0", "falsch", "faux"), False
 )
-_OWN_FIELDS = {"conversation", "text", "role", "id", "at", "user", "speaker", "tool_calls", "tool_call_id"}
-_OWN_FIELDS |= {"reply_to", "extra", "is_group"}
+_OWN_FIELDS = set(Event.model_fields)
 _HINTS = {"private", "public", "type", "direction"}
 _MAX_SHAPES = 256
 _CLOCK_ONLY = re.compile(r"\s*\d\d?(:\d\d|\.\d\d(\.\d\d)?\s*$|\s*[ap]\.?m)", re.I)
