@@ -18,9 +18,13 @@ _THROUGH_A_LINE_BEYOND_ASCII = re.compile(rb"[\0-\x7f]*[^\n]*")
 
 def encoding_of(stream: IO[bytes]) -> str:
     """What is not recognised is taken for UTF-8, so that decoding it names the line at fault."""
+    sample = _sample(stream)
+    if sample.isascii() and b"\0" not in sample:
+        # The library's tables take 28 MB, which a worker would keep for the sake of its settings file.
+        return "utf-8"
     import chardet
 
-    found = chardet.detect(_sample(stream), include_encodings=_ENCODINGS, no_match_encoding="utf-8", compat_names=False)
+    found = chardet.detect(sample, include_encodings=_ENCODINGS, no_match_encoding="utf-8", compat_names=False)
     return "utf-8" if found["encoding"] in (None, "ascii", "utf-8-sig") else str(found["encoding"])
 
 
