@@ -61,5 +61,5 @@ def test_in_a_group_a_fact_says_whose_it_is(chat: Chat) -> None:
     turn = chat.turn("Where shall we eat?", facts=[fact("Is allergic to peanuts", 0.9)])
     turn.plan = turn.plan.model_copy(update={"is_group": True})
     assert Facts().build(turn).items[0].text == "ana: Is allergic to peanuts"
-    turn.request = [turn.request[0]._replace(speaker="Ana Lima")]
+    turn.asked = [turn.asked[0]._replace(speaker="Ana Lima")]
     assert Facts().build(turn).items[0].text == "Ana Lima: Is allergic to peanuts"
