@@ -36,7 +36,7 @@ def warm_up(services: Services, queues: Sequence[str]) -> None:
     providers_of(settings.policy)
     services.counter(settings.policy)
     if BACKGROUND in queues and settings.channels:
-        load_object("prebrief.channels.kinds:channels_of", "check")(settings)
+        load_object("prebrief.pipeline.adapters.channels.kinds:channels_of", "check")(settings)
     if ASSEMBLE in queues and settings.policy.recall.enabled:
         vectors_for(settings.policy.recall)
     decides = PROVIDERS in queues and (settings.policy.strategy, settings.policy.focus.decider) == ("focused", "model")

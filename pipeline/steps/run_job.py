@@ -103,7 +103,7 @@ def _read_facts(services: Services, job: Job) -> None:
 
 
 _HANDLERS: dict[str, Handler | str] = {
-    "deliver": "prebrief.channels.delivery:deliver",
+    "deliver": "prebrief.pipeline.steps.deliver:deliver",
     "extractor": _read_facts,
     "model_facts": _read_facts,
     "model_summary": _write_summary,

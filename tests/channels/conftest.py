@@ -8,7 +8,7 @@ from fastapi.testclient import TestClient
 from prebrief import Client
 from prebrief.api import create_app
 from prebrief.api.errors import handle_errors
-from prebrief.channels.webhooks import router_for
+from prebrief.api.routes.channels import router_for
 from prebrief.pipeline.steps import run_job
 from prebrief.pipeline.store import jobs
 from prebrief.schemas.plan import Scope

@@ -2,7 +2,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from prebrief.channels.splitting import split, utf16_length
+from prebrief.pipeline.adapters.channels.splitting import split, utf16_length
 
 
 @pytest.mark.parametrize(

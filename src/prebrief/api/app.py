@@ -30,7 +30,7 @@ def create_app(client: Client) -> FastAPI:
         app.router.routes += module.router.routes
     # Late, since the inspector imports this package's `auth`.
     from prebrief import inspector
-    from prebrief.channels.webhooks import router_for
+    from prebrief.api.routes.channels import router_for
 
     app.include_router(router_for(client), include_in_schema=False)
     app.router.routes += inspector.router.routes

@@ -146,7 +146,7 @@ class _Installation:
     def channels(self) -> Result:
         if not self._settings.channels:
             return "skipped", "none is set"
-        from prebrief.channels.kinds import channels_of
+        from prebrief.pipeline.adapters.channels.kinds import channels_of
 
         return "ok", f"the secrets of {', '.join(channels_of(self._settings))} are set; no vendor was called"
 

@@ -1,10 +1,10 @@
 """The class behind each kind of channel."""
 
-from prebrief.channels.base import Channel
-from prebrief.channels.outgoing import OutgoingWebhook
-from prebrief.channels.slack import Slack
-from prebrief.channels.telegram import Telegram
-from prebrief.channels.twilio import Twilio
+from prebrief.pipeline.adapters.channels.base import Channel
+from prebrief.pipeline.adapters.channels.outgoing import OutgoingWebhook
+from prebrief.pipeline.adapters.channels.slack import Slack
+from prebrief.pipeline.adapters.channels.telegram import Telegram
+from prebrief.pipeline.adapters.channels.twilio import Twilio
 from prebrief.schemas.settings.general import Settings
 
 _KINDS: dict[str, type[Channel]] = {"twilio": Twilio, "telegram": Telegram, "slack": Slack, "webhook": OutgoingWebhook}

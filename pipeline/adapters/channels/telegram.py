@@ -5,8 +5,18 @@ import re
 import orjson
 from pydantic import ConfigDict, Field
 
-from prebrief.channels import transport
-from prebrief.channels.base import EDITED, Chat, Incoming, Outgoing, Payload, Post, Skipped, is_same, with_media
+from prebrief.pipeline.adapters.channels import transport
+from prebrief.pipeline.adapters.channels.base import (
+    EDITED,
+    Chat,
+    Incoming,
+    Outgoing,
+    Payload,
+    Post,
+    Skipped,
+    is_same,
+    with_media,
+)
 from prebrief.schemas.base import Json, Moment, Text
 from prebrief.schemas.errors import JobError
 from prebrief.schemas.settings.general import Settings

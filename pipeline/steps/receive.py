@@ -1,6 +1,6 @@
 """Store what a channel has read."""
 
-from prebrief.channels.base import Chat, Incoming
+from prebrief.pipeline.adapters.channels.base import Chat, Incoming
 from prebrief.pipeline.services import Services
 from prebrief.pipeline.steps import ingest
 from prebrief.pipeline.store import conversations

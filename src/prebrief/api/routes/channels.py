@@ -5,11 +5,11 @@ import logging
 from fastapi import APIRouter, HTTPException, Request, Response
 from starlette.concurrency import run_in_threadpool
 
-from prebrief.channels.base import Chat, Post, Skipped
-from prebrief.channels.kinds import channels_of
-from prebrief.channels.receiving import store
 from prebrief.client import Client
+from prebrief.pipeline.adapters.channels.base import Chat, Post, Skipped
+from prebrief.pipeline.adapters.channels.kinds import channels_of
 from prebrief.pipeline.services import Services
+from prebrief.pipeline.steps.receive import store
 from prebrief.schemas.errors import InputError
 
 log = logging.getLogger(__name__)

@@ -6,8 +6,17 @@ import re
 from base64 import b64encode
 from urllib.parse import parse_qsl, quote, urlencode, urlsplit
 
-from prebrief.channels import transport
-from prebrief.channels.base import Chat, Incoming, Outgoing, Post, Skipped, is_same, media_kind, with_media
+from prebrief.pipeline.adapters.channels import transport
+from prebrief.pipeline.adapters.channels.base import (
+    Chat,
+    Incoming,
+    Outgoing,
+    Post,
+    Skipped,
+    is_same,
+    media_kind,
+    with_media,
+)
 from prebrief.schemas.errors import InputError, JobError, SettingsError
 from prebrief.schemas.settings.channels import is_web_address
 from prebrief.schemas.settings.general import Settings

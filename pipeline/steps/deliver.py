@@ -2,8 +2,8 @@
 
 import orjson
 
-from prebrief.channels.base import Channel, Chat, Outgoing
-from prebrief.channels.kinds import channel_named
+from prebrief.pipeline.adapters.channels.base import Channel, Chat, Outgoing
+from prebrief.pipeline.adapters.channels.kinds import channel_named
 from prebrief.pipeline.services import Services
 from prebrief.pipeline.store import conversations, events, jobs
 from prebrief.pipeline.store.jobs import Job

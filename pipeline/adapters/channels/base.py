@@ -10,7 +10,7 @@ from typing import ClassVar, NamedTuple, Self
 
 from pydantic import ConfigDict, ValidationError
 
-from prebrief.channels.splitting import split, utf16_length
+from prebrief.pipeline.adapters.channels.splitting import split, utf16_length
 from prebrief.schemas.base import Json, Model, explain
 from prebrief.schemas.errors import InputError, SettingsError
 from prebrief.schemas.event import Message

@@ -9,8 +9,9 @@ from typing import Annotated
 import orjson
 from pydantic import Field
 
-from prebrief.channels import transport
-from prebrief.channels.base import (
+from prebrief.importers.slack import plain_text
+from prebrief.pipeline.adapters.channels import transport
+from prebrief.pipeline.adapters.channels.base import (
     EDITED,
     Chat,
     Incoming,
@@ -22,8 +23,7 @@ from prebrief.channels.base import (
     media_kind,
     with_media,
 )
-from prebrief.channels.splitting import utf16_length
-from prebrief.importers.slack import plain_text
+from prebrief.pipeline.adapters.channels.splitting import utf16_length
 from prebrief.schemas.base import Json, Text, moment
 from prebrief.schemas.errors import JobError
 from prebrief.schemas.settings.general import Settings

@@ -6,8 +6,8 @@ from base64 import b64decode, b64encode
 
 import orjson
 
-from prebrief.channels import transport
-from prebrief.channels.base import Channel, Outgoing
+from prebrief.pipeline.adapters.channels import transport
+from prebrief.pipeline.adapters.channels.base import Channel, Outgoing
 from prebrief.pipeline.steps.append import open_calls
 from prebrief.schemas.base import digest, moment
 from prebrief.schemas.errors import JobError

@@ -1,1 +1,0 @@
-"""Chat channels: `webhooks` takes messages in, `delivery` sends replies out, and each vendor has one module."""
