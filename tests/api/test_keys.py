@@ -6,9 +6,9 @@ from typer.testing import CliRunner
 
 from prebrief import InputError, NotFoundError, SettingsError
 from prebrief.api import serve
-from prebrief.api.rate import RateLimit
 from prebrief.cli.commands.operate.keys import keys as app
 from prebrief.pipeline.admin import keys
+from prebrief.web.rate import RateLimit
 from tests.support.events import user
 
 

@@ -7,9 +7,9 @@ import httpx2
 import pytest
 
 from prebrief import ConflictError, Event, InputError, UnavailableError
-from prebrief.api.commits import Commits
-from prebrief.api.lookups import outcome
 from prebrief.pipeline.store import conversations
+from prebrief.web.commits import Commits
+from prebrief.web.lookups import outcome
 from tests.conftest import needing
 from tests.support.events import assistant, user
 from tests.support.servers import PostgresServer, eventually
@@ -135,7 +135,7 @@ def test_concurrent_posts_are_all_stored_and_each_gets_its_own_answer(make_clien
 
 
 def test_posts_share_a_commit_and_a_bad_one_fails_alone(client, monkeypatch):
-    monkeypatch.setattr("prebrief.api.commits._WRITERS_A_TENANT", 1)
+    monkeypatch.setattr("prebrief.web.commits._WRITERS_A_TENANT", 1)
     sizes, has_begun, may_go, send = [], threading.Event(), threading.Event(), client.send
 
     def held_back(events):

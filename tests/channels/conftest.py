@@ -7,11 +7,11 @@ from fastapi.testclient import TestClient
 
 from prebrief import Client
 from prebrief.api import create_app
-from prebrief.api.errors import handle_errors
 from prebrief.api.routes.channels import router_for
 from prebrief.pipeline.steps import run_job
 from prebrief.pipeline.store import jobs
 from prebrief.schemas.plan import Scope
+from prebrief.web.errors import handle_errors
 from tests.channels.vendors import PUBLIC_URL, SECRETS, StandIn
 from tests.support.tables import select
 

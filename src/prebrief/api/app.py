@@ -3,11 +3,11 @@
 from fastapi import FastAPI
 
 from prebrief import __version__
-from prebrief.api.errors import handle_errors
 from prebrief.api.gate import Gate
 from prebrief.api.routes import answering, documents, events, health, memory, operations, reading
-from prebrief.api.runtime import Runtime
 from prebrief.client import Client
+from prebrief.web.errors import handle_errors
+from prebrief.web.runtime import Runtime
 
 
 def create_app(client: Client) -> FastAPI:

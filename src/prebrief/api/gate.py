@@ -7,10 +7,10 @@ from functools import lru_cache
 from starlette.datastructures import Headers
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
-from prebrief.api.errors import RefusedError, answer_to
-from prebrief.api.lookups import outcome
-from prebrief.api.runtime import Runtime
 from prebrief.schemas.errors import UnavailableError
+from prebrief.web.errors import RefusedError, answer_to
+from prebrief.web.lookups import outcome
+from prebrief.web.runtime import Runtime
 
 _WEBHOOKS = "/v1/channels/"
 _HOST = re.compile(r"(?:\[([0-9a-f:.]+)\]|([a-z0-9.-]+))(?::[0-9]+)?")

@@ -9,11 +9,11 @@ from fastapi import APIRouter, Depends, Query, Request, Response
 from fastapi.routing import APIRoute
 from starlette.concurrency import run_in_threadpool
 
-from prebrief.api import auth
 from prebrief.client import Client
 from prebrief.schemas.api_key import KeyScope
 from prebrief.schemas.base import Json, Name
 from prebrief.schemas.errors import InputError
+from prebrief.web import auth
 
 Handler = Callable[[Request], Coroutine[Any, Any, Response]]
 

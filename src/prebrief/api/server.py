@@ -13,11 +13,11 @@ import uvicorn
 from prebrief import telemetry
 from prebrief.api.app import create_app
 from prebrief.api.gate import is_loopback
-from prebrief.api.runtime import Runtime
 from prebrief.client import Client
 from prebrief.pipeline.steps.append import prepare
 from prebrief.schemas.errors import SettingsError
 from prebrief.schemas.event import Event
+from prebrief.web.runtime import Runtime
 
 log = logging.getLogger(__name__)
 

@@ -9,14 +9,14 @@ from zoneinfo import ZoneInfo
 
 from fastapi import Depends, Form, Request, Response
 
-from prebrief.api.auth import Caller, bearer, client_for, identify
-from prebrief.api.errors import RefusedError
 from prebrief.client import Client
 from prebrief.client.arguments import tenant_name
 from prebrief.inspector.routing import base_of, new_router, redirect, render
 from prebrief.pipeline.services import Services
 from prebrief.schemas.api_key import KeyScope
 from prebrief.schemas.errors import InputError
+from prebrief.web.auth import Caller, bearer, client_for, identify
+from prebrief.web.errors import RefusedError
 
 router = new_router()
 

@@ -15,10 +15,10 @@ from fastapi.responses import HTMLResponse, RedirectResponse
 from fastapi.routing import APIRoute
 from starlette.exceptions import HTTPException
 
-from prebrief.api.errors import RefusedError, answer_to
 from prebrief.inspector import wording
 from prebrief.schemas.base import digest, storable
 from prebrief.schemas.errors import PrebriefError
+from prebrief.web.errors import RefusedError, answer_to
 
 PREFIX = "/inspector"
 

@@ -5,12 +5,12 @@ from pydantic import Field
 from starlette.concurrency import run_in_threadpool
 
 from prebrief.api.routing import Tenant, keyed_router, needs
-from prebrief.api.runtime import runtime_of
 from prebrief.pipeline.steps import respond_external
 from prebrief.schemas.base import Model, Name, StorableJson, Text
 from prebrief.schemas.context import Context
 from prebrief.schemas.errors import ConflictError, SettingsError
 from prebrief.schemas.event import Accepted, ToolCall
+from prebrief.web.runtime import runtime_of
 
 router = keyed_router("answering")
 

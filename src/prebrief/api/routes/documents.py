@@ -5,14 +5,14 @@ from typing import Literal
 from fastapi import Request, Response
 from fastapi.responses import PlainTextResponse
 
-from prebrief.api.auth import TENANT_HEADER
-from prebrief.api.errors import RefusedError
 from prebrief.api.exposition import CONTENT_TYPE, exposition
 from prebrief.api.routing import keyed_router, needs
-from prebrief.api.runtime import runtime_of
 from prebrief.schemas.base import Json
 from prebrief.schemas.context import Context
 from prebrief.schemas.event import Event
+from prebrief.web.auth import TENANT_HEADER
+from prebrief.web.errors import RefusedError
+from prebrief.web.runtime import runtime_of
 
 router = keyed_router("documents", prefix="")
 

@@ -7,9 +7,7 @@ from fastapi import Body, Query, Request, Response
 from pydantic import Field, SkipValidation
 from starlette.concurrency import run_in_threadpool
 
-from prebrief.api.errors import RefusedError
 from prebrief.api.routing import SMALL_BODY_BYTES, Handler, KeyedRoute, Tenant, keyed_router, needs
-from prebrief.api.runtime import Runtime, runtime_of
 from prebrief.client import Client
 from prebrief.pipeline.queries import stored
 from prebrief.schemas.base import Model
@@ -20,6 +18,8 @@ from prebrief.schemas.fact import Edit
 from prebrief.schemas.policy import Strategy
 from prebrief.schemas.reports import Imported, Reply, TurnState, TurnStatus
 from prebrief.schemas.settings.providers import Point
+from prebrief.web.errors import RefusedError
+from prebrief.web.runtime import Runtime, runtime_of
 
 router = keyed_router("events")
 

@@ -4,10 +4,10 @@ from typing import Literal
 
 from fastapi import APIRouter, Request
 
-from prebrief.api.errors import Problem, RefusedError
-from prebrief.api.lookups import outcome
-from prebrief.api.runtime import runtime_of
 from prebrief.schemas.base import Model
+from prebrief.web.errors import Problem, RefusedError
+from prebrief.web.lookups import outcome
+from prebrief.web.runtime import runtime_of
 
 router = APIRouter(
     tags=["health"], responses={403: {"model": Problem}}, generate_unique_id_function=lambda route: route.name

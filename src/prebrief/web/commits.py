@@ -10,10 +10,10 @@ from dataclasses import dataclass, field
 from itertools import islice
 from typing import NamedTuple
 
-from prebrief.api.lookups import outcome
 from prebrief.client import Client
 from prebrief.schemas.errors import UnavailableError
 from prebrief.schemas.event import Accepted, Event
+from prebrief.web.lookups import outcome
 
 _THREADS = 8
 _MOST_POSTS = 128

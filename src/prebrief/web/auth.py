@@ -4,12 +4,12 @@ from typing import NamedTuple
 
 from starlette.requests import Request
 
-from prebrief.api.errors import RefusedError
-from prebrief.api.lookups import outcome
-from prebrief.api.runtime import Runtime, runtime_of
 from prebrief.client import Client
 from prebrief.pipeline.admin import keys
 from prebrief.schemas.api_key import SCOPES, ApiKey, KeyScope
+from prebrief.web.errors import RefusedError
+from prebrief.web.lookups import outcome
+from prebrief.web.runtime import Runtime, runtime_of
 
 TENANT_HEADER = "Prebrief-Tenant"
 

@@ -5,14 +5,14 @@ from concurrent.futures import ThreadPoolExecutor
 
 from starlette.requests import HTTPConnection
 
-from prebrief.api.commits import Commits
-from prebrief.api.lookups import Lookup, outcome
-from prebrief.api.rate import RateLimit
-from prebrief.api.watcher import Watcher
 from prebrief.client import Client
 from prebrief.pipeline.admin import keys
 from prebrief.pipeline.queries import stored
 from prebrief.pipeline.store import watching
+from prebrief.web.commits import Commits
+from prebrief.web.lookups import Lookup, outcome
+from prebrief.web.rate import RateLimit
+from prebrief.web.watcher import Watcher
 
 _LOOKUP_THREADS = 4
 _COUNT_TRUSTED_SECONDS = 1.0
