@@ -10,7 +10,6 @@ from celery import Celery
 
 from prebrief.pipeline.adapters.bus import TIMEOUT_SECONDS
 from prebrief.pipeline.services import Services
-from prebrief.workers import tasks
 from prebrief.workers.queues import QUEUES, queue_name
 
 _REDIS_OPTIONS = {
@@ -48,7 +47,6 @@ class App(Celery):  # type: ignore[misc]
             worker_prefetch_multiplier=1,
             **_broker(broker),
         )
-        tasks.register(self)
 
     @property
     def services(self) -> Services:

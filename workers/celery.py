@@ -12,12 +12,13 @@ from prebrief.workers.app import App
 from prebrief.workers.dispatcher import Dispatcher
 from prebrief.workers.node import node_name, warm_up
 from prebrief.workers.queues import QUEUES, queue_name
+from prebrief.workers.tasks import with_tasks
 
 _settings = load_settings()
 if _settings.redis_url is None:
     raise SettingsError("Plain Celery needs a broker. Set PREBRIEF_REDIS_URL, or run `prebrief worker`.")
 
-app = App(lambda: Services(_settings), _settings.redis_url)
+app = with_tasks(App(lambda: Services(_settings), _settings.redis_url))
 _dispatchers: list[Dispatcher] = []
 
 

@@ -10,10 +10,11 @@ from typing import NamedTuple
 from prebrief.pipeline.providers.registry import providers_of
 from prebrief.pipeline.steps import claim, publish
 from prebrief.pipeline.store import contexts, jobs, nodes, turns
+from prebrief.pipeline.store.database import Tx
 from prebrief.pipeline.store.nodes import DueWork
 from prebrief.pipeline.telemetry import metrics
 from prebrief.schemas.errors import UnavailableError
-from prebrief.schemas.plan import Batch, Scope
+from prebrief.schemas.plan import Batch, Claim, Scope
 from prebrief.workers import enqueue
 from prebrief.workers.app import App
 from prebrief.workers.queues import ASSEMBLE, BACKGROUND, JOB_SLOTS, MODEL
@@ -112,9 +113,9 @@ class Dispatcher:
         if ASSEMBLE in self._queues:
             pause = self._assemble(due_work, len(gathering))
         if MODEL in self._queues and _is_due(due_work.model, due_work):
-            self._call_models(self._model_slots - due_work.my_calls)
+            self._hand_out("respond", MODEL, turns.claim_for_model, self._model_slots - due_work.my_calls)
         if BACKGROUND in self._queues and _is_due(due_work.job, due_work):
-            self._run_jobs(JOB_SLOTS - due_work.my_jobs)
+            self._hand_out("job", BACKGROUND, jobs.claim, JOB_SLOTS - due_work.my_jobs)
         if self._is_listed:
             self._every(_TIDY_SECONDS, self._tidy)
         coming = (
@@ -176,20 +177,14 @@ class Dispatcher:
             with self._services.database.write() as tx:
                 turns.renew(tx, claims, self._settings.lease_seconds)
 
-    def _call_models(self, slots: int) -> None:
+    def _hand_out(
+        self, task: str, queue: str, lease: Callable[[Tx, Scope, str, int, float], Sequence[Claim]], slots: int
+    ) -> None:
         if slots > 0:
             self._services.bus.ping()
             with self._services.database.write() as tx:
-                claims = turns.claim_for_model(tx, self._scope, self._node, slots, self._settings.lease_seconds)
-            enqueue.send_each(self._app, "respond", MODEL, claims)
-            self._last_handed = time.monotonic()
-
-    def _run_jobs(self, slots: int) -> None:
-        if slots > 0:
-            self._services.bus.ping()
-            with self._services.database.write() as tx:
-                claims = jobs.claim(tx, self._scope, self._node, slots, self._settings.lease_seconds)
-            enqueue.send_each(self._app, "job", BACKGROUND, claims)
+                claims = lease(tx, self._scope, self._node, slots, self._settings.lease_seconds)
+            enqueue.send_each(self._app, task, queue, claims)
             self._last_handed = time.monotonic()
 
     def _every(self, seconds: float, chore: Callable[[], None]) -> None:

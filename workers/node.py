@@ -7,7 +7,6 @@ import uuid
 from collections.abc import Sequence
 from typing import Self
 
-from prebrief.pipeline.loading import load_object
 from prebrief.pipeline.memory.extract_facts import extractor_named
 from prebrief.pipeline.memory.recall import vectors_for
 from prebrief.pipeline.providers.registry import providers_of
@@ -17,6 +16,7 @@ from prebrief.workers.app import App, private_broker
 from prebrief.workers.dispatcher import Dispatcher
 from prebrief.workers.memory_broker import broker_at
 from prebrief.workers.queues import ASSEMBLE, BACKGROUND, JOB_SLOTS, MODEL, PROVIDERS, checked
+from prebrief.workers.tasks import with_tasks
 from prebrief.workers.thread_worker import ThreadWorker
 
 _EVERYTHING = Scope()
@@ -36,7 +36,9 @@ def warm_up(services: Services, queues: Sequence[str]) -> None:
     providers_of(settings.policy)
     services.counter(settings.policy)
     if BACKGROUND in queues and settings.channels:
-        load_object("prebrief.pipeline.adapters.channels.kinds:channels_of", "check")(settings)
+        from prebrief.pipeline.adapters.channels.kinds import channels_of
+
+        channels_of(settings)
     if ASSEMBLE in queues and settings.policy.recall.enabled:
         vectors_for(settings.policy.recall)
     decides = PROVIDERS in queues and (settings.policy.strategy, settings.policy.focus.decider) == ("focused", "model")
@@ -62,7 +64,7 @@ class Node:
             BACKGROUND: JOB_SLOTS,
         }
         # An app holds one choice of queues, so each worker has its own.
-        self._apps = [App(lambda: services, broker) for _ in range(len(self.queues) + 1)]
+        self._apps = [with_tasks(App(lambda: services, broker)) for _ in range(len(self.queues) + 1)]
         self._workers = [
             ThreadWorker(app, self.name, queue, threads[queue])
             for app, queue in zip(self._apps, self.queues, strict=False)

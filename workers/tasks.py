@@ -1,7 +1,7 @@
 """The tasks. Each only decodes ids and calls a step; none retries, since an expired lease brings its work back."""
 
 import logging
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from celery import Task
 
@@ -10,15 +10,13 @@ from prebrief.pipeline.steps import focus, gather, join, respond, run_job
 from prebrief.schemas.errors import UnavailableError
 from prebrief.schemas.plan import Batch, Claim
 from prebrief.workers import enqueue
-
-if TYPE_CHECKING:
-    from prebrief.workers.app import App
+from prebrief.workers.app import App
 
 log = logging.getLogger(__name__)
 
 
 class StepTask(Task):  # type: ignore[misc]
-    app: "App"
+    app: App
 
     def __call__(self, *arguments: Any) -> None:
         try:
@@ -57,9 +55,10 @@ def _batch(encoded: list[Any]) -> Batch:
     return Batch(encoded[0], [Claim(*claim) for claim in encoded[1]], encoded[2])
 
 
-def register(app: "App") -> None:
+def with_tasks(app: App) -> App:
     """The names are fixed, so that moving a module strands no queued work."""
     bodies = dict.fromkeys((*CORE_BRANCHES, "provider"), _branch) | {"join": _join, "respond": _respond, "job": _job}
     bodies["decide"] = _decide
     for name, body in bodies.items():
         app.task(body, name=f"prebrief.{name}", base=StepTask, bind=True, shared=False, typing=False)
+    return app

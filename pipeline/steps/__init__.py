@@ -1,5 +1,6 @@
 """The way of a message, in order. Each step reads, decides and writes, and is safe to run twice.
 
+receive           makes an event of what a channel has read
 ingest            checks events, and commits them
 append            places them in the log, with the facts and jobs that they cause
 claim             leases a conversation's next turn
@@ -12,6 +13,7 @@ publish           puts it on the stream
 respond           calls the model, and logs its reply
 recall_tool       answers the model's searches
 respond_external  hands the context to the application's worker instead
-run_job           delivers the reply, and does other background work
+run_job           does the background work
+deliver           is the job that sends a reply through a channel
 preview           goes from plan to build, and stores nothing
 """

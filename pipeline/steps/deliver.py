@@ -3,8 +3,8 @@
 import orjson
 
 from prebrief.pipeline.adapters.channels.base import Channel, Chat, Outgoing
-from prebrief.pipeline.adapters.channels.kinds import channel_named
 from prebrief.pipeline.services import Services
+from prebrief.pipeline.steps.append import open_calls
 from prebrief.pipeline.store import conversations, events, jobs
 from prebrief.pipeline.store.jobs import Job
 from prebrief.schemas.errors import JobError, SettingsError
@@ -36,11 +36,15 @@ def _outgoing(services: Services, job: Job) -> Outgoing | None:
         if row is None or not (found := events.at_seqs(tx, row.pk, [job.payload["seq"]])):
             return None
         asked = [each for each in events.at_seqs(tx, row.pk, [found[0].anchor]) if each.role == "user"]
-    return Outgoing(row.name, found[0], asked[0] if asked else None, orjson.loads(row.route or "{}"))
+    calls = open_calls(services.settings, found[0])
+    return Outgoing(row.name, found[0], asked[0] if asked else None, orjson.loads(row.route or "{}"), calls)
 
 
 def _channel(services: Services, job: Job, outgoing: Outgoing) -> Channel:
     """These failures are not final, since the next try may fall to a worker with newer settings."""
+    # Here, so that a node with no channels loads no HTTP client.
+    from prebrief.pipeline.adapters.channels.kinds import channel_named
+
     name = job.payload["channel"]
     own = services.settings.channels.get(name)
     if own is None or own.tenant != job.tenant:

@@ -4,7 +4,6 @@ import logging
 from collections.abc import Callable
 
 from prebrief.pipeline.adapters.llm.failures import retry_delay
-from prebrief.pipeline.loading import load_object
 from prebrief.pipeline.memory.by_model import find_facts
 from prebrief.pipeline.memory.extract_facts import extractor_named, fact_edit, facts_from, findings_in
 from prebrief.pipeline.memory.summary import SummaryBuilder
@@ -14,6 +13,7 @@ from prebrief.pipeline.providers.registry import providers_of
 from prebrief.pipeline.providers.run import cause_of, parts_for
 from prebrief.pipeline.services import Services
 from prebrief.pipeline.steps.build import turns_for
+from prebrief.pipeline.steps.deliver import deliver
 from prebrief.pipeline.store import conversations, edits, events, jobs, turns
 from prebrief.pipeline.store.jobs import Job
 from prebrief.schemas.completion import ModelError
@@ -22,8 +22,6 @@ from prebrief.schemas.fact import Origin
 from prebrief.schemas.plan import Claim
 
 log = logging.getLogger(__name__)
-
-Handler = Callable[[Services, Job], None]
 
 
 def run_job(services: Services, claim: Claim) -> None:
@@ -35,9 +33,8 @@ def run_job(services: Services, claim: Claim) -> None:
     try:
         if job.attempts > most:
             raise JobError("its workers stopped or hung each time that it was tried", is_final=True)
-        handler = _HANDLERS[job.kind]
         with services.leases.keeping(jobs.renew, [claim]):
-            (load_object(handler, "job") if isinstance(handler, str) else handler)(services, job)
+            _HANDLERS[job.kind](services, job)
     except UnavailableError:
         raise
     except Exception as error:
@@ -102,8 +99,8 @@ def _read_facts(services: Services, job: Job) -> None:
             edits.append(tx, owners, [fact_edit(fact, row.pk, derived=origin == "extractor") for fact in facts])
 
 
-_HANDLERS: dict[str, Handler | str] = {
-    "deliver": "prebrief.pipeline.steps.deliver:deliver",
+_HANDLERS: dict[str, Callable[[Services, Job], None]] = {
+    "deliver": deliver,
     "extractor": _read_facts,
     "model_facts": _read_facts,
     "model_summary": _write_summary,

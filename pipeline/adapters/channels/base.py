@@ -56,6 +56,7 @@ class Outgoing(NamedTuple):
     asked: Message | None
     """The user's message that it answers, through any tool rounds."""
     route: Json
+    open_calls: list[Json]
 
 
 class Payload(Model):

@@ -8,7 +8,6 @@ import orjson
 
 from prebrief.pipeline.adapters.channels import transport
 from prebrief.pipeline.adapters.channels.base import Channel, Outgoing
-from prebrief.pipeline.steps.append import open_calls
 from prebrief.schemas.base import digest, moment
 from prebrief.schemas.errors import JobError
 from prebrief.schemas.settings.general import Settings
@@ -38,7 +37,7 @@ class OutgoingWebhook(Channel):
             "seq": reply.seq,
             "reply_to": reply.reply_to,
             "text": reply.text,
-            "tool_calls": open_calls(self.settings, reply),
+            "tool_calls": outgoing.open_calls,
         }
         return [orjson.dumps({"type": "reply.created", "timestamp": moment(reply.at), "data": data}).decode()]
 

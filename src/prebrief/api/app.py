@@ -2,9 +2,9 @@
 
 from fastapi import FastAPI
 
-from prebrief import __version__
+from prebrief import __version__, inspector
 from prebrief.api.gate import Gate
-from prebrief.api.routes import answering, documents, events, health, memory, operations, reading
+from prebrief.api.routes import answering, channels, documents, events, health, memory, operations, reading
 from prebrief.client import Client
 from prebrief.web.errors import handle_errors
 from prebrief.web.runtime import Runtime
@@ -28,10 +28,6 @@ def create_app(client: Client) -> FastAPI:
     for module in (events, health, answering, reading, memory, operations, documents):
         # include_router would build every route anew, for half a second, during the first request.
         app.router.routes += module.router.routes
-    # Late, since the inspector imports this package's `auth`.
-    from prebrief import inspector
-    from prebrief.api.routes.channels import router_for
-
-    app.include_router(router_for(client), include_in_schema=False)
+    app.include_router(channels.router_for(client), include_in_schema=False)
     app.router.routes += inspector.router.routes
     return app
