@@ -49,11 +49,8 @@ def keyed_router(tag: str, prefix: str = "/v1") -> APIRouter:
 
 
 class KeyedRoute(APIRoute):
-    def handler_once_admitted(self) -> Handler:
-        return super().get_route_handler()
-
     def get_route_handler(self) -> Handler:
-        handle, scopes = self.handler_once_admitted(), (self.openapi_extra or {})["x-scopes"]
+        handle, scopes = super().get_route_handler(), (self.openapi_extra or {})["x-scopes"]
 
         async def guarded(request: Request) -> Response:
             caller = await auth.identified(request)

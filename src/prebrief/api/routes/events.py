@@ -7,7 +7,7 @@ from fastapi import Body, Query, Request, Response
 from pydantic import Field, SkipValidation
 from starlette.concurrency import run_in_threadpool
 
-from prebrief.api.routing import SMALL_BODY_BYTES, Handler, KeyedRoute, Tenant, keyed_router, needs
+from prebrief.api.routing import SMALL_BODY_BYTES, Tenant, keyed_router, needs
 from prebrief.client import Client
 from prebrief.pipeline.queries import stored
 from prebrief.schemas.base import Model
@@ -51,19 +51,7 @@ class Ran(Model):
     turns: list[str]
 
 
-class _PostingRoute(KeyedRoute):
-    """A plain post has no parameters, and looking for them would take FastAPI a third of the request's time."""
-
-    def handler_once_admitted(self) -> Handler:
-        in_full = super().handler_once_admitted()
-
-        async def handle(request: Request) -> Response:
-            body = None if request.scope["query_string"] else await request.json()
-            return await (in_full(request) if body is None else post_events(request, body))
-
-        return handle
-
-
+@router.post("/events", status_code=202, response_model=Posted, openapi_extra=needs("ingest"))
 async def post_events(
     request: Request,
     body: Events,
@@ -96,17 +84,6 @@ async def post_events(
         else:
             posted = await _waited(request, client, accepted, wait, timeout)
     return Response(posted.model_dump_json(include=None if wait else {"events"}), 202, media_type="application/json")
-
-
-router.add_api_route(
-    "/events",
-    post_events,
-    methods=["POST"],
-    status_code=202,
-    response_model=Posted,
-    openapi_extra=needs("ingest"),
-    route_class_override=_PostingRoute,
-)
 
 
 @router.post("/preview", openapi_extra=needs("read"))
