@@ -8,6 +8,7 @@ from pydantic import ConfigDict, Field, computed_field
 from prebrief.schemas.base import Json, Model, Moment
 from prebrief.schemas.completion import Usage
 from prebrief.schemas.context import Context
+from prebrief.schemas.event import Event
 
 
 class TurnState(StrEnum):
@@ -25,6 +26,7 @@ class TurnState(StrEnum):
 
 UNBUILT = (TurnState.QUEUED, TurnState.GATHERING)
 FAILED = (TurnState.DEAD, TurnState.DROPPED)
+NO_TURN = "The event is stored as history, and has no live turn. To have it answered, send it under a new id."
 
 
 class Reply(Model):
@@ -51,6 +53,27 @@ class TurnStatus(Model):
 
 class Page(Model):
     items: list[Context]
+    next: str | None
+
+
+class Listed(Model):
+    conversation: str
+    last_seq: int
+    users: list[str]
+    updated_at: Moment
+
+
+class Conversations(Model):
+    items: list[Listed]
+    next: str | None
+
+
+class Logged(Event):
+    seq: int = Field(description="Its number in the conversation, from 1.")
+
+
+class Log(Model):
+    items: list[Logged]
     next: str | None
 
 

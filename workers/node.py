@@ -11,6 +11,8 @@ from prebrief.pipeline.memory.extract_facts import extractor_named
 from prebrief.pipeline.memory.recall import vectors_for
 from prebrief.pipeline.providers.registry import providers_of
 from prebrief.pipeline.services import Services
+from prebrief.pipeline.store import conversations
+from prebrief.schemas.event import as_event
 from prebrief.schemas.plan import Scope
 from prebrief.workers.app import App, private_broker
 from prebrief.workers.dispatcher import Dispatcher
@@ -44,6 +46,15 @@ def warm_up(services: Services, queues: Sequence[str]) -> None:
     decides = PROVIDERS in queues and (settings.policy.strategy, settings.policy.focus.decider) == ("focused", "model")
     if decides or (MODEL in queues and settings.reply == "llm"):
         services.llm.connect()
+
+
+def scope_of(services: Services, tenant: str, conversation: str | None) -> Scope:
+    """Every tenant's work, or that of one conversation, which is made if need be."""
+    if conversation is None:
+        return _EVERYTHING
+    name = as_event({"conversation": conversation, "text": ""}).conversation
+    with services.database.write() as tx:
+        return Scope(conversation=conversations.lock_named(tx, tenant, [name])[name].pk)
 
 
 class Node:

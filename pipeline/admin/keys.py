@@ -4,6 +4,7 @@ import hashlib
 import secrets
 import time
 from collections.abc import Collection
+from typing import NamedTuple
 
 from prebrief.pipeline.services import Services
 from prebrief.pipeline.store import keys
@@ -15,6 +16,11 @@ TRUSTED_SECONDS = 0.25
 """How long a server trusts what it read. A change that takes access away waits this out before it returns."""
 
 
+class NewKey(NamedTuple):
+    key: ApiKey
+    secret: str
+
+
 def hashed(secret: str) -> str:
     """A secret has 192 random bits, so a slow hash would add nothing."""
     return hashlib.sha256(secret.encode("utf-8", "surrogatepass")).hexdigest()
@@ -22,8 +28,8 @@ def hashed(secret: str) -> str:
 
 def create(
     services: Services, tenant: str | None, scopes: Collection[str] = ("ingest", "read"), name: str | None = None
-) -> tuple[ApiKey, str]:
-    """The key and its secret. With no tenant, it is an operator's."""
+) -> NewKey:
+    """With no tenant, it is an operator's."""
     if not scopes or not set(scopes) <= set(SCOPES):
         raise InputError("A key needs one or more of the scopes ingest, read and admin, and there are no others.")
     if name is not None and not (name.isprintable() and len(name) <= MAX_NAME_LENGTH):
@@ -35,7 +41,7 @@ def create(
         key = keys.add(tx, key_id, hashed(secret), tenant, [scope for scope in SCOPES if scope in scopes], name)
     if is_first:
         time.sleep(TRUSTED_SECONDS)
-    return key, secret
+    return NewKey(key, secret)
 
 
 def revoke(services: Services, id_or_secret: str) -> ApiKey:
@@ -45,18 +51,3 @@ def revoke(services: Services, id_or_secret: str) -> ApiKey:
         raise NotFoundError("There is no such key. `prebrief keys list` shows their ids.")
     time.sleep(TRUSTED_SECONDS)
     return key
-
-
-def listed(services: Services, tenant: str | None = None) -> list[ApiKey]:
-    with services.database.read() as tx:
-        return keys.listed(tx, tenant)
-
-
-def any_exist(services: Services) -> bool:
-    with services.database.read() as tx:
-        return keys.any_exist(tx)
-
-
-def valid(services: Services, secret_hash: str) -> ApiKey | None:
-    with services.database.read() as tx:
-        return keys.valid(tx, secret_hash)

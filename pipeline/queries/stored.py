@@ -1,14 +1,16 @@
 """Read what is stored: contexts, the state of turns, and the log."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import suppress
 from datetime import datetime
+from itertools import count
 
 import orjson
 
 from prebrief.pipeline.services import Services
 from prebrief.pipeline.store import contexts, conversations, events, inbox, nodes, tables, turns
-from prebrief.pipeline.store.contexts import Chosen, ContextRow
+from prebrief.pipeline.store.contexts import Chosen
+from prebrief.pipeline.store.contexts import ContextRow as ContextRow
 from prebrief.pipeline.store.database import Tx
 from prebrief.pipeline.store.turns import TurnRow
 from prebrief.schemas.base import Json, moment, storable
@@ -16,10 +18,9 @@ from prebrief.schemas.completion import Usage
 from prebrief.schemas.context import Context
 from prebrief.schemas.errors import InputError, NotFoundError, UnavailableError
 from prebrief.schemas.event import Accepted
+from prebrief.schemas.plan import Conversation
 from prebrief.schemas.recall_tool import RECALL, last_result_id
-from prebrief.schemas.reports import Page, Reply, Status, TurnStatus
-
-NO_TURN = "The event is stored as history, and has no live turn. To have it answered, send it under a new id."
+from prebrief.schemas.reports import Reply, Status, TurnStatus
 
 _PAGE = 50
 
@@ -49,24 +50,26 @@ def choose(
     return Chosen(pk, turn_id, since.timestamp() if since else None, until.timestamp() if until else None)
 
 
-def stored_rows(services: Services, tenant: str, chosen: Chosen) -> Iterator[ContextRow]:
-    after = 0
+def stored_rows(
+    services: Services, tenant: str, chosen: Chosen, progress: Callable[[int], None] | None = None
+) -> Iterator[ContextRow]:
+    """`progress` is told how many the caller has finished with."""
+    after, done = 0, count(1)
     while True:
         with services.database.read() as tx:
             rows = contexts.page(tx, tenant, chosen, after, _PAGE)
-        yield from rows
+        for row in rows:
+            yield row
+            if progress is not None:
+                progress(next(done))
         if len(rows) < _PAGE:
             return
         after = rows[-1].pk
 
 
-def page(services: Services, tenant: str, chosen: Chosen, cursor: str | None, limit: int) -> Page:
-    if cursor is not None and not (cursor.isascii() and cursor.isdigit() and len(cursor) < 19):
-        raise InputError('The cursor is not valid. Pass the value of "next" as it came.')
+def conversation(services: Services, tenant: str, name: str) -> Conversation:
     with services.database.read() as tx:
-        rows = contexts.page(tx, tenant, chosen, int(cursor or 0), limit + 1)
-    items = [row.context() for row in rows[:limit]]
-    return Page(items=items, next=str(rows[limit - 1].pk) if len(rows) > limit else None)
+        return conversations.get(tx, tenant, storable(name))
 
 
 def turn_status(services: Services, tenant: str, turn_id: str) -> TurnStatus:

@@ -1,34 +1,56 @@
 """Contexts that are built only to be looked at. No event, turn, fact or policy is stored for them."""
 
 from dataclasses import replace
+from typing import NamedTuple
 
 from prebrief.pipeline.admin.replay import built_afresh, turn_again
 from prebrief.pipeline.memory.extract_facts import changes_from, extractor_named, notice
 from prebrief.pipeline.memory.summary import SummaryBuilder
 from prebrief.pipeline.memory.turn import Turn
 from prebrief.pipeline.memory.user_memory import memory_with
-from prebrief.pipeline.providers.registry import rooms_of
+from prebrief.pipeline.providers.base import Provider
+from prebrief.pipeline.providers.registry import Bound, rooms_of
+from prebrief.pipeline.providers.run import part_of
 from prebrief.pipeline.queries.why import Case
 from prebrief.pipeline.services import Services
 from prebrief.pipeline.steps.append import prepare
-from prebrief.pipeline.steps.build import build_inline
+from prebrief.pipeline.steps.build import build_inline, context_from
 from prebrief.pipeline.steps.focus import decided_again
 from prebrief.pipeline.steps.plan import plan_under
 from prebrief.pipeline.steps.preview import next_turn
 from prebrief.pipeline.store import events
 from prebrief.pipeline.store.contexts import ContextRow
+from prebrief.schemas.context import Context
 from prebrief.schemas.errors import InputError
 from prebrief.schemas.event import Event, as_event
 from prebrief.schemas.policy import Policy
+from prebrief.schemas.settings.providers import Point, ProviderSettings
 
 MOST_FOLDED = 3000
 """Messages that a trial summarises anew without being asked to."""
+
+
+class Provided(NamedTuple):
+    text: str
+    """Its items, one after another. Empty if it was not included, or had nothing to say."""
+    context: Context
+    """The request and receipt that the message would get if this were the only provider."""
 
 
 def previewed(services: Services, tenant: str, event: Event, policy: Policy, *, exact: bool = False) -> Case:
     turn = next_turn(services, tenant, event, policy)
     turn.stand_in_room = None if exact else _stand_in_room(turn, services.settings.policy)
     return Case(build_inline(turn), turn.plan, turn)
+
+
+def with_provider_alone(
+    services: Services, tenant: str, provider: Provider, event: Event, policy: Policy, point: Point
+) -> Provided:
+    turn = next_turn(services, tenant, event, policy, point)
+    is_included = point in provider.points and provider.include(turn)
+    bound = Bound(provider.name, provider, ProviderSettings(), is_recorded=True)
+    parts = [part] if (part := part_of(bound, provider.build(turn) if is_included else None)) else []
+    return Provided("\n".join(piece.text for each in parts for piece in each.pieces), context_from(turn, parts))
 
 
 def what_if(

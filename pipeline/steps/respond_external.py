@@ -1,5 +1,7 @@
 """Hand contexts to the user's own worker, which answers or acknowledges them."""
 
+from contextlib import AbstractContextManager
+
 from prebrief.pipeline.adapters.posted import Posted
 from prebrief.pipeline.services import Services
 from prebrief.pipeline.store import contexts, conversations, turns
@@ -19,6 +21,11 @@ def claim(services: Services, tenant: str, limit: int, seconds: float) -> list[t
         stored = contexts.by_pk(tx, rows)
     _withdraw(services, [Posted(tenant, row.stream_id) for row in rows.values() if row.stream_id])
     return [(rows[row.pk].claim, row.context()) for row in stored]
+
+
+def holding(services: Services, claim: Claim) -> AbstractContextManager[None]:
+    """Renews the claim for as long as the block lasts."""
+    return services.leases.keeping(turns.renew, [claim])
 
 
 def extend(services: Services, tenant: str, turn_id: str, seconds: float) -> bool:

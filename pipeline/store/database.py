@@ -13,7 +13,7 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, contextmanager, nullcontext, suppress
 from enum import EnumType
 from functools import cache
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, Concatenate, NamedTuple, ParamSpec, TypeVar
 
 import orjson
 from sqlalchemy import Connection, exc, inspect
@@ -23,6 +23,8 @@ from prebrief.pipeline.store.engines import STALLED, engine_for, parse_url
 from prebrief.schemas.errors import UnavailableError
 
 R = TypeVar("R", bound=NamedTuple)
+T = TypeVar("T")
+P = ParamSpec("P")
 
 
 def to_json(value: object) -> str:
@@ -136,6 +138,15 @@ class Database:
                 yield tx, connection
         except (exc.OperationalError, exc.InterfaceError, exc.TimeoutError) as error:
             raise self._unavailable(getattr(error, "orig", None) or error) from error
+
+    def reader(self, query: Callable[Concatenate[Tx, P], T]) -> Callable[P, T]:
+        """The query as a function that opens its own transaction."""
+
+        def read(*arguments: P.args, **named: P.kwargs) -> T:
+            with self.read() as tx:
+                return query(tx, *arguments, **named)
+
+        return read
 
     def has_table(self, name: str) -> bool:
         try:

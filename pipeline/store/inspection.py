@@ -6,8 +6,6 @@ from typing import Any, NamedTuple
 
 import orjson
 
-from prebrief.pipeline.store import conversations
-from prebrief.pipeline.store.conversations import ConversationRow
 from prebrief.pipeline.store.database import Tx
 from prebrief.schemas.event import Message
 from prebrief.schemas.plan import Conversation
@@ -19,7 +17,7 @@ LAST = 2**62
 
 _OPENING = """seq, id, role, substr(text, 1, :length), at, author, speaker, tokens, anchor, session, gap,
     CASE WHEN length(details) < 20000 THEN details END"""
-_TURN = """SELECT t.pk, t.id, t.conversation, t.mode, t.state, t.last_seq, t.at, t.tokens, t.stats,
+_TURN = """SELECT t.pk, t.id, t.conversation, t.mode, t.state, t.last_seq, t.at, t.tokens,
     (SELECT name FROM conversations WHERE pk = t.conversation) AS name,
     (SELECT substr(text, 1, 200) FROM events WHERE conversation = t.conversation AND seq = t.last_seq) AS text
     FROM turns t"""
@@ -50,7 +48,6 @@ class ListedTurn(NamedTuple):
     last_seq: int
     at: float
     tokens: int | None
-    stats: str | None
     name: str
     text: str | None
 
@@ -65,9 +62,9 @@ class TimedTurn(NamedTuple):
     usage: str | None
 
 
-def conversation(tx: Tx, tenant: str, pk: int) -> ConversationRow | None:
-    row = conversations.by_pk(tx, pk)
-    return row if row is not None and row.tenant == tenant else None
+class Span(NamedTuple):
+    first: float
+    last: float
 
 
 def newest_conversations(tx: Tx, tenant: str, before: tuple[float, int] | None, limit: int) -> list[ListedConversation]:
@@ -177,14 +174,14 @@ def turns_ending_in(tx: Tx, conversation: int, first: int, last: int, messages: 
     return {row.last_seq: row for row in sorted(rows)}
 
 
-def clock_span(tx: Tx, tenant: str) -> tuple[float, float] | None:
+def clock_span(tx: Tx, tenant: str) -> Span | None:
     """The clocks of a tenant's first turn and its last."""
     (row,) = tx.all(
         """SELECT (SELECT min(at) FROM turns WHERE tenant = :tenant),
         (SELECT max(at) FROM turns WHERE tenant = :tenant)""",
         tenant=tenant,
     )
-    return None if row[0] is None else (row[0], row[1])
+    return None if row[0] is None else Span(*row)
 
 
 def turns_between(tx: Tx, tenant: str, since: float, until: float, limit: int) -> list[TimedTurn]:

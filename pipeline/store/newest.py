@@ -2,13 +2,15 @@
 
 from typing import NamedTuple
 
+import orjson
+
 from prebrief.pipeline.store.database import Tx
 
 
 class ModelCall(NamedTuple):
-    id: str
-    tokens: int
-    usage: str
+    turn: str
+    counted: int
+    reported: int
 
 
 def built_turn(tx: Tx, tenant: str, conversation: int | None) -> str | None:
@@ -21,9 +23,10 @@ def built_turn(tx: Tx, tenant: str, conversation: int | None) -> str | None:
 
 def model_calls(tx: Tx, among: int) -> list[ModelCall]:
     """Our count and the reported usage of those among the last turns, of any tenant, that a model answered."""
-    return tx.rows(
-        ModelCall,
+    rows = tx.all(
         """SELECT id, tokens, usage FROM (SELECT id, tokens, usage FROM turns ORDER BY pk DESC LIMIT :among) t
         WHERE usage IS NOT NULL AND tokens IS NOT NULL""",
         among=among,
     )
+    calls = (ModelCall(turn, tokens, orjson.loads(usage).get("input_tokens", 0)) for turn, tokens, usage in rows)
+    return [call for call in calls if call.reported]

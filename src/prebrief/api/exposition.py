@@ -9,16 +9,12 @@ from prometheus_client import generate_latest
 from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, HistogramMetricFamily, Metric
 from prometheus_client.registry import Collector
 
-from prebrief.pipeline.queries import stored
-from prebrief.pipeline.services import Services
-from prebrief.pipeline.store import metrics
-from prebrief.pipeline.telemetry.metrics import BUCKETS, merge
+from prebrief.client.operator import BUCKETS, Operator
 from prebrief.schemas.completion import FailureKind
-from prebrief.workers.queues import checked
+from prebrief.schemas.reports import Status
+from prebrief.workers.queues import QUEUES
 
 CONTENT_TYPE = "text/plain; version=0.0.4; charset=utf-8"
-
-_MOST_ROWS = 1000
 
 
 class _Kind(NamedTuple):
@@ -48,27 +44,22 @@ _HISTOGRAMS = {
 }
 
 
-def exposition(services: Services) -> bytes:
-    return generate_latest(_Cluster(services))
+def exposition(operator: Operator) -> bytes:
+    return generate_latest(_Cluster(operator))
 
 
 class _Cluster(Collector):
-    def __init__(self, services: Services) -> None:
-        self._services = services
+    def __init__(self, operator: Operator) -> None:
+        self._operator = operator
 
     def collect(self) -> Iterator[Metric]:
-        yield from _gauges(self._services)
-        with self._services.database.read() as tx:
-            totals, rows = metrics.totals(tx)
-            totals.update({f"model_errors|{kind}": count for kind, count in metrics.model_errors(tx).items()})
-        if rows > _MOST_ROWS:
-            merge(self._services)
+        yield from _gauges(self._operator.status())
+        totals = self._operator.counts()
         yield from (_counter(name, kind, _under(name, totals)) for name, kind in _COUNTERS.items())
         yield from (_histogram(name, kind, _under(name, totals)) for name, kind in _HISTOGRAMS.items())
 
 
-def _gauges(services: Services) -> Iterator[Metric]:
-    status = stored.status(services, None)
+def _gauges(status: Status) -> Iterator[Metric]:
     for name, text, value in (
         ("backlog_events", "Events that wait for a turn.", status.backlog),
         (
@@ -82,7 +73,7 @@ def _gauges(services: Services) -> Iterator[Metric]:
     ):
         yield GaugeMetricFamily(f"prebrief_{name}", text, value)
     workers = GaugeMetricFamily("prebrief_workers", "Nodes that are alive and serve a queue.", labels=["queue"])
-    for queue in checked(None):
+    for queue in QUEUES:
         workers.add_metric([queue], sum(queue in worker.queues for worker in status.workers))
     yield workers
 

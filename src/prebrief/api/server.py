@@ -14,9 +14,7 @@ from prebrief import telemetry
 from prebrief.api.app import create_app
 from prebrief.api.gate import is_loopback
 from prebrief.client import Client
-from prebrief.pipeline.steps.append import prepare
 from prebrief.schemas.errors import SettingsError
-from prebrief.schemas.event import Event
 from prebrief.web.runtime import Runtime
 
 log = logging.getLogger(__name__)
@@ -52,8 +50,7 @@ def serve(
         listener = stack.enter_context(_listening(host, port))
         stack.enter_context(_stopped_by_signals(server))
         telemetry.configure(client.settings)
-        # Loads the vocabulary and the extractor, which would otherwise slow the first post, or fail it.
-        prepare(runtime.services, Event(conversation="warm-up", text="Hello."))
+        runtime.operator.warm_up()
         if not client.settings.redis_url:
             stack.enter_context(client.workers())
         address = f"http://{f'[{host}]' if ':' in host else host}:{listener.getsockname()[1]}"

@@ -6,16 +6,14 @@ from collections.abc import Callable, Iterator
 from contextlib import closing
 from typing import Literal, NamedTuple
 
-import orjson
-
 from prebrief.cli.opening import loaded_settings, missing_database, opened, scratch_database
 from prebrief.cli.output.terminal import counted, one_line
+from prebrief.client.operator import ModelCall, Operator
 from prebrief.config import DEFAULT_FILE
 from prebrief.pipeline.adapters.tokenizer import counter_for
 from prebrief.pipeline.memory.extract_facts import extractor_named
 from prebrief.pipeline.providers.registry import providers_of
 from prebrief.pipeline.rules.tokens.counter import TokenCounter
-from prebrief.pipeline.store import newest
 from prebrief.schemas.completion import ModelError
 from prebrief.schemas.errors import PrebriefError
 from prebrief.schemas.reports import Status
@@ -71,8 +69,7 @@ class _Installation:
         self._settings, self._policy, self._call_model = settings, settings.policy, call_model
         self._has_providers = False
         self._status: Status | None = None
-        self._calls: list[tuple[str, int, int]] = []
-        """Turns, each with our count and the reported one."""
+        self._calls: list[ModelCall] = []
 
     def settings_file(self) -> Result:
         named = os.environ.get("PREBRIEF_CONFIG", "").strip()
@@ -123,16 +120,10 @@ class _Installation:
             if not os.access(missing.parent, os.W_OK | os.X_OK):
                 return "failed", f"{missing} cannot be made. Check its folder, or PREBRIEF_DATABASE_URL."
             return "ok", f"{missing} will be made when something is first stored"
-        from prebrief.pipeline.queries import stored
-
         with opened(settings=self._settings) as client:
-            database = client._services.database
-            self._status = stored.status(client._services, None)
-            with database.write() as tx:
-                calls = newest.model_calls(tx, _RECENT_TURNS)
-        reported = ((row.id, row.tokens, orjson.loads(row.usage).get("input_tokens", 0)) for row in calls)
-        self._calls = [call for call in reported if call[2]]
-        return "ok", str(database)
+            operator = Operator(client)
+            self._status, self._calls = operator.status(), operator.model_calls(_RECENT_TURNS)
+        return "ok", operator.database_name
 
     def redis(self) -> Result:
         if not self._settings.redis_url:

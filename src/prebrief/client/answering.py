@@ -8,12 +8,11 @@ from typing import TypeVar
 from prebrief.pipeline.queries import stored
 from prebrief.pipeline.services import Services
 from prebrief.pipeline.steps import ingest, respond_external
-from prebrief.pipeline.store import turns
 from prebrief.schemas.base import Json
 from prebrief.schemas.context import Context
 from prebrief.schemas.errors import SettingsError, TurnError, UnavailableError
 from prebrief.schemas.event import Accepted
-from prebrief.schemas.reports import FAILED, UNBUILT, Reply, TurnState, TurnStatus
+from prebrief.schemas.reports import FAILED, NO_TURN, UNBUILT, Reply, TurnState, TurnStatus
 
 log = logging.getLogger(__name__)
 
@@ -55,7 +54,7 @@ class Answering:
             lambda: _unless_away(lambda: respond_external.claim(services, self.tenant, 1, lease)), timeout
         ):
             ((claim, context),) = claimed
-            with services.leases.keeping(turns.renew, [claim]):
+            with respond_external.holding(services, claim):
                 yield context
 
     def reply(
@@ -84,7 +83,7 @@ class Answering:
             return status if status is not None and is_reached(status) else None
 
         if stored.is_history(self._services, self.tenant, event):
-            raise TurnError(stored.NO_TURN)
+            raise TurnError(NO_TURN)
         status = _poll(look, timeout)
         if status is None:
             has_workers = bool(stored.status(self._services, self.tenant).workers)

@@ -16,14 +16,12 @@ from prebrief.pipeline.queries import stored
 from prebrief.pipeline.services import Services
 from prebrief.pipeline.steps import ingest
 from prebrief.pipeline.steps.ingest import Record
-from prebrief.pipeline.store import contexts, conversations
 from prebrief.schemas.base import DEFAULT_TENANT, Json, storable
 from prebrief.schemas.context import Context
 from prebrief.schemas.errors import InputError
 from prebrief.schemas.event import Accepted, Event, as_event
 from prebrief.schemas.fact import Profile
 from prebrief.schemas.package import Package
-from prebrief.schemas.plan import Conversation, Scope
 from prebrief.schemas.policy import Strategy
 from prebrief.schemas.recalled import Recalled
 from prebrief.schemas.reports import Erased, Imported, Status, TurnStatus
@@ -96,7 +94,7 @@ class Client(Answering):
     def turns(self, conversation: str | None = None) -> Iterator[Context]:
         """The stored contexts, oldest first."""
         chosen = stored.choose(self._services, self.tenant, conversation)
-        return map(contexts.ContextRow.context, stored.stored_rows(self._services, self.tenant, chosen))
+        return (row.context() for row in stored.stored_rows(self._services, self.tenant, chosen))
 
     def turn(self, turn: str) -> Context:
         return stored.context(self._services, self.tenant, turn)
@@ -130,7 +128,7 @@ class Client(Answering):
         """The messages that best match a query, the best first."""
         from prebrief.pipeline.memory.recall import search
 
-        found = self._conversation(conversation)
+        found = stored.conversation(self._services, self.tenant, conversation)
         return search(
             self._services, found, self.settings.policy, storable(query), since=since, until=until, limit=limit
         )
@@ -141,7 +139,7 @@ class Client(Answering):
         from prebrief.pipeline.queries.packages import pack
 
         policy = policy_with(self.settings.policy, budget=budget)
-        items = handoff_items(self._services, self._conversation(conversation), policy)
+        items = handoff_items(self._services, stored.conversation(self._services, self.tenant, conversation), policy)
         return pack(self.settings, items, purpose="handoff", budget=budget)
 
     def erase(self, *, user: str | None = None, conversation: str | None = None) -> Erased:
@@ -166,14 +164,9 @@ class Client(Answering):
     @contextmanager
     def workers(self, *, queues: Sequence[str] | None = None, conversation: str | None = None) -> Iterator[None]:
         """Run a node in this process while the block lasts: for every tenant, or for one conversation alone."""
-        from prebrief.workers.node import Node
+        from prebrief.workers.node import Node, scope_of
 
-        scope = Scope()
-        if conversation is not None:
-            name = as_event({"conversation": conversation, "text": ""}).conversation
-            with self._services.database.write() as tx:
-                scope = Scope(conversation=conversations.lock_named(tx, self.tenant, [name])[name].pk)
-        with Node(self._services, queues, scope).start():
+        with Node(self._services, queues, scope_of(self._services, self.tenant, conversation)).start():
             yield
 
     def close(self) -> None:
@@ -184,7 +177,3 @@ class Client(Answering):
 
     def __exit__(self, *_: object) -> None:
         self.close()
-
-    def _conversation(self, name: str) -> Conversation:
-        with self._services.database.read() as tx:
-            return conversations.get(tx, self.tenant, storable(name))

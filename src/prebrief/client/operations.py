@@ -10,7 +10,6 @@ from prebrief.client.arguments import settings_from
 from prebrief.pipeline.admin import dead_letters
 from prebrief.pipeline.queries import stored
 from prebrief.pipeline.services import Services
-from prebrief.pipeline.store.contexts import ContextRow
 from prebrief.schemas.policy import Policy
 from prebrief.schemas.reports import DeadLetter, Difference, Verified
 
@@ -63,13 +62,10 @@ class Replay:
 
         return sum(1 for _ in publish_as_replays(self._services, self._rows(which), _policy(policy)))
 
-    def _rows(self, which: Which) -> Iterator[ContextRow]:
+    def _rows(self, which: Which) -> Iterator[stored.ContextRow]:
         progress = which.pop("progress", None)
         chosen = stored.choose(self._services, self._tenant, **which)  # type: ignore[misc]
-        for done, row in enumerate(stored.stored_rows(self._services, self._tenant, chosen), 1):
-            yield row
-            if progress is not None:
-                progress(done)
+        return stored.stored_rows(self._services, self._tenant, chosen, progress)
 
 
 def _policy(given: Policy | str | Path | None) -> Policy | None:

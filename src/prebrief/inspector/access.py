@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from dataclasses import dataclass
 from datetime import tzinfo
+from functools import cached_property
 from typing import Annotated, Any
 from urllib.parse import quote, unquote
 from zoneinfo import ZoneInfo
@@ -11,8 +12,8 @@ from fastapi import Depends, Form, Request, Response
 
 from prebrief.client import Client
 from prebrief.client.arguments import tenant_name
+from prebrief.client.inspection import Inspection
 from prebrief.inspector.routing import base_of, new_router, redirect, render
-from prebrief.pipeline.services import Services
 from prebrief.schemas.api_key import KeyScope
 from prebrief.schemas.errors import InputError
 from prebrief.web.auth import Caller, bearer, client_for, identify
@@ -30,9 +31,9 @@ class Visit:
     caller: Caller
     client: Client
 
-    @property
-    def services(self) -> Services:
-        return self.client._services
+    @cached_property
+    def inspection(self) -> Inspection:
+        return Inspection(self.client)
 
     @property
     def zone(self) -> tzinfo:

@@ -7,12 +7,11 @@ from typing import Annotated, Literal, NamedTuple
 
 from fastapi import Form, Response
 
+from prebrief.client.inspection import SAMPLE, Span, Traffic
 from prebrief.inspector import wording
 from prebrief.inspector.access import Operating, Reading
 from prebrief.inspector.charts import Chart, bar_chart
 from prebrief.inspector.routing import new_router
-from prebrief.pipeline.queries.traffic import SAMPLE, Traffic, traffic
-from prebrief.pipeline.store import inspection
 
 router = new_router()
 
@@ -33,14 +32,11 @@ class Slicing(NamedTuple):
 
 @router.get("/")
 def overview(visit: Reading, period: Period | None = None) -> Response:
-    tenant = visit.client.tenant
-    with visit.services.database.read() as tx:
-        now, span = tx.now(), inspection.clock_span(tx, tenant)
-        period = period or ("day" if span and span[0] < now - _DAY < span[1] <= now + _HOUR else "all")
-        slicing = _slicing(period, now, span or (now, now), visit.zone)
-        seen = traffic(tx, visit.services.cache, tenant, *slicing) if span else None
-        turns = inspection.newest_turns(tx, tenant, _NEWEST_TURNS)
-        conversations = [] if turns else inspection.newest_conversations(tx, tenant, None, _NEWEST_TURNS)
+    inspection = visit.inspection
+    now, span = inspection.now(), inspection.clock_span()
+    period = period or ("day" if span and span.first < now - _DAY < span.last <= now + _HOUR else "all")
+    slicing = _slicing(period, now, span or Span(now, now), visit.zone)
+    seen, turns = inspection.traffic(*slicing) if span else None, inspection.newest_turns(_NEWEST_TURNS)
     label = _labeller(slicing, visit.zone)
     return visit.page(
         "overview",
@@ -52,7 +48,7 @@ def overview(visit: Reading, period: Period | None = None) -> Response:
         status=visit.client.status(),
         letters=visit.client.dead_letters.list(limit=_MOST_LETTERS),
         turns=turns,
-        conversations=conversations,
+        conversations=[] if turns else inspection.newest_conversations(None, _NEWEST_TURNS),
     )
 
 
@@ -65,10 +61,10 @@ def mend(
     return visit.redirect(f"/?done={action}")
 
 
-def _slicing(period: Period, now: float, span: tuple[float, float], zone: tzinfo) -> Slicing:
+def _slicing(period: Period, now: float, span: Span, zone: tzinfo) -> Slicing:
     """Slices begin on round local times."""
     if period == "all":
-        length, last = span[1] - span[0], span[1]
+        length, last = span.last - span.first, span.last
         least = length / (_MOST_SLICES - 2)
         step = next((step for step in _STEPS if step >= least), ceil(least / _DAY) * _DAY)
         slices = max(_FEWEST_SLICES, ceil(length / step) + 1)

@@ -3,11 +3,9 @@
 from collections import Counter
 from typing import NamedTuple
 
-from prebrief.pipeline.queries.why import Case
+from prebrief.client.inspection import Case, Inspection
 from prebrief.pipeline.rules.explain.changes import compare, tokens_by_section
 from prebrief.pipeline.rules.explain.request import Passage, passages_of, repeated_share
-from prebrief.pipeline.services import Services
-from prebrief.pipeline.store import inspection
 from prebrief.schemas.context import Context, ReceiptRow
 
 # In the order of a request. A provider's own section comes after the facts.
@@ -52,12 +50,23 @@ class Section(NamedTuple):
         return Counter(item.row.outcome for item in self.items)
 
 
+class Resized(NamedTuple):
+    title: str
+    colour: str
+    before: int
+    after: int
+
+
+class Moved(NamedTuple):
+    title: str
+    colour: str
+    what: str
+
+
 class Difference(NamedTuple):
-    sections: list[tuple[str, str, int, int]]
-    """Title, colour, and the tokens before and after."""
-    entered: list[tuple[str, str, str]]
-    left: list[tuple[str, str, str]]
-    """Title, colour, and what it was."""
+    sections: list[Resized]
+    entered: list[Moved]
+    left: list[Moved]
     repeated: float | None
 
 
@@ -67,9 +76,9 @@ class Marked(NamedTuple):
     """Each text, and whether the other request lacks it."""
 
 
-def sections_of(services: Services, case: Case, scale: int | None = None) -> list[Section]:
+def sections_of(inspection: Inspection, case: Case, scale: int | None = None) -> list[Section]:
     """`scale` is the number of tokens that fills the bar; by default, the budget."""
-    context, texts = case.context, _texts(services, case)
+    context, texts = case.context, _texts(inspection, case)
     tokens, grouped = tokens_by_section(context), dict[str, list[Item]]()
     for row in sorted(context.receipt, key=lambda row: _place(row.section)):
         is_one = row.first_seq is not None and row.first_seq == row.last_seq
@@ -89,25 +98,25 @@ def difference(old: Case, new: Case) -> Difference:
     facts = _fact_texts(old) | _fact_texts(new)
     names = sorted(before | after, key=_place)
 
-    def described(name: str) -> tuple[str, str, str]:
+    def described(name: str) -> Moved:
         section = next((each for each in ("history", *names) if f"{name} ".startswith(f"{each} ")), "")
         rest = name.removeprefix(section).strip()
-        return "Messages" if section == "history" else _title(section), _colour(section), facts.get(rest, rest)
+        return Moved("Messages" if section == "history" else _title(section), _colour(section), facts.get(rest, rest))
 
     has_both = not old.context.expired and not new.context.expired
     return Difference(
-        [(_title(name), _colour(name), before[name], after[name]) for name in names],
+        [Resized(_title(name), _colour(name), before[name], after[name]) for name in names],
         [*map(described, change.entered), *(_own_lines(new, old) if has_both else ())],
         [*map(described, change.left), *(_own_lines(old, new) if has_both else ())],
         repeated_share(old.context.request, new.context.request) if has_both else None,
     )
 
 
-def _own_lines(case: Case, other: Case) -> list[tuple[str, str, str]]:
+def _own_lines(case: Case, other: Case) -> list[Moved]:
     """A receipt has one row for the whole summary, so its lines are compared in the requests."""
     seqs = sorted(case.evidence.summary.lines.keys() - other.evidence.summary.lines.keys())
     named = f"line{'s' * (len(seqs) > 1)} " + ", ".join(f"#{seq}" for seq in seqs)
-    return [("Summary", "summary", named if len(seqs) <= 4 else f"{len(seqs):,} lines")] if seqs else []
+    return [Moved("Summary", "summary", named if len(seqs) <= 4 else f"{len(seqs):,} lines")] if seqs else []
 
 
 def request_of(context: Context, other: Context | None = None) -> list[Marked]:
@@ -129,11 +138,10 @@ def _marked(passage: Passage, known: set[str]) -> Marked:
     return Marked(passage.role, [("".join(lines), is_new) for lines, is_new in runs])
 
 
-def _texts(services: Services, case: Case) -> dict[str | int, str]:
+def _texts(inspection: Inspection, case: Case) -> dict[str | int, str]:
     """What the rows are about: messages by their seq, and facts by their source."""
     seqs = [row.first_seq for row in case.context.receipt if row.first_seq and row.first_seq == row.last_seq]
-    with services.database.read() as tx:
-        quoted = inspection.openings_at(tx, case.plan.conversation.pk, seqs[:_MOST_QUOTED], _QUOTE_LENGTH)
+    quoted = inspection.openings_at(case.plan.conversation.pk, seqs[:_MOST_QUOTED], _QUOTE_LENGTH)
     own = case.turn.new if case.turn else []
     texts: dict[str | int, str] = {message.seq: message.text for message in (*quoted.values(), *own)}
     texts.update(_fact_texts(case).items())

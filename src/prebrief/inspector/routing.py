@@ -18,6 +18,7 @@ from starlette.exceptions import HTTPException
 from prebrief.inspector import wording
 from prebrief.schemas.base import digest, storable
 from prebrief.schemas.errors import PrebriefError
+from prebrief.schemas.reports import UNBUILT, TurnState
 from prebrief.web.errors import RefusedError, answer_to
 
 PREFIX = "/inspector"
@@ -91,6 +92,7 @@ def _templates() -> jinja2.Environment:
     )
     templates.filters.update({name: getattr(wording, name) for name in _FILTERS.split()})
     templates.globals["style_version"] = digest(asset("inspector.css"), length=10)
+    templates.globals |= {"TurnState": TurnState, "UNBUILT": UNBUILT}
     return templates
 
 

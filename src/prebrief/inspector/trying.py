@@ -3,21 +3,19 @@
 Texts are posted, so that no proxy's log and no browser's history gets them.
 """
 
-from typing import Annotated
+from typing import Annotated, NamedTuple
 
 from fastapi import Form, Query, Response
 from pydantic import BaseModel
 
 from prebrief.client.arguments import policy_with
-from prebrief.inspector import conversations, picking, receipts, turns
+from prebrief.client.inspection import LARGEST_BUDGET, Case, ConversationTop, explain
+from prebrief.inspector import receipts
 from prebrief.inspector.access import Reading, Visit
-from prebrief.inspector.picking import Pk
+from prebrief.inspector.parameters import Pk, number_in
 from prebrief.inspector.routing import new_router
-from prebrief.pipeline.queries.what_if import previewed, what_if
-from prebrief.pipeline.queries.why import LARGEST_BUDGET, Case, explain, stored_case
-from prebrief.pipeline.store import inspection
-from prebrief.pipeline.store.conversations import ConversationRow
 from prebrief.schemas.base import Json, storable
+from prebrief.schemas.context import Context
 from prebrief.schemas.errors import BudgetError, InputError, SettingsError, TurnError
 from prebrief.schemas.event import as_event
 from prebrief.schemas.policy import Policy
@@ -26,6 +24,12 @@ router = new_router()
 
 _FAILURES = (BudgetError, InputError, SettingsError, TurnError)
 _HITS, _HIT_LENGTH = 6, 200
+
+
+class Side(NamedTuple):
+    context: Context
+    sections: list[receipts.Section]
+    passages: list[receipts.Marked]
 
 
 class Trial(BaseModel):
@@ -47,7 +51,7 @@ class Trial(BaseModel):
         return storable(self.text).replace("\r\n", "\n")
 
     def policy(self, policy: Policy) -> Policy:
-        budget, most = picking.number_in(self.budget), max(LARGEST_BUDGET, policy.limit)
+        budget, most = number_in(self.budget), max(LARGEST_BUDGET, policy.limit)
         if self.budget.strip() and not (budget and budget <= most):
             raise InputError(f"The budget must be a whole number from 1 to {most:,}.")
         return policy_with(policy, budget=None if budget == policy.limit else budget, strategy=self.strategy or None)
@@ -66,82 +70,77 @@ def what_if_posted(visit: Reading, turn_id: str, trial: Annotated[Trial, Form()]
 
 
 def _what_if(visit: Visit, turn_id: str, trial: Trial, is_asked: bool) -> Response:
-    services, (top, stored) = visit.services, turns.built(visit, turn_id)
-    old = stored_case(services, stored)
-    shown: Json = top | {"old": old, "new": None, "trial": trial, "problem": None}
+    inspection, top = visit.inspection, visit.inspection.turn(turn_id)
+    old = inspection.case(top.built)
+    shown: Json = top._asdict() | {"old": old, "new": None, "trial": trial, "problem": None}
     if old.turn is None or old.context.expired or not is_asked:
         return visit.page("what_if", **shown)
     is_same = trial.message.strip() in ("", old.turn.new[-1].text.replace("\r\n", "\n").strip())
     try:
         text = None if is_same else trial.message
-        new = what_if(services, stored, trial.policy(old.turn.policy), text, exact=trial.exact)
+        new = inspection.what_if(top.built, trial.policy(old.turn.policy), text, exact=trial.exact)
     except _FAILURES as error:
         return visit.page("what_if", status_code=422, **shown | {"problem": str(error)})
     # Bars that are mostly empty would hide the difference, so both are drawn to the larger request.
     scale = max(old.context.tokens, new.context.tokens)
-    seq = picking.number_in(trial.about)
-    message = picking.message_at(visit, old.plan.conversation.pk, seq) if seq else None
+    message = inspection.message(old.plan.conversation.pk, number_in(trial.about))
     shown |= {
         "new": new,
         "changes": receipts.difference(old, new),
-        "sides": [
-            (
-                case.context,
-                receipts.sections_of(services, case, scale),
-                receipts.request_of(case.context, other.context),
-            )
-            for case, other in ((old, new), (new, old))
-        ],
+        "sides": [_side(visit, old, new, scale), _side(visit, new, old, scale)],
         "message": message,
         "verdicts": [case.evidence.verdict(message) for case in (old, new)] if message else None,
     }
     return visit.page("what_if", **shown)
 
 
+def _side(visit: Visit, case: Case, other: Case, scale: int) -> Side:
+    sections = receipts.sections_of(visit.inspection, case, scale)
+    return Side(case.context, sections, receipts.request_of(case.context, other.context))
+
+
 @router.get("/conversations/{pk}/preview")
 def preview_form(visit: Reading, pk: Pk, about: Annotated[str, Query(max_length=20)] = "") -> Response:
-    return visit.page("preview", **_preview_top(visit, picking.conversation_row(visit, pk), Trial(about=about)))
+    return visit.page("preview", **_preview_top(visit, visit.inspection.conversation(pk), Trial(about=about)))
 
 
 @router.post("/conversations/{pk}/preview")
 def preview(visit: Reading, pk: Pk, trial: Annotated[Trial, Form()]) -> Response:
-    row = picking.conversation_row(visit, pk)
-    shown = _preview_top(visit, row, trial)
+    top = visit.inspection.conversation(pk)
+    shown = _preview_top(visit, top, trial)
     try:
         if not trial.message.strip():
             raise InputError("Write the message that the user would send next.")
-        event = as_event({"conversation": row.name, "text": trial.message, "user": shown["user"]})
-        case = previewed(visit.services, visit.client.tenant, event, trial.policy(shown["policy"]), exact=trial.exact)
+        event = as_event({"conversation": top.conversation.name, "text": trial.message, "user": shown["user"]})
+        case = visit.inspection.previewed(event, trial.policy(shown["policy"]), exact=trial.exact)
     except _FAILURES as error:
         return visit.page("preview", status_code=422, **shown | {"problem": str(error)})
     shown |= {
         "context": case.context,
         "case": case,
-        "sections": receipts.sections_of(visit.services, case),
+        "sections": receipts.sections_of(visit.inspection, case),
         "passages": receipts.request_of(case.context),
     }
-    return visit.page("preview", **shown | _asked_about(visit, row, case, trial))
+    return visit.page("preview", **shown | _asked_about(visit, top, case, trial))
 
 
-def _preview_top(visit: Visit, row: ConversationRow, trial: Trial) -> Json:
-    with visit.services.database.read() as tx:
-        members = inspection.members(tx, row.pk, 50)
-    return conversations.heading(visit, row) | {
+def _preview_top(visit: Visit, top: ConversationTop, trial: Trial) -> Json:
+    return top._asdict() | {
         "trial": trial,
         "policy": visit.client.settings.policy,
-        "members": members,
-        "user": trial.user or row.log_state().user,
+        "members": visit.inspection.members(top.conversation.pk, 50),
+        "user": trial.user or top.tail.user,
         "context": None,
         "problem": None,
     }
 
 
-def _asked_about(visit: Visit, row: ConversationRow, case: Case, trial: Trial) -> Json:
-    seq, hits = picking.number_in(trial.about), []
-    if trial.about.strip() and not (seq and seq <= row.head):
-        hits = picking.matching(visit, row, trial.about[:1000], _HITS, _HIT_LENGTH).messages
-        seq = picking.number_in(trial.seq) or next((each.seq for each in hits), None)
-    message = picking.message_at(visit, row.pk, seq) if seq else None
+def _asked_about(visit: Visit, top: ConversationTop, case: Case, trial: Trial) -> Json:
+    seq, hits = number_in(trial.about), []
+    if trial.about.strip() and not (seq and seq <= top.conversation.head):
+        hits = visit.inspection.messages_matching(top, trial.about[:1000], _HITS, _HIT_LENGTH).messages
+        seq = number_in(trial.seq) or next((each.seq for each in hits), None)
+    message = visit.inspection.message(top.conversation.pk, seq)
     return {
         "hits": [(each, case.evidence.verdict(each)) for each in hits],
         "message": message,

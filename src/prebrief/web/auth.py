@@ -5,7 +5,7 @@ from typing import NamedTuple
 from starlette.requests import Request
 
 from prebrief.client import Client
-from prebrief.pipeline.admin import keys
+from prebrief.client.operator import hashed
 from prebrief.schemas.api_key import SCOPES, ApiKey, KeyScope
 from prebrief.web.errors import RefusedError
 from prebrief.web.lookups import outcome
@@ -37,7 +37,7 @@ def identify(request: Request, key: str | None) -> Caller:
     """Until a key exists, a request without one is the operator's: only local ones get this far. It blocks."""
     runtime = runtime_of(request)
     if key:
-        return _caller(runtime, runtime.keys.of(keys.hashed(key)).result())
+        return _caller(runtime, runtime.keys.of(hashed(key)).result())
     return _keyless(runtime, runtime.is_locked or runtime.has_keys.of().result())
 
 
@@ -45,7 +45,7 @@ async def identified(request: Request) -> Caller:
     """The same for a bearer key, with no thread."""
     runtime = runtime_of(request)
     if key := bearer(request):
-        return _caller(runtime, await outcome(runtime.keys.of(keys.hashed(key))))
+        return _caller(runtime, await outcome(runtime.keys.of(hashed(key))))
     return _keyless(runtime, runtime.is_locked or await outcome(runtime.has_keys.of()))
 
 

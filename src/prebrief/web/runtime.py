@@ -6,9 +6,7 @@ from concurrent.futures import ThreadPoolExecutor
 from starlette.requests import HTTPConnection
 
 from prebrief.client import Client
-from prebrief.pipeline.admin import keys
-from prebrief.pipeline.queries import stored
-from prebrief.pipeline.store import watching
+from prebrief.client.operator import TRUSTED_SECONDS, Operator
 from prebrief.web.commits import Commits
 from prebrief.web.lookups import Lookup, outcome
 from prebrief.web.rate import RateLimit
@@ -22,21 +20,21 @@ _COUNT_USABLE_SECONDS = 3.0
 class Runtime:
     def __init__(self, client: Client) -> None:
         self.client = client
-        self.services = services = client._services
+        self.operator = operator = Operator(client)
         self.settings = client.settings.server
         self.rate = RateLimit(self.settings.requests_per_second)
         self.commits = Commits()
-        self.turns = Watcher(services.database, watching.newest_turns)
-        self.claims = Watcher(services.database, watching.claimable)
+        self.turns = Watcher(operator.newest_turns)
+        self.claims = Watcher(operator.claimable)
         self.is_locked = False
         """Known to have had a key, which never stops being so."""
 
         # Threads of their own, so that slow requests cannot keep others from being let in.
         threads = ThreadPoolExecutor(_LOOKUP_THREADS, "prebrief-lookup")
-        self.has_keys = Lookup(threads, lambda _: self._has_keys(), keys.TRUSTED_SECONDS)
-        self.keys = Lookup(threads, lambda hashed: keys.valid(services, hashed), keys.TRUSTED_SECONDS)
-        self.status = Lookup(threads, lambda _: stored.status(services, None), _COUNT_TRUSTED_SECONDS)
-        self._erasures = Lookup(threads, lambda _: self._note_erasures(), _COUNT_TRUSTED_SECONDS)
+        self.has_keys = Lookup(threads, lambda _: self._has_keys(), TRUSTED_SECONDS)
+        self.keys = Lookup(threads, operator.valid_key, TRUSTED_SECONDS)
+        self.status = Lookup(threads, lambda _: operator.status(), _COUNT_TRUSTED_SECONDS)
+        self._erasures = Lookup(threads, lambda _: operator.follow_erasures(), _COUNT_TRUSTED_SECONDS)
         self._counting = Lookup(threads, lambda _: self._count_backlogs(), _COUNT_TRUSTED_SECONDS)
         self._backlogs: dict[str, int] = {}
         self._usable_until = 0.0
@@ -50,7 +48,7 @@ class Runtime:
 
     def follow_erasures(self) -> None:
         """Previews fill the cache, and with a Redis URL there is no dispatcher here to empty it."""
-        if self.services.cache.size:
+        if self.operator.has_cached:
             self._erasures.of()
 
     def stop_waiting(self) -> None:
@@ -58,17 +56,12 @@ class Runtime:
         self.claims.release()
 
     def _has_keys(self) -> bool:
-        if not self.is_locked and keys.any_exist(self.services):
+        if not self.is_locked and self.operator.has_keys():
             self.is_locked = True
         return self.is_locked
 
-    def _note_erasures(self) -> None:
-        with self.services.database.read() as tx:
-            self.services.follow_erasures(tx)
-
     def _count_backlogs(self) -> None:
-        with self.services.database.read() as tx:
-            self._backlogs = watching.backlogs(tx)
+        self._backlogs = self.operator.backlogs()
         self._usable_until = time.monotonic() + _COUNT_USABLE_SECONDS
 
 

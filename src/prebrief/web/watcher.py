@@ -8,7 +8,6 @@ from collections.abc import AsyncIterator, Callable, Collection, Hashable, Mappi
 from concurrent.futures import Future
 from typing import Generic, TypeVar
 
-from prebrief.pipeline.store.database import Database, Tx
 from prebrief.schemas.errors import UnavailableError
 
 log = logging.getLogger(__name__)
@@ -24,8 +23,8 @@ _UNSEEN = object()
 class Watcher(Generic[K]):
     """`marks` gives, for each subject, a value that changes whenever a look at it could find something new."""
 
-    def __init__(self, database: Database, marks: Callable[[Tx, Collection[K]], Mapping[K, object]]) -> None:
-        self._database, self._marks = database, marks
+    def __init__(self, marks: Callable[[Collection[K]], Mapping[K, object]]) -> None:
+        self._marks = marks
         self._waiting: dict[Future[object], tuple[K, object]] = {}
         self._lock = threading.Lock()
         self._is_polling = False
@@ -78,8 +77,7 @@ class Watcher(Generic[K]):
 
     def _read(self, subjects: Collection[K]) -> Mapping[K, object] | None:
         try:
-            with self._database.read() as tx:
-                return self._marks(tx, subjects)
+            return self._marks(subjects)
         except Exception as error:
             log.warning("waiting requests go on waiting: %s", error, exc_info=not isinstance(error, UnavailableError))
             time.sleep(1)

@@ -5,7 +5,7 @@ from pydantic import Field
 from starlette.concurrency import run_in_threadpool
 
 from prebrief.api.routing import Tenant, keyed_router, needs
-from prebrief.pipeline.steps import respond_external
+from prebrief.client.internal import Internal
 from prebrief.schemas.base import Model, Name, StorableJson, Text
 from prebrief.schemas.context import Context
 from prebrief.schemas.errors import ConflictError, SettingsError
@@ -44,9 +44,7 @@ async def claim(request: Request, client: Tenant, asked: Claiming | None = None)
         # A context claimed for a worker that has gone would wait out its lease.
         if await request.is_disconnected():
             break
-        if held := await run_in_threadpool(
-            respond_external.claim, runtime.services, client.tenant, asked.limit, asked.lease_seconds
-        ):
+        if held := await run_in_threadpool(Internal(client).claim, asked.limit, asked.lease_seconds):
             return Claimed(items=[context for _, context in held])
     return Claimed(items=[])
 
@@ -64,11 +62,11 @@ def reply(client: Tenant, turn: Name, answer: Answer) -> Accepted:
 @router.post("/turns/{turn}/acknowledge", status_code=204, openapi_extra=needs("ingest"))
 def acknowledge(client: Tenant, turn: Name) -> None:
     """Close the turn with no reply."""
-    respond_external.acknowledge(client._services, client.tenant, turn)
+    Internal(client).acknowledge(turn)
 
 
 @router.post("/turns/{turn}/extend", status_code=204, openapi_extra=needs("ingest"))
 def extend(client: Tenant, turn: Name, lease: Lease | None = None) -> None:
     """Hold a claimed context for longer, counted from now."""
-    if not respond_external.extend(client._services, client.tenant, turn, (lease or Lease()).lease_seconds):
+    if not Internal(client).extend(turn, (lease or Lease()).lease_seconds):
         raise ConflictError(f'Turn "{turn}" awaits no answer from an outside worker. Stop working on it.')

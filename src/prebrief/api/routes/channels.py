@@ -6,10 +6,9 @@ from fastapi import APIRouter, HTTPException, Request, Response
 from starlette.concurrency import run_in_threadpool
 
 from prebrief.client import Client
+from prebrief.client.internal import Internal
 from prebrief.pipeline.adapters.channels.base import Chat, Post, Skipped
 from prebrief.pipeline.adapters.channels.kinds import channels_of
-from prebrief.pipeline.services import Services
-from prebrief.pipeline.steps.receive import store
 from prebrief.schemas.errors import InputError
 
 log = logging.getLogger(__name__)
@@ -31,20 +30,20 @@ def router_for(client: Client) -> APIRouter:
         if name not in chats:
             raise HTTPException(404, "No channel of that name takes messages. Check [channels] in the settings.")
         post = Post(request.headers, await request.body(), request.scope["query_string"].decode("latin-1"))
-        answer = await run_in_threadpool(_receive, client._services, chats[name], post)
+        answer = await run_in_threadpool(_receive, Internal(client), chats[name], post)
         return Response(answer, media_type=chats[name].ANSWER_TYPE)
 
     return router
 
 
-def _receive(services: Services, chat: Chat, post: Post) -> str:
+def _receive(internal: Internal, chat: Chat, post: Post) -> str:
     """An outage of the database rises from here, and its 503 makes the vendor try again."""
     if not chat.is_genuine(post):
         log.warning("channel %s refused a request whose signature is missing, wrong or stale", chat.name)
         raise HTTPException(401, "The signature is missing, wrong or stale. Check the channel's secret and address.")
     try:
         read = chat.read(post)
-        outcome = f"skipped: {read.reason}" if isinstance(read, Skipped) else store(services, chat, read)
+        outcome = f"skipped: {read.reason}" if isinstance(read, Skipped) else internal.receive(chat, read)
     except InputError as error:
         log.warning("channel %s could not read a signed request: %s", chat.name, error)
         raise

@@ -43,4 +43,4 @@ def get_metrics(request: Request) -> Response:
     """Prometheus metrics of the whole cluster. It needs an operator's key."""
     if request.state.caller.tenant is not None:
         raise RefusedError(403, "Metrics cover all tenants. Make a key with `prebrief keys create --operator`.")
-    return Response(exposition(runtime_of(request).services), media_type=CONTENT_TYPE)
+    return Response(exposition(runtime_of(request).operator), media_type=CONTENT_TYPE)

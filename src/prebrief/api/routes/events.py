@@ -9,14 +9,14 @@ from starlette.concurrency import run_in_threadpool
 
 from prebrief.api.routing import SMALL_BODY_BYTES, Tenant, keyed_router, needs
 from prebrief.client import Client
-from prebrief.pipeline.queries import stored
+from prebrief.client.internal import Internal
 from prebrief.schemas.base import Model
 from prebrief.schemas.context import Context
 from prebrief.schemas.errors import InputError, NotFoundError, UnavailableError
 from prebrief.schemas.event import Accepted, Event, as_event
 from prebrief.schemas.fact import Edit
 from prebrief.schemas.policy import Strategy
-from prebrief.schemas.reports import Imported, Reply, TurnState, TurnStatus
+from prebrief.schemas.reports import NO_TURN, UNBUILT, Imported, Reply, TurnState, TurnStatus
 from prebrief.schemas.settings.providers import Point
 from prebrief.web.errors import RefusedError
 from prebrief.web.runtime import Runtime, runtime_of
@@ -29,10 +29,7 @@ Budget = Annotated[int | None, Query(ge=1, le=100_000_000, description="Takes th
 Events = Annotated[Event | list[Event], SkipValidation, Body()]
 Records = Annotated[list[Event | Edit], SkipValidation, Body(description="A list, or JSON Lines as exported.")]
 
-_UNFINISHED: dict[Wait, tuple[TurnState, ...]] = {
-    "context": (TurnState.QUEUED, TurnState.GATHERING),
-    "reply": (TurnState.QUEUED, TurnState.GATHERING, TurnState.WAITING, TurnState.RESPONDING),
-}
+_UNFINISHED = {"context": UNBUILT, "reply": (*UNBUILT, TurnState.WAITING, TurnState.RESPONDING)}
 
 
 class Posted(Model):
@@ -77,10 +74,8 @@ async def post_events(
     if wait:
         last = accepted[-1]
         # Only a repeat can be history, so the usual post is spared a trip to a thread.
-        if last.status == "repeat" and await run_in_threadpool(
-            stored.is_history, runtime.services, client.tenant, last
-        ):
-            posted = Posted(events=accepted, error=stored.NO_TURN)
+        if last.status == "repeat" and await run_in_threadpool(Internal(client).is_history, last):
+            posted = Posted(events=accepted, error=NO_TURN)
         else:
             posted = await _waited(request, client, accepted, wait, timeout)
     return Response(posted.model_dump_json(include=None if wait else {"events"}), 202, media_type="application/json")
@@ -135,15 +130,15 @@ async def _check_backlog(runtime: Runtime, tenant: str) -> None:
 
 async def _waited(request: Request, client: Client, accepted: list[Accepted], wait: Wait, seconds: float) -> Posted:
     """The events are committed, so nothing that happens here may turn the answer into an error."""
-    runtime, last = runtime_of(request), accepted[-1]
-    look = stored.status_of_reply if wait == "reply" else stored.status_of_event
+    runtime, internal, last = runtime_of(request), Internal(client), accepted[-1]
+    look = internal.status_of_reply if wait == "reply" else internal.status_of_event
     status: TurnStatus | None = None
     try:
         with suppress(UnavailableError):
-            pk = (await run_in_threadpool(client._conversation, last.conversation)).pk
+            pk = (await run_in_threadpool(internal.conversation, last.conversation)).pk
             async for _ in runtime.turns.changes(pk, seconds):
                 with suppress(UnavailableError):
-                    status = await run_in_threadpool(look, runtime.services, client.tenant, last.conversation, last.id)
+                    status = await run_in_threadpool(look, last.conversation, last.id)
                     if status and status.state not in _UNFINISHED[wait]:
                         return await run_in_threadpool(_finished, client, accepted, status, wait)
                 if await request.is_disconnected():

@@ -10,7 +10,6 @@ from prebrief.cli.output.terminal import emit, one_line
 from prebrief.schemas.errors import InputError, NotFoundError
 
 if TYPE_CHECKING:
-    from prebrief.client import Client
     from prebrief.schemas.reports import TurnStatus
 
 
@@ -24,10 +23,14 @@ def show(
     tenant: Tenant = "default",
 ) -> None:
     """Explain one turn: its budget, what was kept and cut, and why."""
+    from prebrief.client.internal import Internal
+
     if turn is not None and conversation is not None:
         raise InputError("Give a turn or --conversation, but not both.")
     with opened_if_there(tenant) as client:
-        context = client.turn(_last_turn(client, conversation) if turn is None else turn.strip())
+        if turn is None and (turn := Internal(client).last_turn(conversation)) is None:
+            raise NotFoundError("There is no turn yet. `prebrief preview` shows what the next message would get.")
+        context = client.turn(turn.strip())
         status = client.turn_status(context.turn)
     if as_json:
         emit(context)
@@ -38,19 +41,9 @@ def show(
     _show_outcome(status)
 
 
-def _last_turn(client: "Client", conversation: str | None) -> str:
-    from prebrief.pipeline.store import newest
-
-    pk = None if conversation is None else client._conversation(conversation).pk
-    with client._services.database.read() as tx:
-        found = newest.built_turn(tx, client.tenant, pk)
-    if found is None:
-        raise NotFoundError("There is no turn yet. `prebrief preview` shows what the next message would get.")
-    return found
-
-
 def _show_outcome(status: "TurnStatus") -> None:
     from prebrief.cli.output import screen
+    from prebrief.schemas.reports import TurnState
 
     if status.mode == "recorded":
         return
@@ -58,7 +51,7 @@ def _show_outcome(status: "TurnStatus") -> None:
     if status.reply:
         calls = ", ".join(f"{call['function']['name']}()" for call in status.reply.tool_calls or ())
         screen.say(f"Reply: {one_line(status.reply.text or calls, 400)}")
-    elif status.state == "closed":
+    elif status.state == TurnState.CLOSED:
         screen.say("Closed with no reply.", "dim")
     else:
         screen.say(f"The turn is {status.state}. {one_line(status.error or '', 600)}".strip(), "yellow")

@@ -24,13 +24,13 @@ def create(
     as_json: AsJson = False,
 ) -> None:
     """Print a new key, this once. From the first key on, the server answers no request without one."""
-    from prebrief.pipeline.admin import keys
+    from prebrief.client.operator import Operator
 
     if operator and tenant is not None:
         raise InputError("Give --tenant or --operator, but not both.")
     wanted = [scope.strip().lower() for given in scopes or ["ingest,read"] for scope in given.split(",")]
     with opened("default" if tenant is None else tenant) as client:
-        key, secret = keys.create(client._services, None if operator else client.tenant, wanted, name)
+        key, secret = Operator(client).create_key(None if operator else client.tenant, wanted, name)
     if as_json:
         emit({"key": secret} | key.model_dump(mode="json"))
         return
@@ -47,10 +47,10 @@ def list_keys(
     as_json: AsJson = False,
 ) -> None:
     """List the keys, revoked ones too, without their secrets."""
-    from prebrief.pipeline.admin import keys
+    from prebrief.client.operator import Operator
 
     with opened_if_there("default" if tenant is None else tenant) as client:
-        found = keys.listed(client._services, tenant)
+        found = Operator(client).keys(tenant)
     if as_json:
         for key in found:
             emit(key)
@@ -79,10 +79,10 @@ def revoke(
     key: Annotated[str, typer.Argument(metavar="ID", help="The key's id, or the key itself.")], as_json: AsJson = False
 ) -> None:
     """Once this returns, no server takes the key."""
-    from prebrief.pipeline.admin import keys
+    from prebrief.client.operator import Operator
 
     with opened_if_there("default") as client:
-        revoked = keys.revoke(client._services, key.strip())
+        revoked = Operator(client).revoke_key(key.strip())
     if as_json:
         emit(revoked)
     else:

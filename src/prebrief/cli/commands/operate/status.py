@@ -18,10 +18,10 @@ def status(
     tenant: Tenant = "default",
 ) -> None:
     """Show the backlog, the oldest waiting event, dead letters and live workers."""
-    from prebrief.pipeline.queries import stored
+    from prebrief.client.operator import Operator
 
     with opened_if_there(tenant) as client:
-        found = stored.status(client._services, None if every_tenant else client.tenant)
+        found = Operator(client).status() if every_tenant else client.status()
     if as_json:
         emit(found)
         return

@@ -25,6 +25,7 @@ def worker(
     """
     with stop_signals() as wait_for_signal:
         from prebrief import telemetry
+        from prebrief.client.operator import Operator
         from prebrief.workers.queues import ASSEMBLE, PROVIDERS, checked
 
         chosen = checked([name.strip().lower() for given in queues or () for name in given.split(",")])
@@ -37,7 +38,7 @@ def worker(
             tune_for_serving()
             fields = {
                 "queues": ",".join(chosen),
-                "database": str(client._services.database),
+                "database": Operator(client).database_name,
                 "redis": "shared" if settings.redis_url else "embedded",
                 "reply": settings.reply,
             }

@@ -1,0 +1,154 @@
+"""What the inspector shows of one tenant. A conversation's number is safe to use once `conversation` has found it."""
+
+from functools import partial
+from typing import NamedTuple
+from zoneinfo import ZoneInfo
+
+from prebrief.pipeline.admin.replay import turn_again
+from prebrief.pipeline.memory.recall import search
+from prebrief.pipeline.memory.summary import WRITTEN, SummaryBuilder
+from prebrief.pipeline.providers.registry import rooms_of
+from prebrief.pipeline.queries.traffic import Traffic, traffic
+from prebrief.pipeline.queries.why import Case, stored_case
+from prebrief.pipeline.rules.event_order import LogState
+from prebrief.pipeline.services import Services
+from prebrief.pipeline.store import contexts, conversations, events, inspection, turns
+from prebrief.pipeline.store.inspection import LAST as LAST
+from prebrief.pipeline.store.inspection import ListedTurn
+from prebrief.pipeline.store.inspection import Span as Span
+from prebrief.schemas.base import storable
+from prebrief.schemas.errors import NotFoundError
+from prebrief.schemas.event import Message
+from prebrief.schemas.plan import Plan
+from prebrief.schemas.policy import Policy
+from prebrief.schemas.summary import Summary
+
+_ASKED_LENGTH = 700
+
+
+class ConversationTop(NamedTuple):
+    """What every page of a conversation has at its top."""
+
+    conversation: conversations.ConversationRow
+    tail: LogState
+    latest: ListedTurn | None
+
+
+class TurnTop(NamedTuple):
+    """What every page of a turn has at its top."""
+
+    turn: turns.TurnRow
+    plan: Plan
+    asked: Message | None
+    previous: str | None
+    following: str | None
+    stored: contexts.ContextRow | None
+
+    @property
+    def built(self) -> contexts.ContextRow:
+        if self.stored is None:
+            raise NotFoundError(f"This turn has no context: it is {self.turn.state}. {self.turn.error or ''}")
+        return self.stored
+
+
+class Picked(NamedTuple):
+    messages: list[Message]
+    earlier: int | None = None
+    later: int | None = None
+    """Each is the `upto` of that page."""
+    is_search: bool = False
+
+
+class Versions(NamedTuple):
+    summaries: list[Summary]
+    budget: int
+
+
+class Inspection:
+    def __init__(self, services: Services, tenant: str) -> None:
+        self._services, self._database, self._tenant = services, services.database, tenant
+        reader = services.database.reader
+        self.now = reader(lambda tx: tx.now())
+        self.clock_span = partial(reader(inspection.clock_span), tenant)
+        self.find_turn = partial(reader(turns.find), tenant)
+        self.newest_turns = partial(reader(inspection.newest_turns), tenant)
+        self.newest_conversations = partial(reader(inspection.newest_conversations), tenant)
+        self.conversations_like = partial(reader(inspection.conversations_like), tenant)
+        self.conversation_named = partial(reader(conversations.get), tenant)
+        self.members = reader(inspection.members)
+        self.openings_at = reader(inspection.openings_at)
+        self.seqs_of = reader(inspection.seqs_of)
+        self.turns_before = reader(inspection.turns_before)
+        self.turns_ending_in = reader(inspection.turns_ending_in)
+
+    def traffic(self, since: float, step: float, slices: int) -> Traffic:
+        with self._database.read() as tx:
+            return traffic(tx, self._services.cache, self._tenant, since, step, slices)
+
+    def conversation(self, pk: int) -> ConversationTop:
+        with self._database.read() as tx:
+            row = conversations.by_pk(tx, pk)
+            if row is None or row.tenant != self._tenant:
+                raise NotFoundError("There is no such conversation. It may have been erased.")
+            return ConversationTop(row, row.log_state(), inspection.last_built(tx, pk))
+
+    def turn(self, turn_id: str) -> TurnTop:
+        with self._database.read() as tx:
+            row = turns.get(tx, self._tenant, turn_id)
+            return TurnTop(
+                row,
+                row.plan(),
+                inspection.openings_at(tx, row.conversation, [row.last_seq], _ASKED_LENGTH).get(row.last_seq),
+                next((each.id for each in inspection.turns_before(tx, row.conversation, row.pk, 1)), None),
+                inspection.turn_after(tx, row.conversation, row.pk),
+                next(iter(contexts.by_pk(tx, [row.pk])), None),
+            )
+
+    def case_before(self, top: TurnTop) -> Case | None:
+        with self._database.read() as tx:
+            last = inspection.last_built(tx, top.turn.conversation, top.turn.pk)
+            earlier = contexts.by_pk(tx, [last.pk]) if last else ()
+        return stored_case(self._services, earlier[0]) if earlier else None
+
+    def message(self, pk: int, seq: int | None) -> Message | None:
+        with self._database.read() as tx:
+            return next(iter(events.at_seqs(tx, pk, [seq])), None) if seq else None
+
+    def messages_upto(self, top: ConversationTop, upto: int | None, size: int, length: int) -> Picked:
+        head = top.conversation.head
+        upto = min(head, upto or head)
+        with self._database.read() as tx:
+            found = inspection.openings_before(tx, top.conversation.pk, upto + 1, size + 1, length)
+        return Picked(found[-size:], found[0].seq if len(found) > size else None, upto + size if upto < head else None)
+
+    def messages_matching(self, top: ConversationTop, words: str, size: int, length: int) -> Picked:
+        """An event's id, or words. Recall's index finds them, so no text is scanned."""
+        services, row, words = self._services, top.conversation, storable(words.strip())
+        hits = {
+            hit.seq: hit.text for hit in search(services, row.reference, services.settings.policy, words, limit=size)
+        }
+        seqs = list(dict.fromkeys([*self.seqs_of(row.pk, [words]).values(), *hits]))
+        found = self.openings_at(row.pk, seqs, length)
+        messages = [found[seq]._replace(text=hits.get(seq, found[seq].text)) for seq in seqs if seq in found]
+        return Picked(messages, is_search=True)
+
+    def summaries(self, top: ConversationTop, upto: int | None, limit: int) -> Versions:
+        """The newest first. Where a model wrote a version, turns use it in place of the built-in one."""
+        recipe, policy = self._recipe(top)
+        by_end: dict[int, Summary] = {}
+        with self._database.read() as tx:
+            for name in [recipe, WRITTEN + recipe] if policy.summary_writer == "model" else [recipe]:
+                found = inspection.summary_versions(tx, top.conversation.reference, name, upto or LAST, limit)
+                by_end |= {each.upto: each for each in found}
+        return Versions([by_end[end] for end in sorted(by_end, reverse=True)], policy.limit)
+
+    def _recipe(self, top: ConversationTop) -> tuple[str, Policy]:
+        """Each budget has its own summaries. These are the newest turn's, or those that an import made."""
+        services, policy = self._services, self._services.settings.policy
+        with self._database.read() as tx:
+            stored = contexts.by_pk(tx, [top.latest.pk]) if top.latest else ()
+        if stored and (turn := turn_again(services, stored[0])):
+            return SummaryBuilder.of(turn).recipe, turn.policy
+        counter, zone = services.counter(policy), ZoneInfo(policy.timezone)
+        room = rooms_of(policy, counter).summary
+        return SummaryBuilder(services, top.conversation.reference, room, counter, zone, services.cache).recipe, policy
