@@ -8,6 +8,7 @@ from typing import Any
 
 from pydantic import ValidationError
 
+from prebrief.config import load_settings
 from prebrief.pipeline.adapters.llm.client import Llm
 from prebrief.pipeline.adapters.llm.failures import retry_delay
 from prebrief.pipeline.adapters.tokenizer import counter_for
@@ -36,7 +37,6 @@ _INSTRUCTION = (
 
 
 def pack(
-    settings: Settings,
     items: Iterable[PackItem | Mapping[str, Any]],
     *,
     purpose: str,
@@ -47,8 +47,10 @@ def pack(
     tools: int = 0,
     stage: str | None = None,
     summarise: bool = True,
+    settings: Settings | None = None,
 ) -> Package:
-    """The budget is `budget`, or `window` less `system`, `reply` and `tools`, or else the policy's."""
+    """A context package within `budget`, or `window` less `system`, `reply` and `tools`, or else the policy's."""
+    settings = settings or load_settings()
     policy = settings.policy
     name, found = find_purpose(purpose, settings.purposes)
     limit = _budget(policy, budget, window, {"system": system, "reply": reply, "tools": tools})

@@ -11,6 +11,7 @@ if TYPE_CHECKING:
     from prebrief.config import load_settings as load_settings
     from prebrief.pipeline.memory.turn import Turn as Turn
     from prebrief.pipeline.providers.base import Provider as Provider
+    from prebrief.pipeline.queries.packages import pack as pack
     from prebrief.schemas.context import Context as Context
     from prebrief.schemas.context import ReceiptRow as ReceiptRow
     from prebrief.schemas.errors import BudgetError as BudgetError
@@ -32,7 +33,6 @@ if TYPE_CHECKING:
     from prebrief.schemas.section import Section as Section
     from prebrief.schemas.settings.general import Settings as Settings
     from prebrief.standalone import fit as fit
-    from prebrief.standalone import pack as pack
 
 __version__ = "0.1.0"
 
@@ -42,6 +42,7 @@ _HOMES = {
     "config": "load_settings",
     "pipeline.memory.turn": "Turn",
     "pipeline.providers.base": "Provider",
+    "pipeline.queries.packages": "pack",
     "schemas.context": "Context ReceiptRow",
     "schemas.errors": "BudgetError ConflictError InputError NotFoundError PrebriefError SettingsError TurnError "
     "UnavailableError",
@@ -51,7 +52,7 @@ _HOMES = {
     "schemas.policy": "Policy",
     "schemas.section": "Item Section",
     "schemas.settings.general": "Settings",
-    "standalone": "fit pack",
+    "standalone": "fit",
 }
 _MODULE_OF = {name: module for module, names in _HOMES.items() for name in names.split()}
 

@@ -93,9 +93,9 @@ class _Tools:
         stage: Annotated[str, Field(description="The current workflow stage, whose items come first.")] = "",
     ) -> Json:
         """Fit items into a context package for an agent. Tier 1 is never cut; the receipt says what was left out."""
-        from prebrief.pipeline.queries.packages import pack
+        from prebrief import pack
 
-        package = pack(self._client.settings, items, purpose=purpose, budget=budget, stage=stage or None)
+        package = pack(items, purpose=purpose, budget=budget, stage=stage or None, settings=self._client.settings)
         return package.model_dump(mode="json", exclude_none=True)
 
     def handoff(self, conversation: Conversation, budget: Annotated[int, Field(gt=0)] = 4000) -> Json:

@@ -1,6 +1,6 @@
-"""The budget rules with no store and no queue: fit a list of messages, or pack items for an agent."""
+"""The budget rules with no store and no queue: fit a list of messages."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from datetime import UTC
 from typing import Any
 
@@ -8,7 +8,6 @@ from pydantic import ValidationError
 
 from prebrief.config import load_settings
 from prebrief.pipeline.adapters.tokenizer import counter_for
-from prebrief.pipeline.queries import packages
 from prebrief.pipeline.rules.event_order import LogState
 from prebrief.pipeline.rules.request.assemble import assemble
 from prebrief.pipeline.rules.request.messages import as_chat_message
@@ -17,11 +16,9 @@ from prebrief.schemas.base import DEFAULT_TENANT, Json, explain, storable
 from prebrief.schemas.context import Context
 from prebrief.schemas.errors import InputError
 from prebrief.schemas.event import Event, Message, as_event
-from prebrief.schemas.package import Package, PackItem
 from prebrief.schemas.part import Part, PartItem
 from prebrief.schemas.plan import Conversation, Plan
 from prebrief.schemas.policy import Policy
-from prebrief.schemas.settings.general import Settings
 
 
 def fit(
@@ -73,33 +70,6 @@ def fit(
     own = request if last in request else [*request, last]
     return assemble(
         plan, policy, parts, own, rooms=rooms_for(policy, counter, (), False), counter=counter, zone=UTC, summarise=None
-    )
-
-
-def pack(
-    items: Iterable[PackItem | Mapping[str, Any]],
-    *,
-    purpose: str,
-    budget: int | None = None,
-    window: int | None = None,
-    system: int = 0,
-    reply: int = 0,
-    tools: int = 0,
-    stage: str | None = None,
-    summarise: bool = True,
-    settings: Settings | None = None,
-) -> Package:
-    """A context package within `budget`, or within `window` less the tokens kept for system, reply and tools."""
-    reserved = {"system": system, "reply": reply, "tools": tools}
-    return packages.pack(
-        settings or load_settings(),
-        items,
-        purpose=purpose,
-        budget=budget,
-        window=window,
-        stage=stage,
-        summarise=summarise,
-        **reserved,
     )
 
 

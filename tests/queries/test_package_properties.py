@@ -41,10 +41,10 @@ def test_no_package_exceeds_its_budget_or_alters_tier_1_and_tier_3_goes_first(se
         items, budget = [item for _, item in drawn], chance.randint(1, chance.choice([150, 1000, 6000]))
         asked = {"purpose": chance.choice(PURPOSES), "stage": chance.choice([None, "build"])}
         try:
-            package = pack(settings, items, budget=budget, **asked)
+            package = pack(items, settings=settings, budget=budget, **asked)
         except BudgetError as error:
             assert error.needed > error.budget == budget
-            assert pack(settings, items, budget=error.needed, **asked).tokens == error.needed
+            assert pack(items, settings=settings, budget=error.needed, **asked).tokens == error.needed
             seen["refused"] += 1
             continue
 

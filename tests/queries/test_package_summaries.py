@@ -16,7 +16,7 @@ def server():
 
 def packed(server, items=ITEMS, api="openai", **asked):
     settings = Settings(offline=True, llm=server.settings(api))
-    return pack(settings, items, **{"purpose": "review", "budget": 500, **asked})
+    return pack(items, settings=settings, **{"purpose": "review", "budget": 500, **asked})
 
 
 @pytest.mark.parametrize("api", ["openai", "anthropic"])

@@ -16,7 +16,7 @@ count = counter_for(SETTINGS.policy, offline=True).text
 
 
 def packed(items, settings=SETTINGS, **asked):
-    return pack(settings, items, **{"purpose": "design", **asked})
+    return pack(items, settings=settings, **{"purpose": "design", **asked})
 
 
 def lines(word, number):

@@ -3,9 +3,8 @@
 import logging
 import signal
 import socket
-import threading
-from collections.abc import Callable, Iterator
-from contextlib import ExitStack, contextmanager
+from collections.abc import Callable
+from contextlib import ExitStack
 from types import FrameType
 
 import uvicorn
@@ -15,6 +14,7 @@ from prebrief.api.app import create_app
 from prebrief.api.gate import is_loopback
 from prebrief.client import Client
 from prebrief.schemas.errors import SettingsError
+from prebrief.signals import handling
 from prebrief.web.runtime import Runtime
 
 log = logging.getLogger(__name__)
@@ -48,7 +48,8 @@ def serve(
     server = _Server(config, runtime)
     with ExitStack() as stack:
         listener = stack.enter_context(_listening(host, port))
-        stack.enter_context(_stopped_by_signals(server))
+        # uvicorn raises the signal again when it has stopped, which would end the process before the workers drain.
+        stack.enter_context(handling([signal.SIGTERM, signal.SIGINT], server.stop))
         telemetry.configure(client.settings)
         runtime.operator.warm_up()
         if not client.settings.redis_url:
@@ -69,6 +70,9 @@ class _Server(uvicorn.Server):
         self._runtime.follow_erasures()
         return await super().on_tick(counter)
 
+    def stop(self, *_: object) -> None:
+        self.should_exit = True
+
     def handle_exit(self, sig: int, frame: FrameType | None) -> None:
         self._runtime.stop_waiting()
         super().handle_exit(sig, frame)
@@ -84,19 +88,3 @@ def _listening(host: str, port: int) -> socket.socket:
     # Connections inherit it. Without it, each small answer waits 40 ms for an acknowledgement.
     listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
     return listener
-
-
-@contextmanager
-def _stopped_by_signals(server: _Server) -> Iterator[None]:
-    """uvicorn raises the signal again when it has stopped, which would end the process before the workers drain."""
-
-    def stop(*_: object) -> None:
-        server.should_exit = True
-
-    is_main = threading.current_thread() is threading.main_thread()
-    before = {number: signal.signal(number, stop) for number in (signal.SIGTERM, signal.SIGINT) if is_main}
-    try:
-        yield
-    finally:
-        for number, handler in before.items():
-            signal.signal(number, handler)

@@ -7,6 +7,8 @@ from typing import Annotated, Any
 import typer
 from typer.core import TyperGroup
 
+from prebrief import __version__
+
 _HEADINGS = {
     ("Try it", "start"): (
         ("demo", "See it work on a bundled conversation."),
@@ -89,8 +91,6 @@ def _plain_typer(**more: Any) -> typer.Typer:
 
 def _print_version(is_wanted: bool) -> None:
     if is_wanted:
-        from prebrief import __version__
-
         print(f"prebrief {__version__}")
         raise typer.Exit
 

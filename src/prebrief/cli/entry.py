@@ -11,8 +11,9 @@ import typer
 
 from prebrief.cli.app import Commands, root
 from prebrief.cli.output.terminal import plain
-from prebrief.cli.process import handling, tune_for_starting
+from prebrief.cli.process import tune_for_starting
 from prebrief.schemas.errors import PrebriefError
+from prebrief.signals import handling
 
 _FAILED, _INTERRUPTED, _PIPE_CLOSED, _TERMINATED = 1, 130, 141, 143
 

@@ -19,13 +19,11 @@ def loaded_settings(log_level: str = "warning", **overrides: Any) -> "Settings":
     return settings
 
 
-@contextmanager
-def opened(tenant: str = "default", settings: "Settings | None" = None) -> Iterator["Client"]:
+def opened(tenant: str = "default", settings: "Settings | None" = None) -> "Client":
     """For commands that store something. A missing database is made."""
     from prebrief.client import Client
 
-    with Client(settings or loaded_settings(), tenant=tenant) as client:
-        yield client
+    return Client(settings or loaded_settings(), tenant=tenant)
 
 
 @contextmanager

@@ -140,7 +140,7 @@ class Client(Answering):
 
         policy = policy_with(self.settings.policy, budget=budget)
         items = handoff_items(self._services, stored.conversation(self._services, self.tenant, conversation), policy)
-        return pack(self.settings, items, purpose="handoff", budget=budget)
+        return pack(items, purpose="handoff", budget=budget, settings=self.settings)
 
     def erase(self, *, user: str | None = None, conversation: str | None = None) -> Erased:
         """Remove all that is held about a user, or a conversation. It cannot be undone."""

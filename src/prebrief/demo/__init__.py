@@ -8,7 +8,6 @@ from typing import NamedTuple
 from prebrief.schemas.base import Json
 from prebrief.schemas.settings.general import Settings
 
-CONVERSATION = "loire-tour"
 USER = "maya"
 BUDGET = 900
 

@@ -5,6 +5,7 @@ from typing import Annotated, Self
 from fastapi import Body
 from pydantic import Field, model_validator
 
+import prebrief
 from prebrief.api.routing import Conversation, Tenant, User, keyed_router, needs
 from prebrief.schemas.base import Json, Model, Moment, Name, StorableJson, Text
 from prebrief.schemas.fact import Fact, Profile
@@ -136,9 +137,7 @@ def recall(client: Tenant, search: Search) -> Found:
 @router.post("/packages", openapi_extra=needs("read"))
 def pack(client: Tenant, packing: Packing) -> Package:
     """A context package for an agent, within a budget."""
-    from prebrief.pipeline.queries import packages
-
-    return packages.pack(client.settings, **dict(packing))
+    return prebrief.pack(**dict(packing), settings=client.settings)
 
 
 @router.post("/handoff", openapi_extra=needs("read"))

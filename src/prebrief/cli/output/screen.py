@@ -69,6 +69,13 @@ def table(headings: Sequence[str], rows: Iterable[Sequence[Cell]], *, header: bo
     return made
 
 
+def show_rows(headings: Sequence[str], rows: Sequence[Sequence[Cell]], *, if_none: str) -> None:
+    if rows:
+        show(table(headings, rows))
+    else:
+        note(if_none)
+
+
 def _cell(value: Cell) -> Text:
     return value if isinstance(value, Text) else text(f"{value:,}" if isinstance(value, int) else value)
 

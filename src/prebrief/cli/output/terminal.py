@@ -1,5 +1,6 @@
 """Make text safe for a terminal, and write output that programs read."""
 
+import json
 import re
 import sys
 from typing import Any
@@ -22,18 +23,17 @@ def counted(number: int, noun: str) -> str:
     return f"{number:,} {noun}{'' if number == 1 else 's'}"
 
 
-def emit(value: Any) -> None:
-    """One line of JSON, from a pydantic model or plain data, in UTF-8 whatever the locale."""
-    if hasattr(value, "model_dump_json"):
-        line = value.model_dump_json()
-    else:
-        import json
-
-        line = json.dumps(value, ensure_ascii=False, separators=(",", ":"))
-    if not line.isascii():
-        # JSON allows these raw, but they act on terminals, and some readers split lines at them.
-        line = _ACTS.sub(lambda found: f"\\u{ord(found[0]):04x}", line)
-    _write(f"{line}\n")
+def emit(*values: Any) -> None:
+    """A line of JSON for each pydantic model or piece of plain data, in UTF-8 whatever the locale."""
+    for value in values:
+        if hasattr(value, "model_dump_json"):
+            line = value.model_dump_json()
+        else:
+            line = json.dumps(value, ensure_ascii=False, separators=(",", ":"))
+        if not line.isascii():
+            # JSON allows these raw, but they act on terminals, and some readers split lines at them.
+            line = _ACTS.sub(lambda found: f"\\u{ord(found[0]):04x}", line)
+        _write(f"{line}\n")
 
 
 def verbatim(text: str) -> None:

@@ -1,15 +1,12 @@
 """`handoff`: a conversation as a package."""
 
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated
 
 import typer
 
 from prebrief.cli.commands.agents.pack import print_package
 from prebrief.cli.opening import opened_if_there
 from prebrief.cli.options import AsJson, Conversation, Tenant, tokens
-
-if TYPE_CHECKING:
-    pass
 
 
 def handoff(

@@ -5,8 +5,10 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
+import prebrief
 from prebrief.cli.opening import loaded_settings
 from prebrief.cli.options import AsJson, Budget, tokens
+from prebrief.cli.output.screen import note, progress, show
 from prebrief.cli.output.terminal import counted, emit, verbatim
 
 if TYPE_CHECKING:
@@ -35,15 +37,12 @@ def pack(
     as_json: AsJson = False,
 ) -> None:
     """Pack items into one text for an agent, within a budget. Needs no database."""
-    from prebrief.cli.output.screen import progress
     from prebrief.cli.pack_items import read_items
     from prebrief.importers import ReadOptions
-    from prebrief.pipeline.queries import packages
 
     settings, items = loaded_settings(), read_items(file, ReadOptions(encoding=encoding, date_order=date_order))
     with progress("Packing"):
-        package = packages.pack(
-            settings,
+        package = prebrief.pack(
             items,
             purpose=purpose,
             budget=budget,
@@ -53,6 +52,7 @@ def pack(
             tools=tools,
             stage=stage,
             summarise=summarise,
+            settings=settings,
         )
     print_package(package, as_json)
 
@@ -63,7 +63,6 @@ def print_package(package: "Package", as_json: bool) -> None:
         emit(package)
         return
     from prebrief.cli.output.context_view import receipt_table
-    from prebrief.cli.output.screen import note, show
 
     verbatim(f"{package.text}\n")
     whole = len(package.receipt) - len(package.left_out)

@@ -6,6 +6,7 @@ import typer
 
 from prebrief.cli.opening import opened_if_there
 from prebrief.cli.options import AsJson, Budget, File, Tenant, WithRequest
+from prebrief.cli.output import screen
 from prebrief.cli.output.terminal import emit
 from prebrief.cli.read_options import with_read_options
 from prebrief.schemas.errors import BudgetError, InputError
@@ -33,7 +34,7 @@ def preview(
     options: "ReadOptions",
 ) -> None:
     """Show the context that each event would get as the next message. Adds nothing."""
-    from prebrief.cli.output import context_view, import_report, screen
+    from prebrief.cli.output import context_view, import_report
     from prebrief.importers import Reading
     from prebrief.schemas.event import Event
 

@@ -8,6 +8,7 @@ import typer
 
 from prebrief.cli.opening import loaded_settings, opened
 from prebrief.cli.options import AsJson, Budget, File, LogLevel, Tenant
+from prebrief.cli.output import screen
 from prebrief.cli.output.terminal import counted, emit
 from prebrief.cli.read_options import with_read_options
 from prebrief.schemas.errors import InputError
@@ -33,7 +34,7 @@ def run(
 
     Each context sees only what precedes it in the file. A second run prints the stored ones.
     """
-    from prebrief.cli.output import context_view, screen
+    from prebrief.cli.output import context_view
     from prebrief.importers import Reading
 
     settings = loaded_settings(log_level)

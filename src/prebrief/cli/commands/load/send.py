@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING
 from prebrief.cli.commands.load.run import check_file
 from prebrief.cli.opening import loaded_settings, opened
 from prebrief.cli.options import AsJson, File, Tenant
+from prebrief.cli.output import screen
 from prebrief.cli.output.terminal import emit
 from prebrief.cli.read_options import with_read_options
 
@@ -16,7 +17,6 @@ if TYPE_CHECKING:
 @with_read_options
 def send(file: File, as_json: AsJson = False, tenant: Tenant = "default", *, options: "ReadOptions") -> None:
     """Commit live events, all or none. A worker then makes their turns."""
-    from prebrief.cli.output import screen
     from prebrief.importers import Reading
 
     settings = loaded_settings()
@@ -26,8 +26,7 @@ def send(file: File, as_json: AsJson = False, tenant: Tenant = "default", *, opt
             accepted = client.send(reading)
             status = client.status()
     if as_json:
-        for each in accepted:
-            emit(each)
+        emit(*accepted)
     else:
         counts = Counter(each.status for each in accepted)
         erased = f", left out as erased {counts['erased']:,}" if counts["erased"] else ""

@@ -2,12 +2,12 @@
 
 from prebrief.cli.opening import opened_if_there
 from prebrief.cli.options import AsJson, Tenant
+from prebrief.cli.output import screen
 from prebrief.cli.output.terminal import emit, one_line
 
 
 def conversations(as_json: AsJson = False, tenant: Tenant = "default") -> None:
     """List the conversations, with their users."""
-    from prebrief.cli.output import screen
     from prebrief.client.internal import Internal
 
     with opened_if_there(tenant) as client:
@@ -17,7 +17,5 @@ def conversations(as_json: AsJson = False, tenant: Tenant = "default") -> None:
                 emit({"conversation": each.conversation, "messages": each.last_seq, "users": each.users})
             return
         rows = [(one_line(each.conversation, 512), each.last_seq, one_line(", ".join(each.users))) for each in found]
-    if rows:
-        screen.show(screen.table(("~conversation", ">messages", "~users"), rows))
-    else:
-        screen.note("No conversations. `prebrief import FILE` loads some.")
+    headings = ("~conversation", ">messages", "~users")
+    screen.show_rows(headings, rows, if_none="No conversations. `prebrief import FILE` loads some.")

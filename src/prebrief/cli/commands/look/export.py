@@ -2,17 +2,15 @@
 
 from collections.abc import Iterator
 from types import SimpleNamespace
-from typing import TYPE_CHECKING, Annotated, Any, cast
+from typing import Annotated, Any, cast
 
 import typer
 
 from prebrief.cli.opening import opened_if_there
 from prebrief.cli.options import OnlyConversation, Tenant
+from prebrief.cli.output import screen
 from prebrief.cli.output.terminal import counted, emit, verbatim
 from prebrief.schemas.errors import InputError
-
-if TYPE_CHECKING:
-    pass
 
 
 def export(
@@ -22,8 +20,6 @@ def export(
     tenant: Tenant = "default",
 ) -> None:
     """Print all events in log order, in the form that import reads."""
-    from prebrief.cli.output import screen
-
     if as_csv and as_json:
         raise InputError("Give --csv or --json, but not both.")
     with opened_if_there(tenant) as client, screen.progress("Exporting", is_streaming=True) as advance:

@@ -7,6 +7,8 @@ import typer
 
 from prebrief.cli.opening import opened_if_there
 from prebrief.cli.options import AsJson, OnlyConversation, Since, Tenant, Until
+from prebrief.cli.output import screen
+from prebrief.cli.output.screen import say, show, table
 from prebrief.cli.output.terminal import counted, emit, one_line
 from prebrief.schemas.errors import InputError
 
@@ -39,7 +41,6 @@ def replay(
         raise InputError("Choose one of --verify, --diff and --publish.")
     if verify and config is not None:
         raise InputError("--verify uses each turn's own policy. To try another, use --config FILE --diff.")
-    from prebrief.cli.output import screen
     from prebrief.config import load_settings
 
     policy = None if config is None else load_settings(config).policy
@@ -68,8 +69,6 @@ def replay(
 
 
 def _show_verified(verified: "Verified") -> None:
-    from prebrief.cli.output.screen import say
-
     line = f"Matched {verified.matched:,}, differed {verified.differed:,}, skipped {verified.skipped:,}"
     say(f"{line}{' (expired or erased)' if verified.skipped else ''}.", "" if verified.ok else "red")
     for turn in verified.differing:
@@ -82,8 +81,6 @@ def _show_verified(verified: "Verified") -> None:
 
 
 def _show_difference(difference: "Difference") -> None:
-    from prebrief.cli.output.screen import say, show, table
-
     failed = f", and {difference.failed:,} would fail" if difference.failed else ""
     skipped = f" Skipped {difference.skipped:,} whose inputs have expired." if difference.skipped else ""
     say(f"{difference.changed:,} of {counted(difference.turns, 'turn')} would change{failed}.{skipped}", "bold")

@@ -6,6 +6,7 @@ import typer
 
 from prebrief.cli.opening import opened_if_there
 from prebrief.cli.options import AsJson, Tenant, WithRequest
+from prebrief.cli.output import screen
 from prebrief.cli.output.terminal import emit, one_line
 from prebrief.schemas.errors import InputError, NotFoundError
 
@@ -42,7 +43,6 @@ def show(
 
 
 def _show_outcome(status: "TurnStatus") -> None:
-    from prebrief.cli.output import screen
     from prebrief.schemas.reports import TurnState
 
     if status.mode == "recorded":

@@ -8,6 +8,7 @@ import typer
 
 from prebrief.cli.opening import opened, opened_if_there
 from prebrief.cli.options import AsJson, Tenant, User, moment
+from prebrief.cli.output.screen import show_rows
 from prebrief.cli.output.terminal import emit, one_line
 
 if TYPE_CHECKING:
@@ -88,19 +89,14 @@ def forget(fact: FactId, user: User, as_json: AsJson = False, tenant: Tenant = "
 
 def _print(facts: Sequence["Fact"], as_json: bool) -> None:
     if as_json:
-        for fact in facts:
-            emit(fact)
+        emit(*facts)
         return
-    from prebrief.cli.output.screen import note, show, table
-
     rows = [
         (fact.id, one_line(fact.text, 4000), one_line(fact.category, 20), f"{fact.importance:.2f}", _standing(fact))
         for fact in facts
     ]
-    if rows:
-        show(table(("id", "~fact", "category", ">importance", "~holds"), rows))
-    else:
-        note("No facts. `prebrief conversations` lists the users.")
+    headings = ("id", "~fact", "category", ">importance", "~holds")
+    show_rows(headings, rows, if_none="No facts. `prebrief conversations` lists the users.")
 
 
 def _standing(fact: "Fact") -> str:

@@ -6,6 +6,7 @@ import typer
 
 from prebrief.cli.opening import opened, opened_if_there
 from prebrief.cli.options import AsJson, Tenant, User
+from prebrief.cli.output.screen import show, table, text
 from prebrief.cli.output.terminal import emit, one_line
 
 
@@ -29,6 +30,4 @@ def profile(
 
 
 def show_pairs(pairs: dict[str, str]) -> None:
-    from prebrief.cli.output.screen import show, table, text
-
     show(table(("", "~"), ((text(one_line(key, 40), "dim"), value) for key, value in pairs.items()), header=False))

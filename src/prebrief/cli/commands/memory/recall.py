@@ -6,6 +6,7 @@ import typer
 
 from prebrief.cli.opening import opened_if_there
 from prebrief.cli.options import AsJson, Conversation, Since, Tenant, Until
+from prebrief.cli.output.screen import clock, show_rows
 from prebrief.cli.output.terminal import emit, one_line
 
 
@@ -22,11 +23,8 @@ def recall(
     with opened_if_there(tenant) as client:
         found = client.recall(conversation, " ".join(query), since=since, until=until, limit=limit)
     if as_json:
-        for each in found:
-            emit(each)
+        emit(*found)
         return
-    from prebrief.cli.output.screen import clock, note, show, table
-
     rows = [
         (
             each.seq,
@@ -37,7 +35,4 @@ def recall(
         )
         for each in found
     ]
-    if rows:
-        show(table((">#", ">score", "time", "from", "~text"), rows))
-    else:
-        note("Nothing matches.")
+    show_rows((">#", ">score", "time", "from", "~text"), rows, if_none="Nothing matches.")

@@ -8,6 +8,7 @@ import typer
 from prebrief.cli.commands.memory.profile import show_pairs
 from prebrief.cli.opening import opened, opened_if_there
 from prebrief.cli.options import AsJson, Conversation, Tenant
+from prebrief.cli.output.screen import note
 from prebrief.cli.output.terminal import emit, one_line
 from prebrief.schemas.errors import InputError
 
@@ -31,8 +32,6 @@ def state(
     elif found:
         show_pairs({key: json.dumps(value, ensure_ascii=False) for key, value in found.items()})
     else:
-        from prebrief.cli.output.screen import note
-
         note("The state is empty.")
 
 

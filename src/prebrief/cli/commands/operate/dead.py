@@ -7,6 +7,7 @@ import typer
 
 from prebrief.cli.opening import opened_if_there
 from prebrief.cli.options import AsJson, Tenant
+from prebrief.cli.output.screen import clock, note, say
 from prebrief.cli.output.terminal import counted, emit, one_line
 from prebrief.schemas.errors import InputError
 
@@ -27,8 +28,6 @@ def list_dead(
     tenant: Tenant = "default",
 ) -> None:
     """List the dead letters, each with its cause."""
-    from prebrief.cli.output.screen import clock, note, say
-
     with opened_if_there(tenant) as client:
         letters = client.dead_letters.list(limit=limit + 1)
     for letter in letters[:limit]:

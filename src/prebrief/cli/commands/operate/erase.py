@@ -1,17 +1,15 @@
 """`erase`: remove a user or a conversation."""
 
 import sys
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated
 
 import typer
 
 from prebrief.cli.opening import opened_if_there
 from prebrief.cli.options import AsJson, Tenant
+from prebrief.cli.output.screen import note, progress, say
 from prebrief.cli.output.terminal import counted, emit, one_line
 from prebrief.schemas.errors import InputError
-
-if TYPE_CHECKING:
-    pass
 
 
 def erase(
@@ -24,8 +22,6 @@ def erase(
     tenant: Tenant = "default",
 ) -> None:
     """Remove all that is held about a user or a conversation. It cannot be undone."""
-    from prebrief.cli.output.screen import note, progress, say
-
     if (user is None) == (conversation is None):
         raise InputError("Give either --user or --conversation.")
     target = f'user "{one_line(user)}"' if user is not None else f'conversation "{one_line(conversation)}"'

@@ -6,6 +6,7 @@ import typer
 
 from prebrief.cli.opening import opened, opened_if_there
 from prebrief.cli.options import AsJson
+from prebrief.cli.output import screen
 from prebrief.cli.output.terminal import emit, verbatim
 from prebrief.schemas.errors import InputError
 
@@ -34,8 +35,6 @@ def create(
     if as_json:
         emit({"key": secret} | key.model_dump(mode="json"))
         return
-    from prebrief.cli.output import screen
-
     verbatim(f"{secret}\n")
     owner = "the operator" if operator else f'tenant "{key.tenant}"'
     screen.note(f"Key {key.id} of {owner}, with {' and '.join(key.scopes)}. Keep it now: it is stored only as a hash.")
@@ -52,13 +51,7 @@ def list_keys(
     with opened_if_there("default" if tenant is None else tenant) as client:
         found = Operator(client).keys(tenant)
     if as_json:
-        for key in found:
-            emit(key)
-        return
-    from prebrief.cli.output import screen
-
-    if not found:
-        screen.note("No keys. `prebrief keys create` makes one.")
+        emit(*found)
         return
     rows = [
         (
@@ -71,7 +64,8 @@ def list_keys(
         )
         for key in found
     ]
-    screen.show(screen.table(("Id", "~Tenant", "Scopes", "Made", "Revoked", "~Name"), rows))
+    headings = ("Id", "~Tenant", "Scopes", "Made", "Revoked", "~Name")
+    screen.show_rows(headings, rows, if_none="No keys. `prebrief keys create` makes one.")
 
 
 @keys.command()

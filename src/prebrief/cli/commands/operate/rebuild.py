@@ -1,19 +1,13 @@
 """`rebuild`: make derived data anew."""
 
-from typing import TYPE_CHECKING
-
 from prebrief.cli.opening import opened_if_there
 from prebrief.cli.options import AsJson, OnlyConversation, Tenant
+from prebrief.cli.output.screen import progress, say
 from prebrief.cli.output.terminal import counted, emit
-
-if TYPE_CHECKING:
-    pass
 
 
 def rebuild(conversation: OnlyConversation = None, as_json: AsJson = False, tenant: Tenant = "default") -> None:
     """Make the recall index, summaries and built-in facts anew from the log."""
-    from prebrief.cli.output.screen import progress, say
-
     with opened_if_there(tenant) as client, progress("Rebuilding"):
         count = client.rebuild(conversation)
     if as_json:

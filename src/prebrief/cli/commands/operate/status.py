@@ -1,15 +1,13 @@
 """`status`: the backlog and the live workers."""
 
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated
 
 import typer
 
 from prebrief.cli.opening import opened_if_there
 from prebrief.cli.options import AsJson, Tenant
+from prebrief.cli.output.screen import Cell, clock, note, say, show, table
 from prebrief.cli.output.terminal import emit
-
-if TYPE_CHECKING:
-    pass
 
 
 def status(
@@ -25,8 +23,6 @@ def status(
     if as_json:
         emit(found)
         return
-    from prebrief.cli.output.screen import Cell, clock, note, say, show, table
-
     rows: list[tuple[Cell, Cell]] = [
         ("Events waiting", found.backlog),
         ("Turns open", found.open_turns),

@@ -7,7 +7,8 @@ import typer
 
 from prebrief.cli.opening import loaded_settings, opened
 from prebrief.cli.options import LogLevel
-from prebrief.cli.process import stop_signals, tune_for_serving
+from prebrief.cli.process import tune_for_serving
+from prebrief.signals import stop_signals
 
 log = logging.getLogger(__name__)
 

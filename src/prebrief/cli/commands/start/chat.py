@@ -8,6 +8,7 @@ import typer
 
 from prebrief.cli.opening import loaded_settings, opened
 from prebrief.cli.options import AsJson, Tenant
+from prebrief.cli.output import screen
 from prebrief.cli.output.terminal import emit, one_line
 from prebrief.schemas.errors import InputError, SettingsError, TurnError
 
@@ -33,8 +34,6 @@ def chat(
     tenant: Tenant = "default",
 ) -> None:
     """Talk to the model of [llm] in the terminal. The conversation is stored, and remembered next time."""
-    from prebrief.cli.output import screen
-
     settings = loaded_settings()
     if not settings.llm.model:
         raise SettingsError(
@@ -64,8 +63,6 @@ class _Session:
         self.has_failed = False
 
     def run(self) -> None:
-        from prebrief.cli.output import screen
-
         while (line := _read("you> ")) is not None and line.strip() != "/quit":
             if line.strip() in ("/show", "/request", "/help"):
                 self._explain(line.strip())
@@ -90,8 +87,6 @@ class _Session:
             reply = self._ask(results)
 
     def _ask(self, events: list["Json"]) -> "Reply":
-        from prebrief.cli.output import screen
-
         client, llm = self._client, self._client.settings.llm
         accepted = client.send([event | {"conversation": self._conversation} for event in events])[-1]
         with screen.progress("Thinking"):
@@ -110,7 +105,7 @@ class _Session:
         return reply
 
     def _explain(self, command: str) -> None:
-        from prebrief.cli.output import context_view, screen
+        from prebrief.cli.output import context_view
 
         if command == "/help" or self._last is None:
             screen.note(_HELP if command == "/help" else "There is no context yet. Say something first.")

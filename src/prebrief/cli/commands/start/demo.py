@@ -6,6 +6,7 @@ import typer
 
 from prebrief.cli.opening import opened, scratch_database
 from prebrief.cli.options import AsJson
+from prebrief.cli.output import screen
 from prebrief.cli.output.terminal import emit
 from prebrief.schemas.errors import InputError
 
@@ -23,7 +24,6 @@ def demo(
         raise InputError("--port is the inspector's. Add --serve.")
     from prebrief import demo as bundled
     from prebrief import logs
-    from prebrief.cli.output import screen
 
     with scratch_database() as url, opened(settings=bundled.settings(url)) as client:
         logs.configure(client.settings, "warning")
@@ -31,8 +31,7 @@ def demo(
         with screen.progress("Building contexts"):
             contexts = list(client.run(bundled.events()))
         if as_json:
-            for context in contexts:
-                emit(context)
+            emit(*contexts)
         else:
             from prebrief.cli.output.demo_view import show_demo
 
@@ -44,6 +43,4 @@ def demo(
 
 
 def _announce(address: str) -> None:
-    from prebrief.cli.output import screen
-
     screen.note(f"\nThe inspector is at {address}/  Ctrl-C stops it and removes the data.", "bold")

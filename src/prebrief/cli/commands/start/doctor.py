@@ -5,6 +5,7 @@ from typing import Annotated
 import typer
 
 from prebrief.cli.options import AsJson
+from prebrief.cli.output.screen import note, progress, show, table, text
 from prebrief.cli.output.terminal import counted, emit
 
 _STYLES = {"ok": "green", "skipped": "dim", "warning": "yellow", "failed": "bold red"}
@@ -16,7 +17,6 @@ def doctor(
 ) -> None:
     """Check settings, providers, database, Redis, vocabulary and model. Exits 1 if any fails."""
     from prebrief.cli.doctor_checks import examine
-    from prebrief.cli.output.screen import note, progress, show, table, text
 
     with progress("Checking"):
         findings = list(examine(call_model=call_model))
