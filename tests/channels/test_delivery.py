@@ -99,7 +99,7 @@ def test_a_failing_webhook_does_not_hold_up_the_chat(asked, vendor):
     site.reply("First.")
     site.reply("Second.", reply_to=None)
     with site.client._services.database.write() as tx:
-        tx.run("UPDATE jobs SET state = 'running', due_at = {now} + 600 WHERE lane LIKE '%:app'")
+        tx.run("UPDATE jobs SET state = 'running', due_at = {now} + 600 WHERE lane LIKE :lane", lane="%:app")
     site.deliver()
     assert vendor.texts(2) == ["First.", "Second."]
 
