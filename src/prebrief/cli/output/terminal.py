@@ -1,6 +1,5 @@
 """Make text safe for a terminal, and write output that programs read."""
 
-import json
 import re
 import sys
 from typing import Any
@@ -25,6 +24,8 @@ def counted(number: int, noun: str) -> str:
 
 def emit(*values: Any) -> None:
     """A line of JSON for each pydantic model or piece of plain data, in UTF-8 whatever the locale."""
+    import json
+
     for value in values:
         if hasattr(value, "model_dump_json"):
             line = value.model_dump_json()
