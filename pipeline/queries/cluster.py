@@ -3,8 +3,8 @@
 from collections import Counter
 
 from prebrief.pipeline.services import Services
-from prebrief.pipeline.store import keys, metrics, newest, watching
-from prebrief.pipeline.store.newest import ModelCall as ModelCall
+from prebrief.pipeline.store import inbox, keys, metrics, nodes
+from prebrief.pipeline.store.metrics import ModelCall as ModelCall
 from prebrief.pipeline.telemetry.metrics import merge
 
 _MOST_TALLIES = 1000
@@ -17,9 +17,9 @@ class Cluster:
         self.keys = reader(keys.listed)
         self.has_keys = reader(keys.any_exist)
         self.valid_key = reader(keys.valid)
-        self.backlogs = reader(watching.backlogs)
-        self.newest_turns = reader(watching.newest_turns)
-        self.claimable = reader(watching.claimable)
+        self.backlogs = reader(inbox.backlogs)
+        self.newest_turns = reader(nodes.newest_turns)
+        self.claimable = reader(nodes.claimable)
 
     @property
     def has_cached(self) -> bool:
@@ -41,4 +41,4 @@ class Cluster:
     def model_calls(self, among: int) -> list[ModelCall]:
         """In a writing transaction, so that `doctor` finds a database that takes none."""
         with self._services.database.write() as tx:
-            return newest.model_calls(tx, among)
+            return metrics.model_calls(tx, among)

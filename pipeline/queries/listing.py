@@ -9,7 +9,7 @@ from datetime import datetime
 
 from prebrief.pipeline.queries import stored
 from prebrief.pipeline.services import Services
-from prebrief.pipeline.store import contexts, conversations, events, newest, turns
+from prebrief.pipeline.store import contexts, conversations, events, turns
 from prebrief.pipeline.store.conversations import ConversationRow
 from prebrief.pipeline.store.database import Tx
 from prebrief.schemas.base import moment, storable
@@ -40,7 +40,7 @@ class Listing:
         """The newest that has a context."""
         with self._database.read() as tx:
             pk = None if conversation is None else conversations.get(tx, self._tenant, storable(conversation)).pk
-            return newest.built_turn(tx, self._tenant, pk)
+            return contexts.newest_id(tx, self._tenant, pk)
 
     def conversations_by_name(self, cursor: str, limit: int) -> Conversations:
         try:

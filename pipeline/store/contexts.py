@@ -12,8 +12,6 @@ from prebrief.schemas.context import Context
 from prebrief.schemas.plan import BUILDER, Plan
 from prebrief.schemas.reports import TurnState
 
-_SELECT = """SELECT t.pk, t.id, t.plan, x.builder, x.receipt, x.request, x.inputs
-    FROM turns t JOIN contexts x ON x.turn = t.pk"""
 _UNEXPIRED = "FROM turns t CROSS JOIN contexts x WHERE x.turn = t.pk AND x.request IS NOT NULL"
 # The first release stored a hash of its code in place of a number.
 _VERSIONS = {"fbdc2e375504677b": "1"}
@@ -76,27 +74,27 @@ def save(tx: Tx, contexts: Sequence[tuple[int, Packed]]) -> None:
     )
 
 
+def _where(tx: Tx, condition: str, /, **parameters: object) -> list[ContextRow]:
+    sql = f"""SELECT t.pk, t.id, t.plan, x.builder, x.receipt, x.request, x.inputs
+        FROM turns t JOIN contexts x ON x.turn = t.pk WHERE {condition}"""
+    return tx.rows(ContextRow, sql, **parameters)
+
+
 def by_pk(tx: Tx, pks: Collection[int]) -> list[ContextRow]:
-    return tx.rows(ContextRow, f"{_SELECT} WHERE t.pk IN :pks ORDER BY t.pk", pks=pks)
+    return _where(tx, "t.pk IN :pks ORDER BY t.pk", pks=pks)
 
 
 def by_id(tx: Tx, tenant: str, ids: Collection[str]) -> dict[str, ContextRow]:
     # The concatenation keeps the planner on the index of ids.
-    rows = tx.rows(ContextRow, f"{_SELECT} WHERE t.id IN :ids AND t.tenant || '' = :tenant", ids=ids, tenant=tenant)
+    rows = _where(tx, "t.id IN :ids AND t.tenant || '' = :tenant", ids=ids, tenant=tenant)
     return {row.id: row for row in rows}
 
 
 def page(tx: Tx, tenant: str, chosen: Chosen, after: int, limit: int) -> list[ContextRow]:
     tests = ("t.conversation = :conversation", "t.id = :turn", "t.at >= :since", "t.at < :until")
     where = "".join(f" AND {test}" for test, value in zip(tests, chosen, strict=True) if value is not None)
-    return tx.rows(
-        ContextRow,
-        f"{_SELECT} WHERE t.tenant = :tenant AND t.pk > :after {where} ORDER BY t.pk LIMIT :limit",
-        tenant=tenant,
-        after=after,
-        limit=limit,
-        **chosen._asdict(),
-    )
+    following = f"t.tenant = :tenant AND t.pk > :after {where} ORDER BY t.pk LIMIT :limit"
+    return _where(tx, following, tenant=tenant, after=after, limit=limit, **chosen._asdict())
 
 
 def unexpired_states(tx: Tx, pks: Collection[int]) -> dict[int, TurnState]:
@@ -124,3 +122,11 @@ def keep_only_receipt(tx: Tx, turn: int, receipt: Json) -> None:
         turn=turn,
         receipt=zlib.compress(orjson.dumps(receipt), 1),
     )
+
+
+def newest_id(tx: Tx, tenant: str, conversation: int | None) -> str | None:
+    """The id of the last turn that has a context."""
+    mine = "t.tenant = :tenant" if conversation is None else "t.conversation = :conversation"
+    sql = f"SELECT t.id FROM turns t JOIN contexts x ON x.turn = t.pk WHERE {mine} ORDER BY t.pk DESC LIMIT 1"
+    found: str | None = tx.value(sql, tenant=tenant, conversation=conversation)
+    return found

@@ -15,11 +15,11 @@ from enum import EnumType
 from functools import cache
 from typing import Any, Concatenate, NamedTuple, ParamSpec, TypeVar
 
-import orjson
 from sqlalchemy import Connection, exc, inspect
 
 from prebrief.pipeline.store import statements
-from prebrief.pipeline.store.engines import STALLED, engine_for, parse_url
+from prebrief.pipeline.store.engines import STALLED, parse_url, postgres_engine, sqlite_engine
+from prebrief.pipeline.store.statements import to_json as to_json
 from prebrief.schemas.errors import UnavailableError
 
 R = TypeVar("R", bound=NamedTuple)
@@ -27,12 +27,8 @@ T = TypeVar("T")
 P = ParamSpec("P")
 
 
-def to_json(value: object) -> str:
-    return orjson.dumps(value).decode()
-
-
-def columns(kind: type[NamedTuple], prefix: str = "") -> str:
-    return ", ".join(prefix + name for name in kind._fields)
+def columns(kind: type[NamedTuple]) -> str:
+    return ", ".join(kind._fields)
 
 
 @cache
@@ -57,9 +53,6 @@ class Tx:
     def rows(self, kind: type[R], sql: str, /, **parameters: Any) -> list[R]:
         """The statement's columns are the record's fields, in order."""
         return list(map(_maker(kind), self.all(sql, **parameters)))
-
-    def row(self, kind: type[R], sql: str, /, **parameters: Any) -> R | None:
-        return next(iter(self.rows(kind, sql, **parameters)), None)
 
     def value(self, sql: str, /, **parameters: Any) -> Any:
         return next((row[0] for row in self.all(sql, **parameters)), None)
@@ -98,7 +91,7 @@ class Database:
         self._url = parse_url(url)
         self._on_lost = on_lost
         self.is_postgres = self._url.get_backend_name() == "postgresql"
-        self.engine = engine_for(self._url)
+        self.engine = postgres_engine(self._url) if self.is_postgres else sqlite_engine(self._url)
         self._driver: Any = self.engine.dialect.loaded_dbapi
         # SQLite's own wait for the write lock sleeps and polls; threads of one process can queue instead.
         self._writer: AbstractContextManager[Any] = nullcontext() if self.is_postgres else threading.RLock()

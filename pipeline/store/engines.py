@@ -32,10 +32,6 @@ def parse_url(text: str) -> URL:
     return url.set(drivername="sqlite", database=str(Path(str(url.database)).expanduser().absolute()))
 
 
-def engine_for(url: URL) -> Engine:
-    return _postgres(url) if url.get_backend_name() == "postgresql" else _sqlite(url)
-
-
 def _engine(url: URL, **connect_args: object) -> Engine:
     return create_engine(
         url,
@@ -49,7 +45,7 @@ def _engine(url: URL, **connect_args: object) -> Engine:
     )
 
 
-def _postgres(url: URL) -> Engine:
+def postgres_engine(url: URL) -> Engine:
     try:
         limits = {"connect_timeout": 5, "keepalives_idle": 10, "keepalives_interval": 2, "tcp_user_timeout": 20_000}
         engine = _engine(url, application_name="prebrief", **limits)
@@ -66,7 +62,7 @@ def _postgres(url: URL) -> Engine:
     return engine
 
 
-def _sqlite(url: URL) -> Engine:
+def sqlite_engine(url: URL) -> Engine:
     path = Path(str(url.database))
     try:
         # Opening and closing a file that SQLite has open would drop its locks, so touch only a new one.

@@ -41,16 +41,10 @@ def first_versions(tx: Tx, conversation: int) -> dict[int, int]:
 
 
 def event_ids(tx: Tx, conversation: int, author: str | None) -> Iterator[list[EventKey]]:
+    theirs = "" if author is None else "AND author = :author"
+    sql = f"SELECT seq, id FROM events WHERE conversation = :pk AND seq > :after {theirs} ORDER BY seq LIMIT {_PAGE}"
     after = 0
-    while rows := tx.rows(
-        EventKey,
-        f"""SELECT seq, id FROM events WHERE conversation = :conversation AND seq > :after
-        {"" if author is None else "AND author = :author"} ORDER BY seq LIMIT :page""",
-        conversation=conversation,
-        author=author,
-        after=after,
-        page=_PAGE,
-    ):
+    while rows := tx.rows(EventKey, sql, pk=conversation, author=author, after=after):
         yield rows
         after = rows[-1].seq
 

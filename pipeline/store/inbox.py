@@ -73,3 +73,13 @@ def remove(tx: Tx, rows: Sequence[Waiting]) -> None:
 def holds(tx: Tx, conversation: int, seq: int) -> bool:
     query = "SELECT seq FROM inbox WHERE conversation = :conversation AND seq = :seq"
     return bool(tx.all(query, conversation=conversation, seq=seq))
+
+
+def backlogs(tx: Tx) -> dict[str, int]:
+    """How many events wait, by tenant."""
+    rows = tx.all(
+        """SELECT c.tenant, sum(i.events)
+        FROM (SELECT conversation, count(*) AS events FROM inbox GROUP BY conversation) i
+        CROSS JOIN conversations c WHERE c.pk = i.conversation GROUP BY c.tenant"""
+    )
+    return {tenant: int(events) for tenant, events in rows}

@@ -17,15 +17,6 @@ LAST = 2**62
 
 _OPENING = """seq, id, role, substr(text, 1, :length), at, author, speaker, tokens, anchor, session, gap,
     CASE WHEN length(details) < 20000 THEN details END"""
-_TURN = """SELECT t.pk, t.id, t.conversation, t.mode, t.state, t.last_seq, t.at, t.tokens,
-    (SELECT name FROM conversations WHERE pk = t.conversation) AS name,
-    (SELECT substr(text, 1, 200) FROM events WHERE conversation = t.conversation AND seq = t.last_seq) AS text
-    FROM turns t"""
-_CONVERSATION = """SELECT c.pk, c.name, c.head, c.updated_at,
-    (SELECT substr(text, 1, 200) FROM events WHERE conversation = c.pk AND seq = c.head) AS text,
-    (SELECT at FROM events WHERE conversation = c.pk AND seq = c.head) AS at,
-    (SELECT id FROM turns WHERE conversation = c.pk ORDER BY conversation DESC, pk DESC LIMIT 1) AS turn
-    FROM conversations c"""
 _TURNS_A_MESSAGE = 10
 
 
@@ -67,37 +58,28 @@ class Span(NamedTuple):
     last: float
 
 
+def _conversations(tx: Tx, condition: str, /, **parameters: object) -> list[ListedConversation]:
+    sql = f"""SELECT c.pk, c.name, c.head, c.updated_at,
+        (SELECT substr(text, 1, 200) FROM events WHERE conversation = c.pk AND seq = c.head) AS text,
+        (SELECT at FROM events WHERE conversation = c.pk AND seq = c.head) AS at,
+        (SELECT id FROM turns WHERE conversation = c.pk ORDER BY conversation DESC, pk DESC LIMIT 1) AS turn
+        FROM conversations c WHERE {condition}"""
+    return tx.rows(ListedConversation, sql, **parameters)
+
+
 def newest_conversations(tx: Tx, tenant: str, before: tuple[float, int] | None, limit: int) -> list[ListedConversation]:
     """`before` is the (updated_at, pk) of the last one on the previous page."""
     at, pk = before or (float(LAST), LAST)
-    return tx.rows(
-        ListedConversation,
-        f"""{_CONVERSATION} WHERE c.tenant = :tenant AND (c.updated_at, c.pk) < (:at, :pk)
-        ORDER BY c.updated_at DESC, c.pk DESC LIMIT :limit""",
-        tenant=tenant,
-        at=at,
-        pk=pk,
-        limit=limit,
-    )
+    older = "c.tenant = :tenant AND (c.updated_at, c.pk) < (:at, :pk) ORDER BY c.updated_at DESC, c.pk DESC LIMIT :n"
+    return _conversations(tx, older, tenant=tenant, at=at, pk=pk, n=limit)
 
 
 def conversations_like(tx: Tx, tenant: str, name: str, limit: int) -> list[ListedConversation]:
     """Those whose names begin so, and those of the user who has this name."""
-    following = tx.rows(
-        ListedConversation,
-        f"{_CONVERSATION} WHERE c.tenant = :tenant AND c.name >= :name ORDER BY c.name LIMIT :limit",
-        tenant=tenant,
-        name=name,
-        limit=limit,
-    )
-    of_user = tx.rows(
-        ListedConversation,
-        f"""{_CONVERSATION} WHERE c.pk IN (SELECT conversation FROM members
-            WHERE member = (SELECT pk FROM users WHERE tenant = :tenant AND name = :name) LIMIT :limit)""",
-        tenant=tenant,
-        name=name,
-        limit=limit,
-    )
+    by_name = "c.tenant = :tenant AND c.name >= :name ORDER BY c.name LIMIT :limit"
+    by_user = """c.pk IN (SELECT conversation FROM members
+        WHERE member = (SELECT pk FROM users WHERE tenant = :tenant AND name = :name) LIMIT :limit)"""
+    following, of_user = (_conversations(tx, by, tenant=tenant, name=name, limit=limit) for by in (by_name, by_user))
     named = [row for row in following if row.name.startswith(name)]
     return list({row.pk: row for row in (*named, *of_user)}.values())[:limit]
 
@@ -140,21 +122,22 @@ def seqs_of(tx: Tx, conversation: int, ids: Collection[str]) -> dict[str, int]:
     return dict(tx.all(sql, conversation=conversation, ids=ids))
 
 
+def _turns(tx: Tx, condition: str, /, **parameters: object) -> list[ListedTurn]:
+    sql = f"""SELECT t.pk, t.id, t.conversation, t.mode, t.state, t.last_seq, t.at, t.tokens,
+        (SELECT name FROM conversations WHERE pk = t.conversation) AS name,
+        (SELECT substr(text, 1, 200) FROM events WHERE conversation = t.conversation AND seq = t.last_seq) AS text
+        FROM turns t WHERE {condition}"""
+    return tx.rows(ListedTurn, sql, **parameters)
+
+
 def newest_turns(tx: Tx, tenant: str, limit: int) -> list[ListedTurn]:
-    return tx.rows(
-        ListedTurn, f"{_TURN} WHERE t.tenant = :tenant ORDER BY t.pk DESC LIMIT :limit", tenant=tenant, limit=limit
-    )
+    return _turns(tx, "t.tenant = :tenant ORDER BY t.pk DESC LIMIT :limit", tenant=tenant, limit=limit)
 
 
 def turns_before(tx: Tx, conversation: int, before: int, limit: int) -> list[ListedTurn]:
     """The newest first."""
-    return tx.rows(
-        ListedTurn,
-        f"{_TURN} WHERE t.conversation = :conversation AND t.pk < :before ORDER BY t.pk DESC LIMIT :limit",
-        conversation=conversation,
-        before=before,
-        limit=limit,
-    )
+    earlier = "t.conversation = :conversation AND t.pk < :before ORDER BY t.pk DESC LIMIT :limit"
+    return _turns(tx, earlier, conversation=conversation, before=before, limit=limit)
 
 
 def turn_after(tx: Tx, conversation: int, pk: int) -> str | None:
@@ -169,8 +152,8 @@ def last_built(tx: Tx, conversation: int, before: int = LAST) -> ListedTurn | No
 
 def turns_ending_in(tx: Tx, conversation: int, first: int, last: int, messages: int) -> dict[int, ListedTurn]:
     """The newest turn of each message that has one."""
-    sql = f"{_TURN} WHERE conversation = :pk AND last_seq >= :first AND last_seq <= :last ORDER BY last_seq LIMIT :n"
-    rows = tx.rows(ListedTurn, sql, pk=conversation, first=first, last=last, n=messages * _TURNS_A_MESSAGE)
+    within = "conversation = :pk AND last_seq >= :first AND last_seq <= :last ORDER BY last_seq LIMIT :n"
+    rows = _turns(tx, within, pk=conversation, first=first, last=last, n=messages * _TURNS_A_MESSAGE)
     return {row.last_seq: row for row in sorted(rows)}
 
 

@@ -6,12 +6,19 @@ take nothing from the totals.
 
 from collections import Counter
 from collections.abc import Mapping, Sequence
+from typing import NamedTuple
 
 import orjson
 
 from prebrief.pipeline.store.database import Tx, to_json
 
 _MERGED_AT_ONCE = 50_000
+
+
+class ModelCall(NamedTuple):
+    turn: str
+    counted: int
+    reported: int
 
 
 def add(tx: Tx, counts: Mapping[str, int]) -> None:
@@ -40,6 +47,17 @@ def merge(tx: Tx) -> None:
 def model_errors(tx: Tx) -> dict[str, int]:
     rows = tx.all("SELECT name, value FROM counters WHERE name LIKE 'model_errors:%'")
     return {name.partition(":")[2]: value for name, value in rows}
+
+
+def model_calls(tx: Tx, among: int) -> list[ModelCall]:
+    """Our count and the reported usage of those among the last turns, of any tenant, that a model answered."""
+    rows = tx.all(
+        """SELECT id, tokens, usage FROM (SELECT id, tokens, usage FROM turns ORDER BY pk DESC LIMIT :among) t
+        WHERE usage IS NOT NULL AND tokens IS NOT NULL""",
+        among=among,
+    )
+    calls = (ModelCall(turn, tokens, orjson.loads(usage).get("input_tokens", 0)) for turn, tokens, usage in rows)
+    return [call for call in calls if call.reported]
 
 
 def _summed(rows: Sequence[tuple[str, ...]]) -> Counter[str]:

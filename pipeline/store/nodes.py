@@ -1,4 +1,4 @@
-"""What a dispatcher asks each time it wakes, the nodes that are alive, and the state of the backlog."""
+"""What a dispatcher or a server asks each time it wakes, the nodes that are alive, and the state of the backlog."""
 
 from collections.abc import Collection
 from typing import NamedTuple
@@ -96,3 +96,25 @@ def status(tx: Tx, tenant: str | None) -> Status:
         dead_letters=dead,
         workers=alive(tx),
     )
+
+
+def newest_turns(tx: Tx, conversations: Collection[int]) -> dict[int, object]:
+    """The newest live turn of each, with its state. Only one is open at a time, so any progress shows here."""
+    rows = tx.all(
+        """SELECT c.pk, c.generation, t.pk AS turn, t.state FROM conversations c LEFT JOIN turns t ON t.pk = (
+            SELECT pk FROM turns WHERE conversation = c.pk AND mode = 'live' ORDER BY pk DESC LIMIT 1)
+        WHERE c.pk IN :pks""",
+        pks=conversations,
+    )
+    return {row[0]: row for row in rows}
+
+
+def claimable(tx: Tx, tenants: Collection[str]) -> dict[str, object]:
+    """Something that changes whenever a context of the tenant's becomes free for an outside worker."""
+    # The concatenation keeps the planner on the index of open turns.
+    rows = tx.all(
+        f"""SELECT tenant, count(*), sum(pk), sum(fence) FROM turns WHERE {turns.ANSWERABLE} AND reply_mode = 'external'
+        AND tenant || '' IN :tenants AND (state = 'waiting' OR due_at <= {{now}}) GROUP BY tenant""",
+        tenants=tenants,
+    )
+    return {row[0]: row for row in rows}

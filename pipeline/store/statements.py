@@ -19,11 +19,11 @@ class Statement:
         compiled: Any = made.compile(dialect=dialect(paramstyle="numeric_dollar" if is_postgres else "qmark"))
         self.sql: str = compiled.string
         self._names: list[str] = compiled.positiontup
-        self._lists, self._as_list = lists, _as_array if is_postgres else _as_json
+        self._lists, self._as_list = lists, _as_array if is_postgres else to_json
 
     def values(self, rows: Sequence[Mapping[str, Any]]) -> list[list[Any]]:
         if "all_rows" in self._names:
-            rows = [{"all_rows": _as_json(list(rows)), "all_pks": [row.get("pk") for row in rows]}]
+            rows = [{"all_rows": to_json(list(rows)), "all_pks": [row.get("pk") for row in rows]}]
         lists, as_list = self._lists, self._as_list
         return [[as_list(list(row[name])) if name in lists else row[name] for name in self._names] for row in rows]
 
@@ -65,8 +65,8 @@ def _all_rows(table: sa.TableClause) -> sa.TableValuedAlias:
     return sa.func.json_populate_recordset(sa.text(f"CAST(NULL AS {table.name})"), rows).table_valued(*table.c.keys())
 
 
-def _as_json(values: list[Any]) -> str:
-    return orjson.dumps(values).decode()
+def to_json(value: object) -> str:
+    return orjson.dumps(value).decode()
 
 
 def _as_array(values: list[Any]) -> object:

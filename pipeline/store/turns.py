@@ -102,14 +102,16 @@ def add(tx: Tx, turns: Sequence[NewTurn], node: str | None = None, lease: float 
     )
 
 
+def _where(tx: Tx, condition: str, /, **parameters: object) -> list[TurnRow]:
+    return tx.rows(TurnRow, f"SELECT {COLUMNS} FROM turns WHERE {condition}", **parameters)
+
+
 def by_id(tx: Tx, ids: Collection[str]) -> dict[str, TurnRow]:
-    return {row.id: row for row in tx.rows(TurnRow, f"SELECT {COLUMNS} FROM turns WHERE id IN :ids", ids=ids)}
+    return {row.id: row for row in _where(tx, "id IN :ids", ids=ids)}
 
 
 def find(tx: Tx, tenant: str, turn_id: str) -> TurnRow | None:
-    return tx.row(
-        TurnRow, f"SELECT {COLUMNS} FROM turns WHERE id = :id AND tenant = :tenant", id=turn_id, tenant=tenant
-    )
+    return next(iter(_where(tx, "id = :id AND tenant = :tenant", id=turn_id, tenant=tenant)), None)
 
 
 def get(tx: Tx, tenant: str, turn_id: str) -> TurnRow:
@@ -117,10 +119,6 @@ def get(tx: Tx, tenant: str, turn_id: str) -> TurnRow:
     if row is None:
         raise NotFoundError(f'There is no turn "{storable(turn_id)}".')
     return row
-
-
-def by_pk(tx: Tx, pk: int) -> TurnRow | None:
-    return tx.row(TurnRow, f"SELECT {COLUMNS} FROM turns WHERE pk = :pk", pk=pk)
 
 
 def holding(tx: Tx, conversation: int, seq: int) -> TurnRow | None:
@@ -153,19 +151,18 @@ def renew(tx: Tx, claims: Sequence[Claim], lease: float) -> None:
     )
 
 
+def _claim(tx: Tx, changes: str, due: str, scope: Scope, /, **parameters: object) -> Sequence[TurnRow]:
+    """Change up to `limit` turns that are `due`, the longest due first."""
+    sql = f"""UPDATE turns SET {changes}, fence = fence + 1, due_at = {{now}} + :lease
+        WHERE pk IN (SELECT pk FROM turns WHERE {due} AND due_at <= {{now}} AND {in_scope(scope)}
+            ORDER BY due_at LIMIT :limit {{claim}})
+        RETURNING {COLUMNS}"""
+    return tx.rows(TurnRow, sql, **parameters, **scope._asdict())
+
+
 def claim_queued(tx: Tx, scope: Scope, node: str, limit: int, lease: float) -> Sequence[TurnRow]:
-    return tx.rows(
-        TurnRow,
-        f"""UPDATE turns SET state = 'gathering', node = :node, fence = fence + 1, attempts = attempts + is_solo,
-            due_at = {{now}} + :lease, claimed_at = {{now}}
-        WHERE pk IN (SELECT pk FROM turns WHERE state = 'queued' AND due_at IS NOT NULL AND due_at <= {{now}}
-            AND {in_scope(scope)} ORDER BY due_at LIMIT :limit {{claim}})
-        RETURNING {COLUMNS}""",
-        node=node,
-        limit=limit,
-        lease=lease,
-        **scope._asdict(),
-    )
+    changes = "state = 'gathering', node = :node, attempts = attempts + is_solo, claimed_at = {now}"
+    return _claim(tx, changes, "state = 'queued' AND due_at IS NOT NULL", scope, node=node, limit=limit, lease=lease)
 
 
 def lock_expired(tx: Tx, scope: Scope, limit: int) -> Sequence[TurnRow]:
@@ -180,9 +177,7 @@ def lock_expired(tx: Tx, scope: Scope, limit: int) -> Sequence[TurnRow]:
     )
 
 
-def claim_answerable(
-    tx: Tx, where: str, node: str, limit: int, lease: float, /, **parameters: object
-) -> Sequence[TurnRow]:
+def _claim_answerable(tx: Tx, where: str, /, **parameters: object) -> Sequence[TurnRow]:
     """Lease built turns to whoever will answer them. Tenants take turns."""
     ready = f"{ANSWERABLE} AND {where}"
     return tx.rows(
@@ -194,20 +189,17 @@ def claim_answerable(
                 FROM turns WHERE {ready}) r ON r.ranked = t.pk
             WHERE {ready} ORDER BY r.place, t.pk LIMIT :limit {{claim t}})
         RETURNING {COLUMNS}""",
-        node=node,
-        limit=limit,
-        lease=lease,
         **parameters,
     )
 
 
 def claim_for_model(tx: Tx, scope: Scope, node: str, limit: int, lease: float) -> list[Claim]:
     where = f"reply_mode = 'llm' AND due_at <= {{now}} AND {in_scope(scope)}"
-    return [row.claim for row in claim_answerable(tx, where, node, limit, lease, **scope._asdict())]
+    return [row.claim for row in _claim_answerable(tx, where, node=node, limit=limit, lease=lease, **scope._asdict())]
 
 
 def claim_for_outside(tx: Tx, tenant: str, limit: int, lease: float) -> Sequence[TurnRow]:
-    return claim_answerable(tx, _FOR_OUTSIDE, "outside", limit, lease, tenant=tenant)
+    return _claim_answerable(tx, _FOR_OUTSIDE, node="outside", limit=limit, lease=lease, tenant=tenant)
 
 
 def any_for_outside(tx: Tx, tenant: str) -> bool:
@@ -215,16 +207,8 @@ def any_for_outside(tx: Tx, tenant: str) -> bool:
 
 
 def claim_for_publishing(tx: Tx, scope: Scope, limit: int, again_in: float) -> Sequence[TurnRow]:
-    return tx.rows(
-        TurnRow,
-        f"""UPDATE turns SET state = 'waiting', fence = fence + 1, due_at = {{now}} + :again_in
-        WHERE pk IN (SELECT pk FROM turns WHERE {ANSWERABLE} AND reply_mode = 'external' AND due_at <= {{now}}
-            AND {in_scope(scope)} ORDER BY due_at LIMIT :limit {{claim}})
-        RETURNING {COLUMNS}""",
-        limit=limit,
-        again_in=again_in,
-        **scope._asdict(),
-    )
+    due = f"{ANSWERABLE} AND reply_mode = 'external'"
+    return _claim(tx, "state = 'waiting'", due, scope, limit=limit, lease=again_in)
 
 
 def note_published(tx: Tx, entries: Sequence[tuple[Claim, str]], again_in: float) -> None:
