@@ -78,6 +78,14 @@ class Batch(NamedTuple):
     branches: list[str]
 
 
+class Posted(NamedTuple):
+    """Where a context stands in its stream."""
+
+    tenant: str
+    stream_id: str
+    mode: str = "live"
+
+
 class Scope(NamedTuple):
     """What a node may claim. By default, all that no short-lived command has kept for itself."""
 

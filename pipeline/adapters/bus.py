@@ -12,9 +12,9 @@ import redis
 from redis.backoff import NoBackoff
 from redis.retry import Retry
 
-from prebrief.pipeline.adapters.posted import Posted
 from prebrief.schemas.context import Context
 from prebrief.schemas.errors import SettingsError, UnavailableError
+from prebrief.schemas.plan import Posted
 
 log = logging.getLogger(__name__)
 

@@ -7,7 +7,6 @@ from typing import NamedTuple
 
 import orjson
 
-from prebrief.pipeline.adapters.posted import Posted
 from prebrief.pipeline.memory.extract_facts import NOTHING, Noticed, edits_from, extractor_named, notice
 from prebrief.pipeline.rules.event_order import LogState, as_message, first_difference
 from prebrief.pipeline.rules.request.messages import as_chat_message, way_of_counting
@@ -19,7 +18,7 @@ from prebrief.pipeline.store.erasure import add_tombstones, tombstone
 from prebrief.schemas.base import Json
 from prebrief.schemas.errors import ConflictError, InputError
 from prebrief.schemas.event import Accepted, Entry, Event, Message
-from prebrief.schemas.plan import UserVersion
+from prebrief.schemas.plan import Posted, UserVersion
 from prebrief.schemas.recall_tool import RECALL
 from prebrief.schemas.settings.general import Settings
 

@@ -4,12 +4,11 @@ import logging
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from prebrief.pipeline.adapters.posted import Posted
 from prebrief.pipeline.services import Services
 from prebrief.pipeline.store import contexts, turns
 from prebrief.schemas.context import Context
 from prebrief.schemas.errors import UnavailableError
-from prebrief.schemas.plan import Claim, Scope
+from prebrief.schemas.plan import Claim, Posted, Scope
 from prebrief.schemas.reports import TurnState
 
 log = logging.getLogger(__name__)

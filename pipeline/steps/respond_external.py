@@ -2,12 +2,11 @@
 
 from contextlib import AbstractContextManager
 
-from prebrief.pipeline.adapters.posted import Posted
 from prebrief.pipeline.services import Services
 from prebrief.pipeline.store import contexts, conversations, turns
 from prebrief.schemas.context import Context
 from prebrief.schemas.errors import ConflictError
-from prebrief.schemas.plan import Claim
+from prebrief.schemas.plan import Claim, Posted
 from prebrief.schemas.reports import UNBUILT, TurnState
 
 
