@@ -2,7 +2,6 @@
 
 import os
 import threading
-import uuid
 from collections.abc import Callable
 from typing import Any
 
@@ -54,11 +53,6 @@ class App(Celery):  # type: ignore[misc]
             if os.getpid() not in self._services_by_process:
                 self._services_by_process[os.getpid()] = self._make_services()
             return self._services_by_process[os.getpid()]
-
-
-def private_broker() -> str:
-    """The address of a broker that lives in this process alone."""
-    return f"memory://{uuid.uuid4().hex}"
 
 
 def _broker(url: str) -> dict[str, Any]:

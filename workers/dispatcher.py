@@ -3,11 +3,12 @@
 import logging
 import threading
 import time
+import uuid
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 from typing import NamedTuple
 
-from prebrief.pipeline.providers.registry import providers_of
+from prebrief.pipeline.providers.registry import branches_of, providers_of
 from prebrief.pipeline.steps import claim, publish
 from prebrief.pipeline.store import contexts, jobs, nodes, turns
 from prebrief.pipeline.store.database import Tx
@@ -112,32 +113,24 @@ class Dispatcher:
         pause = _POLL_SECONDS
         if ASSEMBLE in self._queues:
             pause = self._assemble(due_work, len(gathering))
-        if MODEL in self._queues and _is_due(due_work.model, due_work):
+        if MODEL in self._queues and due_work.has_come(due_work.model):
             self._hand_out("respond", MODEL, turns.claim_for_model, self._model_slots - due_work.my_calls)
-        if BACKGROUND in self._queues and _is_due(due_work.job, due_work):
+        if BACKGROUND in self._queues and due_work.has_come(due_work.job):
             self._hand_out("job", BACKGROUND, jobs.claim, JOB_SLOTS - due_work.my_jobs)
         if self._is_listed:
             self._every(_TIDY_SECONDS, self._tidy)
-        coming = (
-            due_work.ready,
-            due_work.queued,
-            due_work.gathering,
-            due_work.model,
-            due_work.publishing,
-            due_work.job,
-        )
-        return min([pause, *(at - due_work.now + 0.001 for at in coming if at is not None and at > due_work.now)])
+        return min([pause, *(wait + 0.001 for wait in due_work.waits())])
 
     def _assemble(self, due_work: DueWork, in_flight: int) -> float:
         services, size = self._services, self._settings.batch
-        has_unpublished, has_expired = _is_due(due_work.publishing, due_work), _is_due(due_work.gathering, due_work)
+        has_unpublished, has_expired = due_work.has_come(due_work.publishing), due_work.has_come(due_work.gathering)
         if has_unpublished:
             services.bus.ping()
             publish.publish_again(services, self._scope)
         if has_expired:
             claim.sweep(services, self._scope)
         sources = [(due_work.queued, claim.claim_queued), (due_work.ready, claim.claim_live)]
-        due = [source for at, source in sources if _is_due(at, due_work)]
+        due = [source for at, source in sources if due_work.has_come(at)]
         if not due or in_flight > size * (_BATCHES_AHEAD - 1):
             return _PATIENCE_SECONDS if has_unpublished or has_expired else _POLL_SECONDS
         # While earlier batches are being worked on, arrivals pile up and make a fuller one. Batches that only wait
@@ -156,7 +149,7 @@ class Dispatcher:
     def _send(self, claimed: claim.Claimed) -> None:
         with self._services.database.read() as tx:
             policy = self._services.policy(tx, claimed.policy)
-        batch = enqueue.new_batch(policy, claimed.claims)
+        batch = Batch(uuid.uuid4().hex, claimed.claims, branches_of(policy))
         required = [bound.branch for bound in providers_of(policy) if bound.traits.role == "history"]
         self._last_sent = time.monotonic()
         seconds = self._settings.deadline_seconds + (policy.focus.deadline if policy.strategy == "focused" else 0)
@@ -204,7 +197,3 @@ class Dispatcher:
                 self._chores[self._tidy] = 0.0
         metrics.merge(self._services)
         self._services.bus.trim(retention.watch_seconds)
-
-
-def _is_due(at: float | None, due_work: DueWork) -> bool:
-    return at is not None and at <= due_work.now

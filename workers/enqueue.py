@@ -1,6 +1,5 @@
 """Send work to the queues."""
 
-import uuid
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any
@@ -9,17 +8,13 @@ import orjson
 from kombu.exceptions import BatchPublishError, OperationalError
 from redis import RedisError
 
-from prebrief.pipeline.providers.registry import CORE_BRANCHES, branches_of
+from prebrief.pipeline.providers.registry import CORE_BRANCHES
 from prebrief.schemas.errors import UnavailableError
 from prebrief.schemas.plan import Batch, Claim
 from prebrief.schemas.policy import Policy
 from prebrief.workers import memory_broker
 from prebrief.workers.app import App
 from prebrief.workers.queues import ASSEMBLE, PROVIDERS, queue_name
-
-
-def new_batch(policy: Policy, claims: list[Claim]) -> Batch:
-    return Batch(uuid.uuid4().hex, claims, branches_of(policy))
 
 
 def begin(app: App, policy: Policy, batch: Batch) -> None:

@@ -14,7 +14,7 @@ from prebrief.pipeline.services import Services
 from prebrief.pipeline.store import conversations
 from prebrief.schemas.event import as_event
 from prebrief.schemas.plan import Scope
-from prebrief.workers.app import App, private_broker
+from prebrief.workers.app import App
 from prebrief.workers.dispatcher import Dispatcher
 from prebrief.workers.memory_broker import broker_at
 from prebrief.workers.queues import ASSEMBLE, BACKGROUND, JOB_SLOTS, MODEL, PROVIDERS, checked
@@ -66,8 +66,9 @@ class Node:
         self._services = services
         settings, is_general = services.settings, scope == _EVERYTHING
         self._is_general = is_general
-        broker = settings.redis_url if settings.redis_url and is_general else private_broker()
-        self._broker = broker_at(broker.removeprefix("memory://")) if broker.startswith("memory://") else None
+        shared, own = settings.redis_url if is_general else None, uuid.uuid4().hex
+        broker = shared or f"memory://{own}"
+        self._broker = None if shared else broker_at(own)
         threads = {
             ASSEMBLE: _ASSEMBLY_THREADS,
             PROVIDERS: _PROVIDER_THREADS,

@@ -27,17 +27,9 @@ class Pool(BasePool):  # type: ignore[misc]
         self._tasks: SimpleQueue[tuple[Any, ...] | None] = SimpleQueue()
         self._threads: list[threading.Thread] = []
 
-    def on_apply(
-        self,
-        target: Any,
-        args: Any = (),
-        kwargs: Any = None,
-        callback: Any = None,
-        accept_callback: Any = None,
-        **_: Any,
-    ) -> None:
+    def on_apply(self, target: Any, args: Any, kwargs: Any, **options: Any) -> None:
         self._free.acquire()
-        self._tasks.put((target, args, kwargs, callback, accept_callback))
+        self._tasks.put((target, args, kwargs, options.get("callback"), options.get("accept_callback")))
         if not self._idle.acquire(blocking=False):
             # Unlike an executor's threads, these let the process end while a task hangs.
             self._threads.append(threading.Thread(target=self._work, name="prebrief-task", daemon=True))
@@ -64,14 +56,8 @@ class Pool(BasePool):  # type: ignore[misc]
 
 class ThreadWorker:
     def __init__(self, app: App, node: str, queue: str, threads: int) -> None:
-        self._app = app
+        self._app, self._name, self._queue, self._threads = app, f"{queue}@{node}", queue, threads
         self._is_stopping = False
-        self._options = {
-            "hostname": f"{queue}@{node}",
-            "queues": [queue_name(queue)],
-            "pool": Pool,
-            "concurrency": threads,
-        }
         self._worker: Any = None
         self._thread = threading.Thread(target=self._run, name=f"prebrief-{queue}", daemon=True)
 
@@ -90,6 +76,10 @@ class ThreadWorker:
     def _new_worker(self) -> Any:
         return WorkController(
             self._app,
+            hostname=self._name,
+            queues=[queue_name(self._queue)],
+            pool=Pool,
+            concurrency=self._threads,
             # Celery's event loop is one to a process, and a node has several workers.
             use_eventloop=False,
             prefetch_multiplier=0,
@@ -97,7 +87,6 @@ class ThreadWorker:
             without_mingle=True,
             without_gossip=True,
             ready_callback=self._on_ready,
-            **self._options,
         )
 
     def _on_ready(self, consumer: Any) -> None:
@@ -111,6 +100,6 @@ class ThreadWorker:
             self._worker.stop()
             if self._is_stopping:
                 return
-            log.error("the Celery worker %s stopped by itself, and is started again", self._options["hostname"])
+            log.error("the Celery worker %s stopped by itself, and is started again", self._name)
             time.sleep(1)
             self._worker = self._new_worker()

@@ -26,6 +26,13 @@ class DueWork(NamedTuple):
     my_calls: int
     my_jobs: int
 
+    def has_come(self, at: float | None) -> bool:
+        return at is not None and at <= self.now
+
+    def waits(self) -> list[float]:
+        times = (self.ready, self.queued, self.gathering, self.model, self.publishing, self.job)
+        return [at - self.now for at in times if at is not None and at > self.now]
+
 
 def due_work(tx: Tx, scope: Scope, node: str) -> DueWork:
     due = f"SELECT min(due_at) FROM turns WHERE due_at IS NOT NULL AND {turns.in_scope(scope)}"
