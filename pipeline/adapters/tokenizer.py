@@ -6,15 +6,7 @@ from functools import cache, lru_cache
 from pathlib import Path
 
 from prebrief.pipeline.adapters.vocabulary import PUBLISHED, find_vocabulary
-from prebrief.pipeline.rules.tokens.counter import (
-    ChatCounter,
-    Measure,
-    Memo,
-    TokenCounter,
-    by_bytes,
-    by_characters,
-    by_words,
-)
+from prebrief.pipeline.rules.tokens.counter import Measure, Memo, TokenCounter, by_bytes, by_characters, by_words
 from prebrief.pipeline.rules.tokens.margins import margin_for
 from prebrief.schemas.errors import SettingsError
 from prebrief.schemas.policy import Policy
@@ -41,12 +33,12 @@ def _counter(
 ) -> TokenCounter:
     margin = margin_for(model, factor, tokens)
     if name in _ESTIMATES:
-        return ChatCounter(name, _ESTIMATES[name], margin)
+        return TokenCounter(name, _ESTIMATES[name], margin)
     if name not in PUBLISHED:
         raise SettingsError(f'There is no counter "{name}". Choose one of {", ".join([*PUBLISHED, *_ESTIMATES])}.')
     with _loading:
         measure = _exact_measure(name, offline, folder)
-    return ChatCounter(name, measure, margin) if measure else ChatCounter("bytes", by_bytes, margin)
+    return TokenCounter(name, measure, margin) if measure else TokenCounter("bytes", by_bytes, margin)
 
 
 @cache

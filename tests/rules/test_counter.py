@@ -150,7 +150,7 @@ def test_the_memo_is_bounded_and_keeps_what_is_in_use():
     for number in range(500):
         assert (memo.count("often"), memo.count(f"once {number}")) == (5, len(f"once {number}"))
     assert measured.count("often") == 1
-    assert len(memo) <= 20
+    assert len(memo._young) + len(memo._old) <= 20
 
 
 def test_the_memo_is_right_under_threads():

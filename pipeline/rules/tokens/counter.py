@@ -3,7 +3,7 @@
 import json
 import re
 from collections.abc import Callable, Sequence
-from typing import Any, Protocol
+from typing import Any
 
 import orjson
 
@@ -22,28 +22,6 @@ _TOOLS_FRAME = 12
 
 _UNSPACED = "\u0e00-\u0eff\u3040-\u30ff\u3400-\u9fff\uf900-\ufaff\U00020000-\U0003ffff"
 _WORD = re.compile(f"[{_UNSPACED}]|[^\\s{_UNSPACED}]{{1,30}}")
-
-
-class TokenCounter(Protocol):
-    @property
-    def name(self) -> str: ...
-
-    def __hash__(self) -> int: ...
-
-    def text(self, text: str, /) -> int:
-        """Tokens of bare text, with no margin."""
-
-    def message(self, message: Json) -> int:
-        """Tokens of one message with its framing, tool calls and opaque parts, with no margin."""
-
-    def tools(self, tools: Sequence[Json]) -> int:
-        """Tokens of the tool definitions, with no margin."""
-
-    def request(self, messages: Sequence[Json], tools: Sequence[Json] = (), *, counted: int = 0) -> int:
-        """Tokens of a whole request, with its framing and the model's margin. `counted` is of further messages."""
-
-    def room(self, budget: int, tools: Sequence[Json] = ()) -> int:
-        """The largest sum of `message` counts for which `request` stays within the budget; may be negative."""
 
 
 def by_words(text: str) -> int:
@@ -73,9 +51,6 @@ class Memo:
         self._young: dict[int, int] = {}
         self._old: dict[int, int] = {}
 
-    def __len__(self) -> int:
-        return len(self._young) + len(self._old)
-
     def count(self, text: str) -> int:
         key = hash(text) << 32 | len(text)
         count = self._young.get(key)
@@ -89,16 +64,18 @@ class Memo:
         return count
 
 
-class ChatCounter:
+class TokenCounter:
     """OpenAI's published framing around any measure of text."""
 
     def __init__(self, name: str, measure: Measure, margin: Margin = NO_MARGIN) -> None:
         self.name = name
         self.margin = margin
         self.text = measure
+        """Tokens of bare text, with no margin."""
         self._tools = Memo(self._count_tools, size=64)
 
     def message(self, message: Json) -> int:
+        """Tokens of one message with its framing, tool calls and opaque parts, with no margin."""
         # The frame is 3 tokens and the role, which is one token in every vocabulary.
         frame = _MESSAGE_FRAME + (self.margin.assistant_tokens if message.get("role") == "assistant" else 0)
         content = message.get("content")
@@ -119,13 +96,16 @@ class ChatCounter:
         return total
 
     def tools(self, tools: Sequence[Json]) -> int:
+        """Tokens of the tool definitions, with no margin."""
         return self._tools.count(orjson.dumps(list(tools)).decode()) if tools else 0
 
     def request(self, messages: Sequence[Json], tools: Sequence[Json] = (), *, counted: int = 0) -> int:
+        """Tokens of a whole request, with its framing and the model's margin. `counted` is of further messages."""
         count = _REQUEST_FRAME + counted + sum(map(self.message, messages)) + self.tools(tools)
         return self.margin.added_to(count, has_tools=bool(tools))
 
     def room(self, budget: int, tools: Sequence[Json] = ()) -> int:
+        """The largest sum of `message` counts for which `request` stays within the budget; may be negative."""
         return self.margin.taken_from(budget, has_tools=bool(tools)) - _REQUEST_FRAME - self.tools(tools)
 
     def _content(self, content: Any) -> int:
