@@ -7,12 +7,9 @@ import sys
 import traceback
 from collections.abc import Mapping
 from datetime import UTC, datetime
-from typing import TYPE_CHECKING, TextIO
+from typing import TextIO
 
 from prebrief.schemas.errors import PrebriefError
-
-if TYPE_CHECKING:
-    from prebrief.schemas.settings.general import Settings
 
 _LIBRARY_LEVELS = {
     # They report every attempt to reconnect, where the dispatcher reports an outage once.
@@ -25,10 +22,10 @@ _LIBRARY_LEVELS = {
 _CONTROL = re.compile("[\x00-\x1f\x7f-\x9f\u2028\u2029]")
 
 
-def configure(settings: "Settings", level: int | str = logging.INFO) -> None:
+def configure(log_format: str, level: int | str = logging.INFO) -> None:
     """`level` is that of prebrief's own records. Other libraries report only warnings and worse."""
     handler = _Handler()
-    handler.setFormatter(_JsonFormatter() if settings.log_format == "json" else _TextFormatter())
+    handler.setFormatter(_JsonFormatter() if log_format == "json" else _TextFormatter())
     root = logging.getLogger()
     root.handlers = [*(other for other in root.handlers if not isinstance(other, _Handler)), handler]
     root.setLevel(logging.WARNING)

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Annotated
 
 from pydantic import Field
 
-from prebrief import __version__
+from prebrief import __version__, pack
 from prebrief.client import Client
 from prebrief.schemas.base import Json
 from prebrief.schemas.errors import PrebriefError, SettingsError
@@ -93,8 +93,6 @@ class _Tools:
         stage: Annotated[str, Field(description="The current workflow stage, whose items come first.")] = "",
     ) -> Json:
         """Fit items into a context package for an agent. Tier 1 is never cut; the receipt says what was left out."""
-        from prebrief import pack
-
         package = pack(items, purpose=purpose, budget=budget, stage=stage or None, settings=self._client.settings)
         return package.model_dump(mode="json", exclude_none=True)
 

@@ -3,14 +3,14 @@ import logging
 
 import pytest
 
-from prebrief import Settings, UnavailableError, logs
+from prebrief import UnavailableError, logs
 
 log = logging.getLogger("prebrief.test")
 
 
 def test_json_records_carry_their_fields_once_however_often_logs_are_configured(capsys):
     for _ in range(2):
-        logs.configure(Settings(log_format="json"), "info")
+        logs.configure("json", "info")
     log.info("context %s", "built", extra={"fields": {"tokens": 12, "level": "forged"}})
     log.debug("too fine")
 
@@ -20,7 +20,7 @@ def test_json_records_carry_their_fields_once_however_often_logs_are_configured(
 
 
 def test_a_value_cannot_forge_a_line(capsys):
-    logs.configure(Settings())
+    logs.configure("text")
     log.warning("turn %s failed", "a\nERROR forged\x1b[2J")
 
     (line,) = capsys.readouterr().err.splitlines()
@@ -28,7 +28,7 @@ def test_a_value_cannot_forge_a_line(capsys):
 
 
 def test_libraries_are_quiet_at_any_level(capsys):
-    logs.configure(Settings(), "debug")
+    logs.configure("text", "debug")
     logging.getLogger("httpx2").info("POST /botSECRET/sendMessage")
     logging.getLogger("celery.worker.consumer").error("Trying again")
     logging.getLogger("alembic").info("Running upgrade")
@@ -38,7 +38,7 @@ def test_libraries_are_quiet_at_any_level(capsys):
 
 @pytest.mark.parametrize("log_format", ["text", "json"])
 def test_only_our_own_errors_are_quoted(capsys, log_format):
-    logs.configure(Settings(log_format=log_format))
+    logs.configure(log_format)
     message = "my marmot is ill"
     try:
         int(message)

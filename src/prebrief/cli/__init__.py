@@ -1,4 +1,4 @@
-"""The `prebrief` command. Its modules import the pipeline inside each command, so that `--help` is instant."""
+"""The `prebrief` command. Only a command's own module imports the pipeline, so that `prebrief --help` is instant."""
 
 from prebrief.cli.entry import main
 

@@ -1,33 +1,31 @@
-"""Open the settings and the client for a command."""
+"""Open the settings and the client for a command.
+
+The package's own names load on first use: `pack` needs no client, and `worker` must first take over the signals.
+"""
 
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from tempfile import TemporaryDirectory
+from typing import Any
 
-if TYPE_CHECKING:
-    from prebrief.client import Client
-    from prebrief.schemas.settings.general import Settings
+import prebrief
+from prebrief import logs
 
 
-def loaded_settings(log_level: str = "warning", **overrides: Any) -> "Settings":
-    from prebrief import logs
-    from prebrief.config import load_settings
-
-    settings = load_settings(**overrides)
-    logs.configure(settings, log_level)
+def loaded_settings(log_level: str = "warning", **overrides: Any) -> "prebrief.Settings":
+    settings = prebrief.load_settings(**overrides)
+    logs.configure(settings.log_format, log_level)
     return settings
 
 
-def opened(tenant: str = "default", settings: "Settings | None" = None) -> "Client":
+def opened(tenant: str = "default", settings: "prebrief.Settings | None" = None) -> "prebrief.Client":
     """For commands that store something. A missing database is made."""
-    from prebrief.client import Client
-
-    return Client(settings or loaded_settings(), tenant=tenant)
+    return prebrief.Client(settings or loaded_settings(), tenant=tenant)
 
 
 @contextmanager
-def opened_if_there(tenant: str) -> Iterator["Client"]:
+def opened_if_there(tenant: str) -> Iterator["prebrief.Client"]:
     """For commands that need what is already stored. A missing SQLite file reads as empty, and is not made."""
     settings = loaded_settings()
     with ExitStack() as stack:
@@ -41,15 +39,13 @@ def opened_if_there(tenant: str) -> Iterator["Client"]:
 
 @contextmanager
 def scratch_database() -> Iterator[str]:
-    from tempfile import TemporaryDirectory
-
     from sqlalchemy import URL
 
     with TemporaryDirectory(prefix="prebrief-") as folder:
         yield URL.create("sqlite", database=str(Path(folder) / "prebrief.db")).render_as_string()
 
 
-def missing_database(settings: "Settings") -> Path | None:
+def missing_database(settings: "prebrief.Settings") -> Path | None:
     """The SQLite file that the settings name, if there is none. The store reports a URL that is not valid."""
     from sqlalchemy import exc, make_url
 

@@ -3,14 +3,12 @@
 import inspect
 from collections.abc import Callable
 from functools import wraps
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import Annotated, Any
 
 import typer
 
+from prebrief.importers import ReadOptions
 from prebrief.schemas.errors import InputError
-
-if TYPE_CHECKING:
-    from prebrief.importers import ReadOptions
 
 
 def _option(flag: str, metavar: str, help: str) -> Any:
@@ -41,9 +39,7 @@ def _read_options(
         str | None,
         _option("--format", "NAME", "jsonl, json, csv, openai, chatgpt, whatsapp, telegram or slack, if unclear."),
     ] = None,
-) -> "ReadOptions":
-    from prebrief.importers import ReadOptions
-
+) -> ReadOptions:
     return ReadOptions(
         columns={field.lower(): name for field, name in _pairs(columns, "--column", "text=Comment", str.partition)},
         roles={word: role.lower() for word, role in _pairs(roles, "--role", "customer=user", str.rpartition)},

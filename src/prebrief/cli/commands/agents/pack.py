@@ -1,18 +1,19 @@
 """`pack`: a context package for an agent."""
 
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated
 
 import typer
 
 import prebrief
 from prebrief.cli.opening import loaded_settings
 from prebrief.cli.options import AsJson, Budget, tokens
+from prebrief.cli.output.context_view import receipt_table
 from prebrief.cli.output.screen import note, progress, show
 from prebrief.cli.output.terminal import counted, emit, verbatim
-
-if TYPE_CHECKING:
-    from prebrief.schemas.package import Package
+from prebrief.cli.pack_items import read_items
+from prebrief.importers import ReadOptions
+from prebrief.schemas.package import Package
 
 
 def pack(
@@ -37,9 +38,6 @@ def pack(
     as_json: AsJson = False,
 ) -> None:
     """Pack items into one text for an agent, within a budget. Needs no database."""
-    from prebrief.cli.pack_items import read_items
-    from prebrief.importers import ReadOptions
-
     settings, items = loaded_settings(), read_items(file, ReadOptions(encoding=encoding, date_order=date_order))
     with progress("Packing"):
         package = prebrief.pack(
@@ -57,13 +55,11 @@ def pack(
     print_package(package, as_json)
 
 
-def print_package(package: "Package", as_json: bool) -> None:
+def print_package(package: Package, as_json: bool) -> None:
     """The text alone goes to standard output, so that it can be piped to an agent."""
     if as_json:
         emit(package)
         return
-    from prebrief.cli.output.context_view import receipt_table
-
     verbatim(f"{package.text}\n")
     whole = len(package.receipt) - len(package.left_out)
     size = f"{package.tokens:,} of {package.budget:,} tokens"

@@ -3,16 +3,18 @@
 import json
 from dataclasses import asdict
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import Annotated, Any
 
 import typer
 
+from prebrief.cli.opening import opened
+from prebrief.cli.output import import_report
+from prebrief.cli.output.import_report import ImportProgress
 from prebrief.cli.read_options import with_read_options
+from prebrief.config import load_settings
+from prebrief.importers import Reading, ReadOptions
 from prebrief.schemas.errors import ConflictError, InputError
-
-if TYPE_CHECKING:
-    from prebrief.cli.output.import_report import ImportProgress
-    from prebrief.importers import Reading, ReadOptions
+from prebrief.schemas.event import Event
 
 _SAMPLE = 5
 
@@ -27,16 +29,13 @@ def import_(
     as_json: Annotated[bool, typer.Option("--json", help="Print the counts as one JSON object.")] = False,
     tenant: Annotated[str, typer.Option(help="The tenant that gets the history.")] = "default",
     *,
-    options: "ReadOptions",
+    options: ReadOptions,
 ) -> None:
     """Store chat history and build its memory. Makes no turns.
 
     Reads JSON Lines, JSON, CSV, OpenAI messages, and the exports of ChatGPT, WhatsApp, Telegram and Slack.
     """
-    from prebrief.cli.output import import_report
-    from prebrief.importers import Reading
-
-    with import_report.ImportProgress() as bar, Reading(files, options, bar.read) as reading:
+    with ImportProgress() as bar, Reading(files, options, bar.read) as reading:
         try:
             result = _survey(reading) if dry_run else _store(reading, tenant, bar)
         except (InputError, ConflictError) as error:
@@ -54,20 +53,15 @@ def import_(
         import_report.show_counts(reading, result)
 
 
-def _store(reading: "Reading", tenant: str, bar: "ImportProgress") -> dict[str, Any]:
-    from prebrief.client import Client
-    from prebrief.config import load_settings
-
+def _store(reading: Reading, tenant: str, bar: ImportProgress) -> dict[str, Any]:
     # An import visits each conversation once, so a worker's cache would only take up memory.
-    with Client(load_settings(worker={"cache_megabytes": 4}), tenant=tenant) as client:
+    with opened(tenant, load_settings(worker={"cache_megabytes": 4})) as client:
         imported = client.import_history(reading, progress=bar.store)
     return {"stored": imported.stored, "repeated": imported.repeated, "erased": imported.erased}
 
 
-def _survey(reading: "Reading") -> dict[str, Any]:
+def _survey(reading: Reading) -> dict[str, Any]:
     """What the files hold. The database is not opened, so this cannot tell what is already there."""
-    from prebrief.schemas.event import Event
-
     conversations, edits, sample = set[int](), 0, list[Any]()
     first = last = None
     for record in reading:

@@ -1,18 +1,17 @@
 """`preview`: the context that a next message would get."""
 
-from typing import TYPE_CHECKING, Annotated, Literal
+from typing import Annotated, Literal
 
 import typer
 
 from prebrief.cli.opening import opened_if_there
 from prebrief.cli.options import AsJson, Budget, File, Tenant, WithRequest
-from prebrief.cli.output import screen
+from prebrief.cli.output import context_view, import_report, screen
 from prebrief.cli.output.terminal import emit
 from prebrief.cli.read_options import with_read_options
+from prebrief.importers import Reading, ReadOptions
 from prebrief.schemas.errors import BudgetError, InputError
-
-if TYPE_CHECKING:
-    from prebrief.importers import ReadOptions
+from prebrief.schemas.event import Event
 
 
 @with_read_options
@@ -31,13 +30,9 @@ def preview(
     as_json: AsJson = False,
     tenant: Tenant = "default",
     *,
-    options: "ReadOptions",
+    options: ReadOptions,
 ) -> None:
     """Show the context that each event would get as the next message. Adds nothing."""
-    from prebrief.cli.output import context_view, import_report
-    from prebrief.importers import Reading
-    from prebrief.schemas.event import Event
-
     with Reading([file], options) as reading:
         for record in reading:
             if not isinstance(record, Event) or record.role == "assistant":

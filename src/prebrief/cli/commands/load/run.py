@@ -2,21 +2,19 @@
 
 from collections.abc import Callable, Generator
 from contextlib import closing
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated
 
 import typer
 
 from prebrief.cli.opening import loaded_settings, opened
 from prebrief.cli.options import AsJson, Budget, File, LogLevel, Tenant
-from prebrief.cli.output import screen
+from prebrief.cli.output import context_view, import_report, screen
 from prebrief.cli.output.terminal import counted, emit
 from prebrief.cli.read_options import with_read_options
+from prebrief.client import Client
+from prebrief.importers import Reading, ReadOptions
+from prebrief.schemas.context import Context
 from prebrief.schemas.errors import InputError
-
-if TYPE_CHECKING:
-    from prebrief.client import Client
-    from prebrief.importers import Reading, ReadOptions
-    from prebrief.schemas.context import Context
 
 
 @with_read_options
@@ -28,15 +26,12 @@ def run(
     as_json: AsJson = False,
     tenant: Tenant = "default",
     *,
-    options: "ReadOptions",
+    options: ReadOptions,
 ) -> None:
     """Build a context for each message of recorded traffic. Calls no model.
 
     Each context sees only what precedes it in the file. A second run prints the stored ones.
     """
-    from prebrief.cli.output import context_view
-    from prebrief.importers import Reading
-
     settings = loaded_settings(log_level)
     with Reading([file], options) as reading, screen.progress("Building contexts", is_streaming=True) as advance:
         check_file(reading)
@@ -53,10 +48,8 @@ def run(
     screen.note(f"{counted(count, 'context')}.{hint}")
 
 
-def check_file(reading: "Reading") -> None:
+def check_file(reading: Reading) -> None:
     """Before the database is opened, so that a bad file does not even make one."""
-    from prebrief.cli.output import import_report
-
     try:
         for _ in reading:
             pass
@@ -66,8 +59,8 @@ def check_file(reading: "Reading") -> None:
 
 
 def _built(
-    client: "Client", reading: "Reading", budget: int | None, inline: bool, advance: Callable[[int, int | None], None]
-) -> Generator["Context", None, None]:
+    client: Client, reading: Reading, budget: int | None, inline: bool, advance: Callable[[int, int | None], None]
+) -> Generator[Context, None, None]:
     # A round of several tool results makes one turn, so the total can be a little high.
     most = reading.roles["user"] + reading.roles["tool"]
     for done, context in enumerate(client.run(reading, budget=budget, inline=inline), 1):

@@ -1,7 +1,6 @@
 """`send`: commit live events."""
 
 from collections import Counter
-from typing import TYPE_CHECKING
 
 from prebrief.cli.commands.load.run import check_file
 from prebrief.cli.opening import loaded_settings, opened
@@ -9,16 +8,12 @@ from prebrief.cli.options import AsJson, File, Tenant
 from prebrief.cli.output import screen
 from prebrief.cli.output.terminal import emit
 from prebrief.cli.read_options import with_read_options
-
-if TYPE_CHECKING:
-    from prebrief.importers import ReadOptions
+from prebrief.importers import Reading, ReadOptions
 
 
 @with_read_options
-def send(file: File, as_json: AsJson = False, tenant: Tenant = "default", *, options: "ReadOptions") -> None:
+def send(file: File, as_json: AsJson = False, tenant: Tenant = "default", *, options: ReadOptions) -> None:
     """Commit live events, all or none. A worker then makes their turns."""
-    from prebrief.importers import Reading
-
     settings = loaded_settings()
     with Reading([file], options) as reading, screen.progress("Sending"):
         check_file(reading)

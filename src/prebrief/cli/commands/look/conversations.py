@@ -4,12 +4,11 @@ from prebrief.cli.opening import opened_if_there
 from prebrief.cli.options import AsJson, Tenant
 from prebrief.cli.output import screen
 from prebrief.cli.output.terminal import emit, one_line
+from prebrief.client.internal import Internal
 
 
 def conversations(as_json: AsJson = False, tenant: Tenant = "default") -> None:
     """List the conversations, with their users."""
-    from prebrief.client.internal import Internal
-
     with opened_if_there(tenant) as client:
         found = Internal(client).every_conversation()
         if as_json:

@@ -10,6 +10,7 @@ from prebrief.cli.opening import opened_if_there
 from prebrief.cli.options import OnlyConversation, Tenant
 from prebrief.cli.output import screen
 from prebrief.cli.output.terminal import counted, emit, verbatim
+from prebrief.importers.csv_export import write_csv
 from prebrief.schemas.errors import InputError
 
 
@@ -33,8 +34,6 @@ def export(
             for record in records():
                 emit(record)
             return
-        from prebrief.importers.csv_export import write_csv
-
         edits = write_csv(records(), cast(Any, SimpleNamespace(write=verbatim)))
     if edits:
         screen.note(f"Left out {counted(edits, 'edit')} of facts, profiles or state. An export without --csv has them.")

@@ -1,7 +1,7 @@
 """`replay`: verify past turns, try them under other settings, or publish them again."""
 
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated
 
 import typer
 
@@ -10,11 +10,11 @@ from prebrief.cli.options import AsJson, OnlyConversation, Since, Tenant, Until
 from prebrief.cli.output import screen
 from prebrief.cli.output.screen import say, show, table
 from prebrief.cli.output.terminal import counted, emit, one_line
+from prebrief.client.operations import Which
+from prebrief.config import load_settings
+from prebrief.pipeline.adapters.bus import stream_name
 from prebrief.schemas.errors import InputError
-
-if TYPE_CHECKING:
-    from prebrief.client.operations import Which
-    from prebrief.schemas.reports import Difference, TurnChange, Verified
+from prebrief.schemas.reports import Difference, TurnChange, Verified
 
 _NAMED_ITEMS = 3
 
@@ -41,8 +41,6 @@ def replay(
         raise InputError("Choose one of --verify, --diff and --publish.")
     if verify and config is not None:
         raise InputError("--verify uses each turn's own policy. To try another, use --config FILE --diff.")
-    from prebrief.config import load_settings
-
     policy = None if config is None else load_settings(config).policy
     with opened_if_there(tenant) as client, screen.progress("Replaying") as advance:
         which: Which = {"conversation": conversation, "turn": turn, "since": since, "until": until}
@@ -58,8 +56,6 @@ def replay(
     elif difference:
         _show_difference(difference)
     else:
-        from prebrief.pipeline.adapters.bus import stream_name
-
         screen.say(f"Published {counted(published, 'context')} to the stream {stream_name(tenant, 'replay')}.")
     if verified and not verified.ok:
         if not verified.differed:
@@ -68,7 +64,7 @@ def replay(
         raise typer.Exit(1)
 
 
-def _show_verified(verified: "Verified") -> None:
+def _show_verified(verified: Verified) -> None:
     line = f"Matched {verified.matched:,}, differed {verified.differed:,}, skipped {verified.skipped:,}"
     say(f"{line}{' (expired or erased)' if verified.skipped else ''}.", "" if verified.ok else "red")
     for turn in verified.differing:
@@ -80,7 +76,7 @@ def _show_verified(verified: "Verified") -> None:
         say(f"  {turn}")
 
 
-def _show_difference(difference: "Difference") -> None:
+def _show_difference(difference: Difference) -> None:
     failed = f", and {difference.failed:,} would fail" if difference.failed else ""
     skipped = f" Skipped {difference.skipped:,} whose inputs have expired." if difference.skipped else ""
     say(f"{difference.changed:,} of {counted(difference.turns, 'turn')} would change{failed}.{skipped}", "bold")
@@ -107,7 +103,7 @@ def _change(before: int, after: int) -> str:
     return "" if before == after else f"{after / before - 1:+.1%}" if before else "new"
 
 
-def _moves(change: "TurnChange") -> str:
+def _moves(change: TurnChange) -> str:
     if change.error:
         return f"fails: {one_line(change.error)}"
     lines = []

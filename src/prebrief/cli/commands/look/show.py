@@ -1,17 +1,16 @@
 """`show`: explain one turn."""
 
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated
 
 import typer
 
 from prebrief.cli.opening import opened_if_there
 from prebrief.cli.options import AsJson, Tenant, WithRequest
-from prebrief.cli.output import screen
+from prebrief.cli.output import context_view, screen
 from prebrief.cli.output.terminal import emit, one_line
+from prebrief.client.internal import Internal
 from prebrief.schemas.errors import InputError, NotFoundError
-
-if TYPE_CHECKING:
-    from prebrief.schemas.reports import TurnStatus
+from prebrief.schemas.reports import TurnState, TurnStatus
 
 
 def show(
@@ -24,8 +23,6 @@ def show(
     tenant: Tenant = "default",
 ) -> None:
     """Explain one turn: its budget, what was kept and cut, and why."""
-    from prebrief.client.internal import Internal
-
     if turn is not None and conversation is not None:
         raise InputError("Give a turn or --conversation, but not both.")
     with opened_if_there(tenant) as client:
@@ -36,15 +33,11 @@ def show(
     if as_json:
         emit(context)
         return
-    from prebrief.cli.output import context_view
-
     context_view.show_context(context, with_request=with_request)
     _show_outcome(status)
 
 
-def _show_outcome(status: "TurnStatus") -> None:
-    from prebrief.schemas.reports import TurnState
-
+def _show_outcome(status: TurnStatus) -> None:
     if status.mode == "recorded":
         return
     screen.say()

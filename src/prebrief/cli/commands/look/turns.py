@@ -2,7 +2,7 @@
 
 from prebrief.cli.opening import opened_if_there
 from prebrief.cli.options import AsJson, OnlyConversation, Tenant
-from prebrief.cli.output import screen
+from prebrief.cli.output import context_view, screen
 from prebrief.cli.output.terminal import emit
 
 
@@ -13,7 +13,5 @@ def turns(conversation: OnlyConversation = None, as_json: AsJson = False, tenant
             for context in client.turns(conversation):
                 emit(context)
             return
-        from prebrief.cli.output import context_view
-
         if not context_view.list_contexts(client.turns(conversation)):
             screen.note("No turns. `prebrief run` makes them from a file, and `prebrief worker` from live events.")

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from datetime import datetime
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated
 
 import typer
 
@@ -10,9 +10,7 @@ from prebrief.cli.opening import opened, opened_if_there
 from prebrief.cli.options import AsJson, Tenant, User, moment
 from prebrief.cli.output.screen import show_rows
 from prebrief.cli.output.terminal import emit, one_line
-
-if TYPE_CHECKING:
-    from prebrief.schemas.fact import Fact
+from prebrief.schemas.fact import Fact
 
 facts = typer.Typer(help="List, add, pin, correct and forget what is known about a user.")
 
@@ -87,7 +85,7 @@ def forget(fact: FactId, user: User, as_json: AsJson = False, tenant: Tenant = "
         print(f"Forgot {one_line(fact)}.")
 
 
-def _print(facts: Sequence["Fact"], as_json: bool) -> None:
+def _print(facts: Sequence[Fact], as_json: bool) -> None:
     if as_json:
         emit(*facts)
         return
@@ -99,7 +97,7 @@ def _print(facts: Sequence["Fact"], as_json: bool) -> None:
     show_rows(headings, rows, if_none="No facts. `prebrief conversations` lists the users.")
 
 
-def _standing(fact: "Fact") -> str:
+def _standing(fact: Fact) -> str:
     began = f"{fact.valid_from.astimezone():%Y-%m-%d}"
     span = f"{began} to {fact.valid_to.astimezone():%Y-%m-%d}" if fact.valid_to else f"since {began}"
     return ", ".join([span, *["pinned"] * fact.pinned, *["shared"] * fact.shared])

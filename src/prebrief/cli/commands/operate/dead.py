@@ -1,7 +1,7 @@
 """`dead`: the turns and jobs that kept failing."""
 
 from collections.abc import Callable
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated
 
 import typer
 
@@ -9,11 +9,8 @@ from prebrief.cli.opening import opened_if_there
 from prebrief.cli.options import AsJson, Tenant
 from prebrief.cli.output.screen import clock, note, say
 from prebrief.cli.output.terminal import counted, emit, one_line
+from prebrief.client import Client
 from prebrief.schemas.errors import InputError
-
-if TYPE_CHECKING:
-    from prebrief.client import Client
-
 
 dead = typer.Typer(help="List, retry and drop the turns and jobs that kept failing.")
 Letters = Annotated[list[str] | None, typer.Argument(metavar="ID", help="As `dead list` prints them.")]
@@ -58,7 +55,7 @@ def drop(letters: Letters = None, every: Every = False, as_json: AsJson = False,
 
 
 def _settle(
-    client: "Client", letters: list[str] | None, every: bool, act: Callable[[str], None], done: str, as_json: bool
+    client: Client, letters: list[str] | None, every: bool, act: Callable[[str], None], done: str, as_json: bool
 ) -> None:
     if bool(letters) == every:
         raise InputError("Give the ids of dead letters, or --all. `prebrief dead list` prints them.")

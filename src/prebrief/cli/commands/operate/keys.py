@@ -8,6 +8,7 @@ from prebrief.cli.opening import opened, opened_if_there
 from prebrief.cli.options import AsJson
 from prebrief.cli.output import screen
 from prebrief.cli.output.terminal import emit, verbatim
+from prebrief.client.operator import Operator
 from prebrief.schemas.errors import InputError
 
 keys = typer.Typer(help="Make, list and revoke API keys.")
@@ -25,8 +26,6 @@ def create(
     as_json: AsJson = False,
 ) -> None:
     """Print a new key, this once. From the first key on, the server answers no request without one."""
-    from prebrief.client.operator import Operator
-
     if operator and tenant is not None:
         raise InputError("Give --tenant or --operator, but not both.")
     wanted = [scope.strip().lower() for given in scopes or ["ingest,read"] for scope in given.split(",")]
@@ -46,8 +45,6 @@ def list_keys(
     as_json: AsJson = False,
 ) -> None:
     """List the keys, revoked ones too, without their secrets."""
-    from prebrief.client.operator import Operator
-
     with opened_if_there("default" if tenant is None else tenant) as client:
         found = Operator(client).keys(tenant)
     if as_json:
@@ -73,8 +70,6 @@ def revoke(
     key: Annotated[str, typer.Argument(metavar="ID", help="The key's id, or the key itself.")], as_json: AsJson = False
 ) -> None:
     """Once this returns, no server takes the key."""
-    from prebrief.client.operator import Operator
-
     with opened_if_there("default") as client:
         revoked = Operator(client).revoke_key(key.strip())
     if as_json:

@@ -8,6 +8,7 @@ from prebrief.cli.opening import opened_if_there
 from prebrief.cli.options import AsJson, Tenant
 from prebrief.cli.output.screen import Cell, clock, note, say, show, table
 from prebrief.cli.output.terminal import emit
+from prebrief.client.operator import Operator
 
 
 def status(
@@ -16,8 +17,6 @@ def status(
     tenant: Tenant = "default",
 ) -> None:
     """Show the backlog, the oldest waiting event, dead letters and live workers."""
-    from prebrief.client.operator import Operator
-
     with opened_if_there(tenant) as client:
         found = Operator(client).status() if every_tenant else client.status()
     if as_json:

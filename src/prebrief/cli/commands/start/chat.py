@@ -2,21 +2,20 @@
 
 import sys
 from contextlib import ExitStack, suppress
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated
 
 import typer
 
 from prebrief.cli.opening import loaded_settings, opened
 from prebrief.cli.options import AsJson, Tenant
-from prebrief.cli.output import screen
+from prebrief.cli.output import context_view, screen
+from prebrief.cli.output.context_view import contents
 from prebrief.cli.output.terminal import emit, one_line
+from prebrief.client import Client
+from prebrief.schemas.base import Json
+from prebrief.schemas.context import Context
 from prebrief.schemas.errors import InputError, SettingsError, TurnError
-
-if TYPE_CHECKING:
-    from prebrief.client import Client
-    from prebrief.schemas.base import Json
-    from prebrief.schemas.context import Context
-    from prebrief.schemas.reports import Reply
+from prebrief.schemas.reports import Reply
 
 # Whoever leaves should not wait for a slow model. The next chat takes the turn up again.
 _DRAIN_SECONDS = 2
@@ -57,7 +56,7 @@ def chat(
 
 
 class _Session:
-    def __init__(self, client: "Client", conversation: str, user: str | None, as_json: bool) -> None:
+    def __init__(self, client: Client, conversation: str, user: str | None, as_json: bool) -> None:
         self._client, self._conversation, self._user, self._as_json = client, conversation, user, as_json
         self._last: Context | None = None
         self.has_failed = False
@@ -86,7 +85,7 @@ class _Session:
                 results.append({"role": "tool", "tool_call_id": call["id"], "text": result})
             reply = self._ask(results)
 
-    def _ask(self, events: list["Json"]) -> "Reply":
+    def _ask(self, events: list[Json]) -> Reply:
         client, llm = self._client, self._client.settings.llm
         accepted = client.send([event | {"conversation": self._conversation} for event in events])[-1]
         with screen.progress("Thinking"):
@@ -97,16 +96,12 @@ class _Session:
         if self._as_json:
             emit({"turn": context.turn, "tokens": context.tokens} | reply.model_dump(mode="json", exclude_none=True))
             return reply
-        from prebrief.cli.output.context_view import contents
-
         if reply.text:
             screen.say(reply.text)
         screen.note(f"{context.tokens:,} of {context.budget:,} tokens: {contents(context)}")
         return reply
 
     def _explain(self, command: str) -> None:
-        from prebrief.cli.output import context_view
-
         if command == "/help" or self._last is None:
             screen.note(_HELP if command == "/help" else "There is no context yet. Say something first.")
         elif self._as_json:

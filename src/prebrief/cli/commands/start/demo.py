@@ -4,9 +4,12 @@ from typing import Annotated
 
 import typer
 
+from prebrief import demo as bundled
+from prebrief import logs
 from prebrief.cli.opening import opened, scratch_database
 from prebrief.cli.options import AsJson
 from prebrief.cli.output import screen
+from prebrief.cli.output.demo_view import show_demo
 from prebrief.cli.output.terminal import emit
 from prebrief.schemas.errors import InputError
 
@@ -22,19 +25,14 @@ def demo(
     """See it work on a bundled conversation. Needs no key or server, and leaves nothing behind."""
     if port is not None and not serve:
         raise InputError("--port is the inspector's. Add --serve.")
-    from prebrief import demo as bundled
-    from prebrief import logs
-
     with scratch_database() as url, opened(settings=bundled.settings(url)) as client:
-        logs.configure(client.settings, "warning")
+        logs.configure(client.settings.log_format, "warning")
         client.set_profile(bundled.USER, name="Maya", timezone="Europe/London")
         with screen.progress("Building contexts"):
             contexts = list(client.run(bundled.events()))
         if as_json:
             emit(*contexts)
         else:
-            from prebrief.cli.output.demo_view import show_demo
-
             show_demo(client, contexts, with_next_steps=not serve)
         if serve:
             from prebrief import api

@@ -4,6 +4,7 @@ from typing import Annotated
 
 import typer
 
+from prebrief.cli.doctor_checks import examine
 from prebrief.cli.options import AsJson
 from prebrief.cli.output.screen import note, progress, show, table, text
 from prebrief.cli.output.terminal import counted, emit
@@ -16,8 +17,6 @@ def doctor(
     as_json: AsJson = False,
 ) -> None:
     """Check settings, providers, database, Redis, vocabulary and model. Exits 1 if any fails."""
-    from prebrief.cli.doctor_checks import examine
-
     with progress("Checking"):
         findings = list(examine(call_model=call_model))
     if as_json:
