@@ -66,7 +66,8 @@ def show_budget(context: Context) -> None:
         if row.outcome in _IN_REQUEST and row.tokens:
             sections[row.section] += row.tokens
     # Where there is no colour, the pattern tells the sections apart.
-    patterns, free = ("#=+%*o@x", ".") if screen.options.ascii_only or not _has_colour(screen) else ("█", "░")
+    has_colour = screen.color_system is not None and not screen.no_color
+    patterns, free = ("#=+%*o@x", ".") if screen.options.ascii_only or not has_colour else ("█", "░")
     colours = cycle(_OTHER_COLOURS)
     marks = {
         name: Text(pattern, _COLOURS.get(name) or next(colours))
@@ -86,10 +87,6 @@ def show_budget(context: Context) -> None:
             lines.append(Text())
         lines[-1].append(entry)
     screen.print(*lines, sep="\n")
-
-
-def _has_colour(screen: Screen) -> bool:
-    return screen.color_system is not None and not screen.no_color
 
 
 def _cells(sections: Mapping[str, int], budget: int, width: int) -> dict[str, int]:

@@ -89,10 +89,7 @@ def _places(context: Context, event: Json, facts: Sequence[Fact]) -> Iterator[st
 
 
 def _fact_rows(facts: Sequence[Fact], events: Sequence[Json]) -> Iterator[Sequence[Cell]]:
+    seqs = {event["id"]: seq for seq, event in enumerate(events, 1)}
     for fact in facts:
         status = text(f"superseded on {fact.valid_to:%Y-%m-%d}", "yellow") if fact.valid_to else "current"
-        yield fact.text, f"#{_seq(fact.source_event, events)}", status
-
-
-def _seq(event_id: str | None, events: Sequence[Json]) -> int:
-    return next(seq for seq, event in enumerate(events, 1) if event["id"] == event_id)
+        yield fact.text, f"#{seqs[fact.source_event]}", status

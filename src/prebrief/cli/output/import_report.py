@@ -1,7 +1,7 @@
 """What an import shows: its progress, what it understood, and its counts. A file's text is never read as markup."""
 
 from collections.abc import Mapping
-from typing import Any, Self
+from typing import Any
 
 from rich.console import Console
 from rich.progress import BarColumn, Progress, TaskProgressColumn, TextColumn, TimeRemainingColumn
@@ -23,48 +23,38 @@ _FORMATS = {
 }
 
 
-class ImportProgress:
+class ImportProgress(Progress):
     """A bar on standard error, which fills once for checking and once for storing."""
 
     def __init__(self) -> None:
+        console = Console(stderr=True)
+        columns = (TextColumn("{task.description}"), BarColumn(), TaskProgressColumn(), TimeRemainingColumn())
+        super().__init__(
+            *columns, console=console, transient=True, redirect_stdout=False, disable=not console.is_terminal
+        )
         self.stored = 0
         self._passes = 0
-        console = Console(stderr=True)
-        self._bar = Progress(
-            TextColumn("{task.description}"),
-            BarColumn(),
-            TaskProgressColumn(),
-            TimeRemainingColumn(),
-            console=console,
-            transient=True,
-            redirect_stdout=False,
-            disable=not console.is_terminal,
-        )
-        self._task = self._bar.add_task("Checking", total=None)
-
-    def __enter__(self) -> Self:
-        self._bar.start()
-        return self
+        self._task = self.add_task("Checking", total=None)
 
     def __exit__(self, kind: type[BaseException] | None, *_: object) -> None:
-        if not self._bar.disable:
-            self._bar.stop()
+        if not self.disable:
+            self.stop()
         if kind is KeyboardInterrupt and self.stored:
-            _say(self._bar.console, f"Interrupted after {self.stored:,}. Run the import again to add the rest.")
+            _say(self.console, f"Interrupted after {self.stored:,}. Run the import again to add the rest.")
 
     def read(self, done: int, total: int) -> None:
         # Every pass begins by reporting zero.
         if done == 0:
             self._passes += 1
-            self._bar.reset(self._task, description="Storing" if self._passes > 1 else "Checking")
-        self._bar.update(self._task, completed=done, total=total)
-        if done == total and self._passes > 1 and len(self._bar.tasks) == 1:
-            self._bar.update(self._task, visible=False)
-            self._bar.add_task("Building memory", total=None)
+            self.reset(self._task, description="Storing" if self._passes > 1 else "Checking")
+        self.update(self._task, completed=done, total=total)
+        if done == total and self._passes > 1 and len(self.tasks) == 1:
+            self.update(self._task, visible=False)
+            self.add_task("Building memory", total=None)
 
     def store(self, count: int) -> None:
         self.stored = count
-        self._bar.update(self._task, description=f"Stored {count:,}")
+        self.update(self._task, description=f"Stored {count:,}")
 
 
 def warn(reading: Reading, skips: bool = True) -> None:

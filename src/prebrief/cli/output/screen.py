@@ -2,17 +2,20 @@
 
 import errno
 import sys
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from datetime import datetime
+from typing import TypeVar
 
 from rich.console import Console, RenderableType
 from rich.table import Table
 from rich.text import Text
 
-from prebrief.cli.output.terminal import plain
+from prebrief.cli.output.terminal import emit, plain
 
 Cell = str | int | Text
+Advance = Callable[[int, int | None], None]
+T = TypeVar("T")
 
 _WIDTH_OF_A_PIPE = 120
 
@@ -43,6 +46,14 @@ def show(part: RenderableType, *, stderr: bool = False) -> None:
 
 def say(line: str | Text = "", style: str = "") -> None:
     Screen().print(line if isinstance(line, Text) else text(line, style), soft_wrap=True)
+
+
+def report(sentence: str, *values: object, as_json: bool) -> None:
+    """What a command did, for people or for programs."""
+    if as_json:
+        emit(*values)
+    else:
+        say(sentence)
 
 
 def note(line: str, style: str = "dim") -> None:
@@ -81,7 +92,7 @@ def _cell(value: Cell) -> Text:
 
 
 @contextmanager
-def progress(label: str, *, is_streaming: bool = False) -> Iterator[Callable[[int, int | None], None]]:
+def progress(label: str, *, is_streaming: bool = False) -> Iterator[Advance]:
     """Gives a function of (done, total). Output that streams to the terminal is its own sign of progress."""
     if not sys.stderr.isatty() or (is_streaming and sys.stdout.isatty()):
         yield lambda done, total: None
@@ -92,3 +103,9 @@ def progress(label: str, *, is_streaming: bool = False) -> Iterator[Callable[[in
     with Progress(*columns, console=Screen(stderr=True), transient=True, redirect_stdout=False) as bar:
         task = bar.add_task(label, total=None, count="")
         yield lambda done, total: bar.update(task, completed=done, total=total, count=f"{done:,}")
+
+
+def counting(items: Iterable[T], advance: Advance, total: int | None = None) -> Generator[T, None, None]:
+    for done, item in enumerate(items, 1):
+        yield item
+        advance(done, total)

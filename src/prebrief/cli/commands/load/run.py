@@ -1,6 +1,5 @@
 """`run`: build contexts for recorded traffic."""
 
-from collections.abc import Callable, Generator
 from contextlib import closing
 from typing import Annotated
 
@@ -11,9 +10,7 @@ from prebrief.cli.options import AsJson, Budget, File, LogLevel, Tenant
 from prebrief.cli.output import context_view, import_report, screen
 from prebrief.cli.output.terminal import counted, emit
 from prebrief.cli.read_options import with_read_options
-from prebrief.client import Client
 from prebrief.importers import Reading, ReadOptions
-from prebrief.schemas.context import Context
 from prebrief.schemas.errors import InputError
 
 
@@ -35,9 +32,11 @@ def run(
     settings = loaded_settings(log_level)
     with Reading([file], options) as reading, screen.progress("Building contexts", is_streaming=True) as advance:
         check_file(reading)
+        # A round of several tool results makes one turn, so the total can be a little high.
+        most = reading.roles["user"] + reading.roles["tool"]
         with (
             opened(tenant, settings) as client,
-            closing(_built(client, reading, budget, inline, advance)) as contexts,
+            closing(screen.counting(client.run(reading, budget=budget, inline=inline), advance, most)) as contexts,
         ):
             if as_json:
                 for context in contexts:
@@ -56,13 +55,3 @@ def check_file(reading: Reading) -> None:
     except InputError as error:
         raise InputError(f"{str(error).rstrip('.')}. Nothing was stored.") from None
     import_report.warn(reading)
-
-
-def _built(
-    client: Client, reading: Reading, budget: int | None, inline: bool, advance: Callable[[int, int | None], None]
-) -> Generator[Context, None, None]:
-    # A round of several tool results makes one turn, so the total can be a little high.
-    most = reading.roles["user"] + reading.roles["tool"]
-    for done, context in enumerate(client.run(reading, budget=budget, inline=inline), 1):
-        yield context
-        advance(done, most)

@@ -5,8 +5,7 @@ from collections import Counter
 from prebrief.cli.commands.load.run import check_file
 from prebrief.cli.opening import loaded_settings, opened
 from prebrief.cli.options import AsJson, File, Tenant
-from prebrief.cli.output import screen
-from prebrief.cli.output.terminal import emit
+from prebrief.cli.output.screen import note, progress, report
 from prebrief.cli.read_options import with_read_options
 from prebrief.importers import Reading, ReadOptions
 
@@ -15,16 +14,13 @@ from prebrief.importers import Reading, ReadOptions
 def send(file: File, as_json: AsJson = False, tenant: Tenant = "default", *, options: ReadOptions) -> None:
     """Commit live events, all or none. A worker then makes their turns."""
     settings = loaded_settings()
-    with Reading([file], options) as reading, screen.progress("Sending"):
+    with Reading([file], options) as reading, progress("Sending"):
         check_file(reading)
         with opened(tenant, settings) as client:
             accepted = client.send(reading)
             status = client.status()
-    if as_json:
-        emit(*accepted)
-    else:
-        counts = Counter(each.status for each in accepted)
-        erased = f", left out as erased {counts['erased']:,}" if counts["erased"] else ""
-        screen.say(f"Stored {counts['stored']:,}, already there {counts['repeat']:,}{erased}.")
+    counts = Counter(each.status for each in accepted)
+    erased = f", left out as erased {counts['erased']:,}" if counts["erased"] else ""
+    report(f"Stored {counts['stored']:,}, already there {counts['repeat']:,}{erased}.", *accepted, as_json=as_json)
     if status.backlog and not status.workers:
-        screen.note("No worker is running, so the events wait. Start `prebrief worker`.")
+        note("No worker is running, so the events wait. Start `prebrief worker`.")

@@ -1,6 +1,5 @@
 """`export`: print the log."""
 
-from collections.abc import Iterator
 from types import SimpleNamespace
 from typing import Annotated, Any, cast
 
@@ -24,16 +23,11 @@ def export(
     if as_csv and as_json:
         raise InputError("Give --csv or --json, but not both.")
     with opened_if_there(tenant) as client, screen.progress("Exporting", is_streaming=True) as advance:
-
-        def records() -> Iterator[dict[str, Any]]:
-            for done, record in enumerate(client.export(conversation), 1):
-                yield record
-                advance(done, None)
-
+        records = screen.counting(client.export(conversation), advance)
         if not as_csv:
-            for record in records():
+            for record in records:
                 emit(record)
             return
-        edits = write_csv(records(), cast(Any, SimpleNamespace(write=verbatim)))
+        edits = write_csv(records, cast(Any, SimpleNamespace(write=verbatim)))
     if edits:
         screen.note(f"Left out {counted(edits, 'edit')} of facts, profiles or state. An export without --csv has them.")

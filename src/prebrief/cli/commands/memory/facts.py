@@ -8,7 +8,7 @@ import typer
 
 from prebrief.cli.opening import opened, opened_if_there
 from prebrief.cli.options import AsJson, Tenant, User, moment
-from prebrief.cli.output.screen import show_rows
+from prebrief.cli.output.screen import report, show_rows
 from prebrief.cli.output.terminal import emit, one_line
 from prebrief.schemas.fact import Fact
 
@@ -79,10 +79,7 @@ def forget(fact: FactId, user: User, as_json: AsJson = False, tenant: Tenant = "
     """Keep a fact out of all later contexts. Its message stays until it is erased."""
     with opened_if_there(tenant) as client:
         client.facts.forget(user, fact)
-    if as_json:
-        emit({"forgotten": fact})
-    else:
-        print(f"Forgot {one_line(fact)}.")
+    report(f"Forgot {one_line(fact)}.", {"forgotten": fact}, as_json=as_json)
 
 
 def _print(facts: Sequence[Fact], as_json: bool) -> None:

@@ -7,7 +7,7 @@ import typer
 
 from prebrief.cli.opening import opened_if_there
 from prebrief.cli.options import AsJson, Tenant
-from prebrief.cli.output.screen import clock, note, say
+from prebrief.cli.output.screen import clock, note, report, say
 from prebrief.cli.output.terminal import counted, emit, one_line
 from prebrief.client import Client
 from prebrief.schemas.errors import InputError
@@ -61,7 +61,4 @@ def _settle(
         raise InputError("Give the ids of dead letters, or --all. `prebrief dead list` prints them.")
     for letter in dict.fromkeys(letters or (each.id for each in client.dead_letters.list(limit=_EVERY_LETTER))):
         act(letter)
-        if as_json:
-            emit({done: letter})
-        else:
-            print(f"{done.capitalize()} {one_line(letter)}.")
+        report(f"{done.capitalize()} {one_line(letter)}.", {done: letter}, as_json=as_json)

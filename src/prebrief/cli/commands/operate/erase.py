@@ -7,8 +7,8 @@ import typer
 
 from prebrief.cli.opening import opened_if_there
 from prebrief.cli.options import AsJson, Tenant
-from prebrief.cli.output.screen import note, progress, say
-from prebrief.cli.output.terminal import counted, emit, one_line
+from prebrief.cli.output.screen import note, progress, report
+from prebrief.cli.output.terminal import counted, one_line
 from prebrief.schemas.errors import InputError
 
 
@@ -29,11 +29,8 @@ def erase(
         raise InputError("Nothing was erased. Erasure cannot be undone, so confirm it with --yes.")
     with opened_if_there(tenant) as client, progress("Erasing"):
         erased = client.erase(user=user, conversation=conversation)
-    if as_json:
-        emit(erased)
-    else:
-        parts = counted(erased.events, "event"), counted(erased.edits, "edit")
-        say(f"Erased {', '.join(parts)} and {counted(erased.conversations, 'whole conversation')}.")
+    parts = f"{counted(erased.events, 'event')}, {counted(erased.edits, 'edit')}"
+    report(f"Erased {parts} and {counted(erased.conversations, 'whole conversation')}.", erased, as_json=as_json)
     if not (erased.events or erased.edits or erased.conversations):
         note(f"Nothing was held about {target}. If that is a surprise, check the name and --tenant.", "yellow")
 

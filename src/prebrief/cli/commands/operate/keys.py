@@ -72,7 +72,4 @@ def revoke(
     """Once this returns, no server takes the key."""
     with opened_if_there("default") as client:
         revoked = Operator(client).revoke_key(key.strip())
-    if as_json:
-        emit(revoked)
-    else:
-        verbatim(f"Revoked key {revoked.id}.\n")
+    screen.report(f"Revoked key {revoked.id}.", revoked, as_json=as_json)

@@ -20,8 +20,7 @@ def doctor(
     with progress("Checking"):
         findings = list(examine(call_model=call_model))
     if as_json:
-        for finding in findings:
-            emit(finding._asdict())
+        emit(*(finding._asdict() for finding in findings))
     else:
         rows = ((text(each.status, _STYLES[each.status]), each.check, each.detail) for each in findings)
         show(table(("", "", "~"), rows, header=False))
