@@ -53,7 +53,7 @@ class KeyedRoute(APIRoute):
         handle, scopes = super().get_route_handler(), (self.openapi_extra or {})["x-scopes"]
 
         async def guarded(request: Request) -> Response:
-            caller = await auth.identified(request)
+            caller = await auth.identify(request, auth.bearer(request))
             caller.need(*scopes)
             request.state.caller = caller
             request.state.client = auth.client_for(request, caller, auth.tenant_asked_for(request))

@@ -1,6 +1,6 @@
 """Who is looking: the API's keys, held in a cookie, with the API's scopes."""
 
-from collections.abc import Callable
+from collections.abc import Awaitable, Callable
 from dataclasses import dataclass
 from datetime import tzinfo
 from functools import cached_property
@@ -49,9 +49,9 @@ class Visit:
         return redirect(self.request, path)
 
 
-def _needing(*scopes: KeyScope) -> Callable[[Request], Visit]:
-    def visit(request: Request) -> Visit:
-        caller = _caller(request)
+def _needing(*scopes: KeyScope) -> Callable[[Request], Awaitable[Visit]]:
+    async def visit(request: Request) -> Visit:
+        caller = await _caller(request)
         client = client_for(request, caller, _chosen_tenant(request) if caller.tenant is None else None)
         request.state.visit = found = Visit(request, caller, client)
         caller.need(*scopes)
@@ -65,16 +65,16 @@ Editing = Annotated[Visit, Depends(_needing("ingest", "read"))]
 Operating = Annotated[Visit, Depends(_needing("admin"))]
 
 
-def _caller(request: Request) -> Caller:
+async def _caller(request: Request) -> Caller:
     if key := bearer(request):
-        return identify(request, key)
+        return await identify(request, key)
     try:
-        return identify(request, request.cookies.get(_KEY))
+        return await identify(request, request.cookies.get(_KEY))
     except RefusedError as refusal:
         if refusal.status_code != 401:
             raise
     # Cookies know no ports, so this one may be for another server on this machine, and this server may need none.
-    return identify(request, None)
+    return await identify(request, None)
 
 
 def _chosen_tenant(request: Request) -> str | None:
@@ -85,11 +85,11 @@ def _chosen_tenant(request: Request) -> str | None:
 
 
 @router.post("/sign-in")
-def sign_in(request: Request, key: Annotated[str, Form()] = "", to: Annotated[str, Form()] = "/") -> Response:
+async def sign_in(request: Request, key: Annotated[str, Form()] = "", to: Annotated[str, Form()] = "/") -> Response:
     # It is put after the inspector's own path, so it cannot lead to another site.
     to = to if to.startswith("/") and to.isprintable() else "/"
     try:
-        identify(request, key.strip() or "none").need("read")
+        (await identify(request, key.strip() or "none")).need("read")
     except RefusedError as refusal:
         return render(request, "sign_in", refusal.status_code, to=to, problem=refusal.detail)
     return _with_cookie(request, redirect(request, to), _KEY, key.strip())

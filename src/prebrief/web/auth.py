@@ -6,10 +6,10 @@ from starlette.requests import Request
 
 from prebrief.client import Client
 from prebrief.client.operator import hashed
-from prebrief.schemas.api_key import SCOPES, ApiKey, KeyScope
+from prebrief.schemas.api_key import SCOPES, KeyScope
 from prebrief.web.errors import RefusedError
 from prebrief.web.lookups import outcome
-from prebrief.web.runtime import Runtime, runtime_of
+from prebrief.web.runtime import runtime_of
 
 TENANT_HEADER = "Prebrief-Tenant"
 
@@ -33,20 +33,21 @@ def bearer(request: Request) -> str | None:
     return key.strip() or None if scheme.lower() == "bearer" else None
 
 
-def identify(request: Request, key: str | None) -> Caller:
-    """Until a key exists, a request without one is the operator's: only local ones get this far. It blocks."""
+async def identify(request: Request, key: str | None) -> Caller:
+    """Until a key exists, a request without one is the operator's: only local ones get this far."""
     runtime = runtime_of(request)
     if key:
-        return _caller(runtime, runtime.keys.of(hashed(key)).result())
-    return _keyless(runtime, runtime.is_locked or runtime.has_keys.of().result())
-
-
-async def identified(request: Request) -> Caller:
-    """The same for a bearer key, with no thread."""
-    runtime = runtime_of(request)
-    if key := bearer(request):
-        return _caller(runtime, await outcome(runtime.keys.of(hashed(key))))
-    return _keyless(runtime, runtime.is_locked or await outcome(runtime.has_keys.of()))
+        if (found := await outcome(runtime.keys.of(hashed(key)))) is None:
+            raise RefusedError(401, "The key is wrong or revoked. `prebrief keys create` makes a new one.")
+        caller = Caller(found.id, found.tenant, found.scopes)
+    elif runtime.is_locked or await outcome(runtime.has_keys.of()):
+        raise RefusedError(401, 'This needs a key, sent as "Authorization: Bearer <key>".')
+    else:
+        caller = _LOCAL_OPERATOR
+    if not runtime.rate.allows(caller.key_id):
+        detail = f"A key may make {runtime.rate.per_second:,} requests a second. Slow down, or post events in batches."
+        raise RefusedError(429, detail, retry_after=1)
+    return caller
 
 
 def client_for(request: Request, caller: Caller, tenant: str | None) -> Client:
@@ -60,22 +61,3 @@ def client_for(request: Request, caller: Caller, tenant: str | None) -> Client:
 def tenant_asked_for(request: Request) -> str | None:
     header = request.headers.get(TENANT_HEADER)
     return None if header is None else header.encode("latin-1").decode("utf-8", "surrogateescape")
-
-
-def _caller(runtime: Runtime, key: ApiKey | None) -> Caller:
-    if key is None:
-        raise RefusedError(401, "The key is wrong or revoked. `prebrief keys create` makes a new one.")
-    return _within_rate(runtime, Caller(key.id, key.tenant, key.scopes))
-
-
-def _keyless(runtime: Runtime, has_keys: bool) -> Caller:
-    if has_keys:
-        raise RefusedError(401, 'This needs a key, sent as "Authorization: Bearer <key>".')
-    return _within_rate(runtime, _LOCAL_OPERATOR)
-
-
-def _within_rate(runtime: Runtime, caller: Caller) -> Caller:
-    if not runtime.rate.allows(caller.key_id):
-        detail = f"A key may make {runtime.rate.per_second:,} requests a second. Slow down, or post events in batches."
-        raise RefusedError(429, detail, retry_after=1)
-    return caller
