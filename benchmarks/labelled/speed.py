@@ -15,7 +15,7 @@ from pathlib import Path
 from prebrief.pipeline.adapters.tokenizer import counter_for
 from prebrief.pipeline.rules.facts.extract import extract
 from prebrief.pipeline.rules.summary.fold import fold
-from prebrief.pipeline.rules.text.importance import LOOK_BACK, weigh_all
+from prebrief.pipeline.rules.text.importance import LOOK_BACK, read_all
 from prebrief.pipeline.rules.verbosity.detect import detect, standing_request
 from prebrief.schemas.event import Event, Message
 from prebrief.schemas.policy import Policy
@@ -60,7 +60,7 @@ def main() -> None:
         "facts": lambda _: [extract(text) for text in texts],
         "standing request": lambda _: [standing_request(text) for text in texts],
         "verbosity": lambda _: [detect(text, texts[:5], None) for text in texts],
-        "importance": lambda _: weigh_all(messages, ()),
+        "importance": lambda _: read_all(messages, ()),
         "summary, room 300": partial(roll, messages, 300),
         "summary, room 10,000": partial(roll, messages, 10_000),
     }

@@ -4,7 +4,7 @@ from datetime import date, datetime, tzinfo
 from functools import lru_cache
 
 from prebrief.pipeline.memory.recall import vectors_for
-from prebrief.pipeline.memory.recall_turn import Quote, Recall, standing_of
+from prebrief.pipeline.memory.recall_turn import Quote, Recall
 from prebrief.pipeline.memory.turn import Turn
 from prebrief.pipeline.providers.base import EVERY_POINT, BuiltIn
 from prebrief.pipeline.rules.facts.ranking import RankedFact, rank_facts, stems_of
@@ -14,8 +14,6 @@ from prebrief.schemas.context import ReceiptRow
 from prebrief.schemas.part import Traits
 from prebrief.schemas.policy import Policy
 from prebrief.schemas.section import Item, Layer, Section
-
-__all__ = ["Facts", "standing_of"]
 
 _QUOTE = Item(text="", tier=2, shortenable=False, group="recalled")
 

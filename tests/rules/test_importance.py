@@ -1,7 +1,11 @@
 import pytest
 
-from prebrief.pipeline.rules.text.importance import weigh, weigh_all
+from prebrief.pipeline.rules.text.importance import read_all
 from tests.support.logs import log, small_talk
+
+
+def weigh(message, before):
+    return read_all([message], before)[0].weight
 
 
 def weight(text, role="user"):
@@ -48,4 +52,6 @@ def test_novelty_is_measured_against_the_last_ten_messages():
 
 def test_weights_do_not_depend_on_how_messages_are_batched():
     messages = log(*map(small_talk, range(40)))
-    assert weigh_all(messages, ()) == [weigh(message, messages[:at]) for at, message in enumerate(messages)]
+    assert [reading.weight for reading in read_all(messages, ())] == [
+        weigh(message, messages[:at]) for at, message in enumerate(messages)
+    ]

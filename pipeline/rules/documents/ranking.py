@@ -13,7 +13,7 @@ import numpy as np
 
 from prebrief.pipeline.rules.documents.parse import Document
 from prebrief.pipeline.rules.recall.english import QUESTION_FRAME, SMALL_TALK
-from prebrief.pipeline.rules.recall.terms import Term, terms
+from prebrief.pipeline.rules.recall.terms import Term, bounded, terms
 from prebrief.pipeline.rules.recall.vectors import Array, WordVectors
 from prebrief.pipeline.rules.text.stop_words import COMMON_WORDS
 
@@ -50,8 +50,7 @@ class Bar(NamedTuple):
 
 def asked_in(text: str, weight: float = 1.0) -> dict[Term, float]:
     """The words that say what a message is about. Of a long one, those of its opening and its end."""
-    half = _MOST_CHARACTERS // 2
-    found = terms(text if len(text) <= _MOST_CHARACTERS else f"{text[:half]} {text[-half:]}")
+    found = terms(bounded(text, _MOST_CHARACTERS))
     own = list(dict.fromkeys(term for term in found if term.word not in _EMPTY_WORDS))
     kept = own[: _MOST_TERMS // 2] + own[-_MOST_TERMS // 2 :]
     return {term: weight * (_COMMON_WEIGHT if term.word in COMMON_WORDS else 1) for term in kept}

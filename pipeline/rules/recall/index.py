@@ -4,7 +4,6 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from prebrief.pipeline.rules.recall.postings import Postings, spans
 from prebrief.pipeline.rules.recall.query import name_terms
 from prebrief.pipeline.rules.recall.segment import Segment
 from prebrief.pipeline.rules.recall.terms import Term
@@ -16,6 +15,29 @@ ORDINARY_SIZE = 30
 """Distinct words."""
 CANDIDATES = 720
 """Up to this many messages are all ranked. Of more, so many are picked first."""
+
+
+class Postings:
+    """For each word, the messages that use it, from row `first` on. It is quicker to build than to store."""
+
+    def __init__(self, segment: Segment, first: int = 0) -> None:
+        self.end = len(segment)
+        sizes = segment.size[first:]
+        words = segment.word[len(segment.word) - int(sizes.sum()) :]
+        self.frequency = np.bincount(words, minlength=len(segment.key)).astype(np.int32)
+        self._starts = np.cumsum(self.frequency, dtype=np.int32) - self.frequency
+        rows = np.arange(first, self.end, dtype=np.uint16 if self.end <= 2**16 else np.int32)
+        self._rows = np.repeat(rows, sizes)[np.argsort(words, kind="stable")]
+
+    @property
+    def nbytes(self) -> int:
+        return int(self.frequency.nbytes + self._starts.nbytes + self._rows.nbytes)
+
+    def find(self, words: Array, values: Array) -> tuple[Array, Array]:
+        """The rows that use each word, end to end, and that word's value beside each."""
+        known = words < len(self.frequency)
+        words, sizes = words[known], self.frequency[words[known]]
+        return self._rows[_spans(self._starts[words], sizes)], np.repeat(values[known], sizes)
 
 
 class Index:
@@ -61,19 +83,14 @@ class Index:
     @property
     def nbytes(self) -> int:
         """Without the segment, which it shares."""
-        arrays = [value for value in vars(self).values() if isinstance(value, np.ndarray)]
-        return (
-            6000
-            + 200 * len(self.named)
-            + sum(each.nbytes for each in arrays)
-            + sum(each.nbytes for each in self.postings)
-        )
+        arrays = sum(value.nbytes for value in vars(self).values() if isinstance(value, np.ndarray))
+        return 6000 + 200 * len(self.named) + arrays + sum(each.nbytes for each in self.postings)
 
     def forms_of(self, terms: Sequence[Term]) -> Array:
         """The words that share a stem with any of the terms."""
         stems = np.array([term.stem for term in terms], np.int64)
         starts, ends = self._stems.searchsorted(stems), self._stems.searchsorted(stems, "right")
-        return self._by_stem[slice(starts[0], ends[0]) if len(terms) == 1 else spans(starts, ends - starts)]
+        return self._by_stem[slice(starts[0], ends[0]) if len(terms) == 1 else _spans(starts, ends - starts)]
 
     def rarity(self, frequency: Array) -> Array:
         """BM25's inverse document frequency."""
@@ -83,7 +100,7 @@ class Index:
         """Where the words of those messages are."""
         if len(rows) == len(self):
             return slice(None)
-        return spans(self.starts[rows], self.messages.size[rows])
+        return _spans(self.starts[rows], self.messages.size[rows])
 
 
 def _postings(segment: Segment, earlier: list[Postings]) -> list[Postings]:
@@ -92,3 +109,9 @@ def _postings(segment: Segment, earlier: list[Postings]) -> list[Postings]:
     if earlier and earlier[0].end <= len(segment) <= earlier[0].end * 1.1:
         return [earlier[0], Postings(segment, earlier[0].end)]
     return [Postings(segment)]
+
+
+def _spans(starts: Array, sizes: Array) -> Array:
+    """Several ranges, end to end."""
+    ends = np.cumsum(sizes)
+    return np.asarray(np.repeat(starts - ends + sizes, sizes) + np.arange(ends[-1] if len(ends) else 0))

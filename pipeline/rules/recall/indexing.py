@@ -8,10 +8,10 @@ from itertools import chain
 import numpy as np
 
 from prebrief.pipeline.rules.recall.segment import Author, Segment
-from prebrief.pipeline.rules.recall.terms import Term, term, words
+from prebrief.pipeline.rules.recall.terms import Term, bounded, term, words
 from prebrief.pipeline.rules.recall.traits import traits
 from prebrief.pipeline.rules.recall.vectors import Array, WordVectors, as_bytes, lengths
-from prebrief.pipeline.rules.text.importance import LOOK_BACK, weigh_all
+from prebrief.pipeline.rules.text.importance import LOOK_BACK, read_all
 from prebrief.schemas.event import Message
 
 VERSION = 2
@@ -19,12 +19,6 @@ VERSION = 2
 SEARCHED_CHARACTERS = 200_000
 
 _CHUNKED = bytes(byte if byte > 127 or chr(byte).isalnum() or byte == ord("'") else 32 for byte in range(256)).lower()
-
-
-def searched(text: str) -> str:
-    """All of a text, or the opening and the end of a huge one."""
-    half = SEARCHED_CHARACTERS // 2
-    return text if len(text) <= SEARCHED_CHARACTERS else f"{text[:half]}\n{text[-half:]}"
 
 
 def rough_tokens(text: str) -> int:
@@ -43,7 +37,7 @@ class Indexer:
         self._before = list(before[-LOOK_BACK:])
 
     def add(self, messages: Sequence[Message], embeddings: Array | None = None) -> Segment:
-        texts = [searched(message.text) for message in messages]
+        texts = [bounded(message.text, SEARCHED_CHARACTERS) for message in messages]
         spelled, spoken, owner = _numbered(texts)
         found = [term(word) for word in spelled]
         first, counts = _first_of_each_stem(found, spoken, owner)
@@ -101,9 +95,9 @@ class Indexer:
         return self._authors.setdefault(Author.of(message), len(self._authors))
 
     def _importance(self, messages: Sequence[Message]) -> list[int]:
-        weights = weigh_all(messages, self._before)
+        readings = read_all(messages, self._before)
         self._before = [*self._before, *messages][-LOOK_BACK:]
-        return [round(100 * weight.score) for weight in weights]
+        return [round(100 * reading.weight.score) for reading in readings]
 
 
 def _numbered(texts: Sequence[str]) -> tuple[list[str], Array, Array]:

@@ -5,8 +5,8 @@ import re
 from collections import Counter
 from collections.abc import Iterator, Mapping
 
-from prebrief.pipeline.rules.recall.indexing import rough_tokens, searched
-from prebrief.pipeline.rules.recall.terms import terms
+from prebrief.pipeline.rules.recall.indexing import SEARCHED_CHARACTERS, rough_tokens
+from prebrief.pipeline.rules.recall.terms import bounded, terms
 
 GAP = "[…]"
 NEIGHBOUR_SHARE = 0.3
@@ -19,7 +19,7 @@ def passages(text: str, wanted: Mapping[int, float], tokens: int) -> str:
     """About `tokens` at most. `wanted` gives the worth of each stem."""
     if rough_tokens(text) <= tokens:
         return text
-    text = searched(text)
+    text = bounded(text, SEARCHED_CHARACTERS)
     spans = list(_sentences(text, tokens * 2 // 3))
     hits = [wanted.keys() & {term.stem for term in terms(text[start:end])} for start, end in spans]
     # A word that is all over the message does not say where to look.

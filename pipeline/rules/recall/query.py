@@ -8,7 +8,7 @@ from datetime import datetime
 from prebrief.pipeline.rules.recall import english
 from prebrief.pipeline.rules.recall.periods import Period, named_periods
 from prebrief.pipeline.rules.recall.segment import Author
-from prebrief.pipeline.rules.recall.terms import Term, fold, term, terms, words
+from prebrief.pipeline.rules.recall.terms import Term, bounded, fold, term, terms, words
 from prebrief.pipeline.rules.recall.traits import QUESTION_MARKS
 
 READ_CHARACTERS = 4000
@@ -80,7 +80,7 @@ def read_query(
     is_search: bool = False,
 ) -> Query:
     """`now` is in the user's zone, and `before` gives the texts that precede the message, oldest first."""
-    text = _bounded(text)
+    text = bounded(text, READ_CHARACTERS)
     folded = fold(text)
     periods, undated = named_periods(folded, now)
     spoken = words(folded)
@@ -92,7 +92,7 @@ def read_query(
     if not means_every_word and all(found.word in english.SMALL_TALK for found in weights):
         weights = {}
     if need and _is_follow_up(folded, spoken, len(weights)):
-        earlier = [_bounded(previous) for previous in before()[-len(FOLLOW_UP_WEIGHTS) :]]
+        earlier = [bounded(previous, READ_CHARACTERS) for previous in before()[-len(FOLLOW_UP_WEIGHTS) :]]
         for previous, weight in zip(reversed(earlier), FOLLOW_UP_WEIGHTS, strict=False):
             borrowed = [found for found in dict.fromkeys(terms(previous)) if found.word not in english.SMALL_TALK]
             for found in borrowed[: MAX_TERMS // 4]:
@@ -116,12 +116,6 @@ def read_query(
         wants_number=bool(_WANTS_NUMBER.search(folded)),
         wants_name=bool(_WANTS_NAME.search(folded)),
     )
-
-
-def _bounded(text: str) -> str:
-    """People ask before or after what they paste."""
-    half = READ_CHARACTERS // 2
-    return text if len(text) <= READ_CHARACTERS else f"{text[:half]}\n{text[-half:]}"
 
 
 def _weigh_sentences(folded: str) -> tuple[dict[Term, float], float]:

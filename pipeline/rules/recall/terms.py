@@ -47,6 +47,11 @@ class Term(NamedTuple):
     """A hash of its stem. Words match exactly when this is equal."""
 
 
+def bounded(text: str, most: int) -> str:
+    """All of a text, or the opening and the end of a long one: people ask before or after what they paste."""
+    return text if len(text) <= most else f"{text[: most // 2]}\n{text[-(most // 2) :]}"
+
+
 def fold(text: str) -> str:
     """Lower case, with no accents and no width or ligature variants."""
     if text.isascii():

@@ -36,24 +36,16 @@ class WordVectors:
             total[used] += self.table.take(column[used], axis=0)
         return total * STEP
 
+    @remembered(2048)
     def of_word(self, word: str) -> Array:
-        return _of_word(self, word)
+        pieces = [] if word.isdigit() else list(self.split(word)[:MAX_PIECES])
+        return np.asarray(self.table[pieces].sum(axis=0) * STEP, np.float32)
 
+    @remembered(256)
     def centre(self, words: tuple[str, ...]) -> Array:
         """The direction that several words share."""
-        return _centre(self, words)
-
-
-@remembered(2048)
-def _of_word(vectors: WordVectors, word: str) -> Array:
-    pieces = [] if word.isdigit() else list(vectors.split(word)[:MAX_PIECES])
-    return np.asarray(vectors.table[pieces].sum(axis=0) * STEP, np.float32)
-
-
-@remembered(256)
-def _centre(vectors: WordVectors, words: tuple[str, ...]) -> Array:
-    rows = vectors.of(vectors.pieces(words))
-    return np.asarray((rows / np.maximum(lengths(rows), 1e-6)[:, None]).sum(axis=0), np.float32)
+        rows = self.of(self.pieces(words))
+        return np.asarray((rows / np.maximum(lengths(rows), 1e-6)[:, None]).sum(axis=0), np.float32)
 
 
 def lengths(rows: Array) -> Array:

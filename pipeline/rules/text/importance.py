@@ -116,15 +116,6 @@ _PERSONAL = frozenset({"i", "my", "we", "our"})
 _ASSISTANT_SHARE = 0.75
 
 
-def weigh(message: Message, before: Sequence[Message]) -> Weight:
-    return weigh_all([message], before)[0]
-
-
-def weigh_all(messages: Sequence[Message], before: Sequence[Message]) -> list[Weight]:
-    """`weigh` for consecutive messages, reading each once."""
-    return [reading.weight for reading in read_all(messages, before)]
-
-
 def read_all(messages: Sequence[Message], before: Sequence[Message]) -> list[Reading]:
     window = deque(
         (sentences.content_words(sentences.ends(earlier.text)) for earlier in before[-LOOK_BACK:]), LOOK_BACK

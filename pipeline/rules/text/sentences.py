@@ -2,6 +2,7 @@
 
 import re
 
+from prebrief.pipeline.rules.text.markup import one_line as one_line
 from prebrief.pipeline.rules.text.stop_words import COMMON_HAN, COMMON_WORDS
 
 OPENING, ENDING = 3000, 1000
@@ -96,10 +97,6 @@ def own_words(text: str) -> str:
 
 def is_question(sentence: str) -> bool:
     return sentence.rstrip("!.) ").endswith(("?", "？"))
-
-
-def one_line(text: str) -> str:
-    return " ".join(text.split())
 
 
 def clipped(text: str, length: int) -> str:

@@ -1,6 +1,7 @@
 import pytest
 
-from prebrief.pipeline.providers.facts import Facts, standing_of
+from prebrief.pipeline.memory.recall_turn import standing_of
+from prebrief.pipeline.providers.facts import Facts
 from prebrief.schemas.plan import Conversation
 from tests.memory.recall.chats import Chat, chatter
 
