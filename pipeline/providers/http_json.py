@@ -3,7 +3,8 @@
 import json
 import time
 from collections.abc import Hashable, Iterator
-from functools import cache
+from contextlib import closing
+from functools import cache, partial
 from typing import Annotated, Any
 from urllib.parse import quote, urlsplit
 
@@ -68,24 +69,24 @@ class HttpJson(Provider):
 
     def _request(self, turn: Turn) -> httpx2.Request:
         settings = self.settings
-        url = filled(settings.url, turn, _escaped)
+        url = filled(settings.url, turn, partial(quote, safe=""))
         for given, written in zip(urlsplit(url).path.split("/"), urlsplit(settings.url).path.split("/"), strict=True):
             # Servers resolve these even when they are escaped, which would reach another resource.
             if given != written and not given.strip("."):
                 raise ServiceError("a placeholder in the path is empty or only dots")
         headers = {"Accept": "application/json", "Accept-Encoding": "identity", "User-Agent": "prebrief"}
+        headers |= filled(settings.headers, turn, partial(quote, safe="@+:/="))
         return httpx2.Request(
             "GET" if settings.body is None else "POST",
             url,
-            headers=headers | filled(settings.headers, turn, _escaped_in_header) | settings.secret_headers(),
+            headers=headers | settings.secret_headers(),
             json=filled(settings.body, turn),
             extensions={"timeout": httpx2.Timeout(self.timeout).as_dict()},
         )
 
     def _fetch(self, request: httpx2.Request) -> object:
         give_up, received = time.monotonic() + self.timeout, bytearray()
-        response = self._transport.handle_request(request)
-        try:
+        with closing(self._transport.handle_request(request)) as response:
             if response.status_code in _NOTHING_TO_SAY:
                 return None
             if not response.is_success:
@@ -98,8 +99,6 @@ class HttpJson(Provider):
                     raise ServiceError(f"the answer is over max_bytes, which is {self.settings.max_bytes:,}")
                 if time.monotonic() > give_up:
                     raise ServiceError(f"the answer took more than {self.timeout:g} s")
-        finally:
-            response.close()
         try:
             return storable_json(json.loads(received, parse_int=_whole_number))
         except (ValueError, RecursionError):
@@ -124,14 +123,6 @@ class HttpJson(Provider):
 def _transport() -> httpx2.HTTPTransport:
     """Not a Client, which would log each address, and send one user's cookies with the next user's call."""
     return httpx2.HTTPTransport(limits=httpx2.Limits(max_connections=256, max_keepalive_connections=32))
-
-
-def _escaped(value: str) -> str:
-    return quote(value, safe="")
-
-
-def _escaped_in_header(value: str) -> str:
-    return quote(value, safe="@+:/=")
 
 
 def _whole_number(digits: str) -> int | str:

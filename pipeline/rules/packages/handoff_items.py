@@ -11,7 +11,6 @@ from prebrief.pipeline.rules.text import sentences
 from prebrief.pipeline.rules.tokens.counter import TokenCounter
 from prebrief.pipeline.rules.tokens.shorten import shorten
 from prebrief.schemas.base import Json
-from prebrief.schemas.context import Tier
 from prebrief.schemas.package import PackItem, plain_name
 
 ESSENTIAL_SHARE = 0.7
@@ -69,8 +68,7 @@ def items_of(notes: Notes, state: Json, room: int, counter: TokenCounter, zone: 
 
     essential = _essential([drafts[kind] for kind in _ORDER if kind not in _SUPPORTING], room, counter)
     listed_items = [item for kind in _ORDER for item in drafts[kind]]
-    tiers: dict[bool, Tier] = {True: 1, False: 2}
-    return [item.model_copy(update={"tier": tiers[id(item) in essential]}) for item in listed_items]
+    return [item.model_copy(update={"tier": 1 if id(item) in essential else 2}) for item in listed_items]
 
 
 def _essential(kinds: Sequence[Sequence[PackItem]], room: int, counter: TokenCounter) -> set[int]:

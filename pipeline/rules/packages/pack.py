@@ -2,6 +2,7 @@
 
 import math
 import re
+from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from typing import NamedTuple
 
@@ -82,7 +83,8 @@ class Packing:
         self._ranked = sorted(
             (candidate for candidate in reversed(self._entries) if candidate.text), key=lambda candidate: candidate.rank
         )
-        self._essential = {candidate.number: candidate.text for candidate in self._ranked if candidate.tier == 1}
+        self._tiers = {tier: [each for each in self._ranked if each.tier == tier] for tier in self._shares}
+        self._essential = {candidate.number: candidate.text for candidate in self._tiers[1]}
         self._essential_tokens = counter.text(self._render(self._essential))
         if self._essential_tokens > self._room and (needed := counter.text(self._bare())) > self._room:
             raise self._too_large(needed)
@@ -97,7 +99,7 @@ class Packing:
 
     def package(self, purpose_name: str, summaries: Mapping[int, Summary] | None = None) -> Package:
         """`summaries` go by the items' numbers."""
-        summaries = summaries or {}
+        summaries = defaultdict(Summary, summaries or {})
         texts, text = self._fit(summaries) if self._essential_tokens <= self._room else (self._essential, self._bare())
         cut_tier = min(
             (candidate.tier for candidate in self._ranked if texts.get(candidate.number) != candidate.text), default=3
@@ -108,9 +110,7 @@ class Packing:
             budget=self._budget,
             purpose=purpose_name,
             receipt=[
-                self._row(
-                    candidate, texts.get(candidate.number, ""), summaries.get(candidate.number, Summary()), cut_tier
-                )
+                self._row(candidate, texts.get(candidate.number, ""), summaries[candidate.number], cut_tier)
                 for candidate in self._entries
             ],
         )
@@ -139,9 +139,7 @@ class Packing:
         while True:
             given = self._allot(room, sizes)
             texts = {
-                candidate.number: self._cut(
-                    candidate, given[candidate.number], summaries.get(candidate.number, Summary())
-                )
+                candidate.number: self._cut(candidate, given[candidate.number], summaries[candidate.number])
                 for candidate in self._ranked
                 if given[candidate.number]
             }
@@ -164,13 +162,13 @@ class Packing:
             is_the_rest = not want.overheads
             if given[candidate.number] or not is_the_rest:
                 given[candidate.number] += tokens
-        if any(candidate.tier == 2 and given[candidate.number] < candidate.tokens for candidate in self._ranked):
-            given |= {candidate.number: 0 for candidate in self._ranked if candidate.tier == 3}
+        if any(given[candidate.number] < candidate.tokens for candidate in self._tiers[2]):
+            given |= {candidate.number: 0 for candidate in self._tiers[3]}
         return given
 
     def _wants(self, tier: int, summary_sizes: Mapping[int, int]) -> list[tuple[Candidate, Want]]:
         """Items larger than the tier's share divide it, and ask for their rest last, so they crowd nothing out."""
-        candidates = [candidate for candidate in self._ranked if candidate.tier == tier]
+        candidates = self._tiers[tier]
         sizes = {
             candidate.number: min(candidate.tokens, summary_sizes.get(candidate.number, candidate.tokens))
             for candidate in candidates
@@ -219,9 +217,7 @@ class Packing:
         return self._margin.added_to(tokens, has_tools=False)
 
     def _too_large(self, needed: int) -> BudgetError:
-        largest = max(
-            (candidate for candidate in self._ranked if candidate.tier == 1), key=lambda candidate: candidate.tokens
-        )
+        largest = max(self._tiers[1], key=lambda candidate: candidate.tokens)
         what = f"Tier 1 (its largest is {one_line(largest.source)}, {largest.part}, at {self._billed(largest.tokens)})"
         return BudgetError(self._billed(needed), self._budget, what)
 
@@ -250,11 +246,8 @@ class Packing:
                 return "dropped", "tier 2 did not fit in full, and tier 3 goes first"
             ahead = "of the current stage or newer" if self._stage and not candidate.is_current else "that are newer"
             return "dropped", f"no room was left after higher tiers and items {ahead}"
-        limit = (
-            f"tier {candidate.tier}'s share"
-            if candidate.tokens > self._shares[candidate.tier]
-            else "the room that was left"
-        )
+        is_over_share = candidate.tokens > self._shares[candidate.tier]
+        limit = f"tier {candidate.tier}'s share" if is_over_share else "the room that was left"
         reason = f"its {self._billed(candidate.tokens)} tokens are more than {limit}"
         if summary.text:
             return "summarised", reason
