@@ -20,14 +20,11 @@ class Cluster:
         self.backlogs = reader(inbox.backlogs)
         self.newest_turns = reader(nodes.newest_turns)
         self.claimable = reader(nodes.claimable)
+        self.follow_erasures = reader(services.follow_erasures)
 
     @property
     def has_cached(self) -> bool:
         return bool(self._services.cache.size)
-
-    def follow_erasures(self) -> None:
-        with self._services.database.read() as tx:
-            self._services.follow_erasures(tx)
 
     def counts(self) -> Counter[str]:
         """Under the keys that `telemetry.metrics` describes."""

@@ -8,7 +8,7 @@ from prebrief.pipeline.admin.replay import turn_again
 from prebrief.pipeline.memory.recall import search
 from prebrief.pipeline.memory.summary import WRITTEN, SummaryBuilder
 from prebrief.pipeline.providers.registry import rooms_of
-from prebrief.pipeline.queries.traffic import Traffic, traffic
+from prebrief.pipeline.queries.traffic import traffic
 from prebrief.pipeline.queries.why import Case, stored_case
 from prebrief.pipeline.rules.event_order import LogState
 from prebrief.pipeline.services import Services
@@ -75,15 +75,12 @@ class Inspection:
         self.newest_conversations = partial(reader(inspection.newest_conversations), tenant)
         self.conversations_like = partial(reader(inspection.conversations_like), tenant)
         self.conversation_named = partial(reader(conversations.get), tenant)
+        self.traffic = partial(reader(traffic), services.cache, tenant)
         self.members = reader(inspection.members)
         self.openings_at = reader(inspection.openings_at)
         self.seqs_of = reader(inspection.seqs_of)
         self.turns_before = reader(inspection.turns_before)
         self.turns_ending_in = reader(inspection.turns_ending_in)
-
-    def traffic(self, since: float, step: float, slices: int) -> Traffic:
-        with self._database.read() as tx:
-            return traffic(tx, self._services.cache, self._tenant, since, step, slices)
 
     def conversation(self, pk: int) -> ConversationTop:
         with self._database.read() as tx:

@@ -50,11 +50,8 @@ class Listing:
         with self._database.read() as tx:
             rows = conversations.page_by_name(tx, self._tenant, after, limit + 1)
             items = _listed(tx, rows[:limit])
-        if len(rows) <= limit:
-            return Conversations(items=items, next=None)
-        return Conversations(
-            items=items, next=base64.urlsafe_b64encode(items[-1].conversation.encode()).decode().rstrip("=")
-        )
+        last = items[-1].conversation if len(rows) > limit else None
+        return Conversations(items=items, next=last and base64.urlsafe_b64encode(last.encode()).decode().rstrip("="))
 
     def every_conversation(self) -> Iterator[Listed]:
         """Oldest first."""

@@ -5,7 +5,6 @@ from collections.abc import Iterator, Mapping
 from itertools import accumulate
 from typing import NamedTuple, get_args
 
-from prometheus_client import generate_latest
 from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, HistogramMetricFamily, Metric
 from prometheus_client.registry import Collector
 
@@ -44,11 +43,7 @@ _HISTOGRAMS = {
 }
 
 
-def exposition(operator: Operator) -> bytes:
-    return generate_latest(_Cluster(operator))
-
-
-class _Cluster(Collector):
+class Metrics(Collector):
     def __init__(self, operator: Operator) -> None:
         self._operator = operator
 

@@ -1,6 +1,7 @@
 """The flags that several commands share."""
 
 import re
+from contextlib import suppress
 from datetime import UTC, datetime, timedelta
 from pathlib import Path
 from typing import Annotated, Literal
@@ -13,15 +14,13 @@ _SECONDS = {"m": 60, "h": 3600, "d": 86_400, "w": 604_800}
 
 def moment(given: str) -> datetime:
     """An ISO date or time, local unless it names a zone; or an age, such as 36h."""
-    try:
+    with suppress(ValueError, OverflowError, OSError):
         if age := re.fullmatch(r"([0-9]+) ?([mhdw])", given.strip().lower()):
             found = datetime.now(UTC) - timedelta(seconds=int(age[1]) * _SECONDS[age[2]])
         else:
             found = datetime.fromisoformat(given.strip().upper()).astimezone(UTC)
         if 1900 <= found.year <= 9000:
             return found
-    except (ValueError, OverflowError, OSError):
-        pass
     raise typer.BadParameter("write it as 2025-03-04, as 2025-03-04T10:30Z, or as an age: 90m, 36h, 7d, 2w.")
 
 

@@ -1,6 +1,5 @@
 """`client.facts`: what is known about each user."""
 
-import builtins
 from datetime import datetime
 
 from prebrief.pipeline.memory import edits
@@ -28,7 +27,7 @@ class Facts:
         fields = {"importance": importance, "category": category, "key": key, "pinned": pinned, "shared": shared}
         return edits.add_fact(self._services, self._tenant, user, text, valid_from=at, **fields)
 
-    def list(self, user: str, *, history: bool = False) -> builtins.list[Fact]:
+    def list(self, user: str, *, history: bool = False) -> list[Fact]:
         """The current facts, oldest first; with `history`, the superseded ones too."""
         user_memory = edits.user_memory(self._services, self._tenant, user)
         return user_memory.history() if history else [*user_memory.current]

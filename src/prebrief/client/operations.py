@@ -1,6 +1,5 @@
 """`client.dead_letters` and `client.replay`."""
 
-import builtins
 from collections.abc import Callable, Iterator
 from datetime import datetime
 from pathlib import Path
@@ -29,7 +28,7 @@ class DeadLetters:
     def __init__(self, services: Services, tenant: str) -> None:
         self._services, self._tenant = services, tenant
 
-    def list(self, *, limit: int = 1000) -> builtins.list[DeadLetter]:
+    def list(self, *, limit: int = 1000) -> list[DeadLetter]:
         return dead_letters.listed(self._services, self._tenant, limit)
 
     def retry(self, letter: str) -> None:

@@ -60,11 +60,8 @@ def _canonical(extra: Json) -> bytes:
     return orjson.dumps(extra, option=orjson.OPT_SORT_KEYS)
 
 
-class Contents:
+class Contents(Scratch[int]):
     """What each given id stood for."""
-
-    def __init__(self) -> None:
-        self._seen: Scratch[int] = Scratch()
 
     def contradicts(self, event: Event, revisable: bool) -> bool:
         key = hash((event.conversation, event.id))
@@ -73,12 +70,9 @@ class Contents:
         said = None if revisable else (event.text or "", user, event.speaker, details)
         content = hash((event.role, said)) & _HALF
         time = hash(event.at) & _HALF or 1 if event.at else 0
-        before = self._seen.get(key)
+        before = self.get(key)
         if before is None:
-            self._seen.put(key, content << 31 | time)
+            self.put(key, content << 31 | time)
             return False
         # A missing time never makes a repeat a conflict.
         return before >> 31 != content or (0 not in (time, before & _HALF) and time != before & _HALF)
-
-    def close(self) -> None:
-        self._seen.close()

@@ -1,6 +1,6 @@
 """What the user can say about the files to read."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field
 
 from prebrief.schemas.base import MAX_NAME_LENGTH
@@ -8,7 +8,16 @@ from prebrief.schemas.errors import InputError
 from prebrief.schemas.event import Event
 from prebrief.schemas.fact import known_zone
 
-FORMATS = ("jsonl", "json", "csv", "openai", "chatgpt", "whatsapp", "telegram", "slack")
+FORMATS = {
+    "jsonl": "JSON Lines",
+    "json": "JSON",
+    "csv": "CSV or TSV",
+    "openai": "OpenAI messages",
+    "chatgpt": "ChatGPT export",
+    "whatsapp": "WhatsApp export",
+    "telegram": "Telegram export",
+    "slack": "Slack export",
+}
 DATE_ORDERS = ("dmy", "mdy", "ymd")
 ROLE_TARGETS = ("user", "assistant", "tool", "skip")
 # A table may keep the day apart from the time, and may flag the rows that are internal notes.
@@ -53,6 +62,6 @@ class ReadOptions:
             raise InputError(f'--encoding: "{self.encoding}" is not known. Use a name such as cp1251.') from None
 
 
-def _check(flag: str, value: str | None, allowed: Sequence[str]) -> None:
+def _check(flag: str, value: str | None, allowed: Collection[str]) -> None:
     if value is not None and value not in allowed:
         raise InputError(f'{flag}: "{value}" is not one of {", ".join(allowed)}.')

@@ -57,7 +57,7 @@ class Reading:
         self._zone = ZoneInfo(options.timezone) if options.timezone else None
         self._assistants = {folded(name): name for name in options.assistants}
         self._assistants_met: set[str] = set()
-        self._documents: list[Document] | None = None
+        self._documents: list[Document] = []
         self._current: Document | None = None
         self._recording: Recording | None = None
         """Of the first pass that ran to its end."""
@@ -80,7 +80,7 @@ class Reading:
         self.close()
 
     def __iter__(self) -> Iterator[Event | Edit]:
-        documents = self._open()
+        self._documents = documents = self._documents or self._open()
         total = sum(document.source.size for document in documents)
         if self.progress:
             self.progress(0, total)
@@ -126,20 +126,18 @@ class Reading:
                 self.progress(batch.bytes_done, total)
 
     def _open(self) -> list[Document]:
-        if self._documents is None:
-            documents, self.understood = [], []
-            for path in self._paths:
-                sources, others = find_sources(path, self._cleanup)
-                # Slack writes a file for each day of each channel; they are reported as one.
-                shared = Understood(str(path)) if all(SLACK_DAY.search(each.name) for each in sources) else None
-                added = [Document(each, self.options, shared or Understood(each.name)) for each in sources]
-                self.understood += [shared] if shared else [document.understood for document in added]
-                if others and not shared:
-                    names = ", ".join(others[:3]) + (f" and {len(others) - 3:,} more" if len(others) > 3 else "")
-                    added[0].understood.note(f"Not read, of the files beside it: {names}. Name any that hold chats.")
-                documents += added
-            self._documents = documents
-        return self._documents
+        documents, self.understood = [], []
+        for path in self._paths:
+            sources, others = find_sources(path, self._cleanup)
+            # Slack writes a file for each day of each channel; they are reported as one.
+            shared = Understood(str(path)) if all(SLACK_DAY.search(each.name) for each in sources) else None
+            added = [Document(each, self.options, shared or Understood(each.name)) for each in sources]
+            self.understood += [shared] if shared else [document.understood for document in added]
+            if others and not shared:
+                names = ", ".join(others[:3]) + (f" and {len(others) - 3:,} more" if len(others) > 3 else "")
+                added[0].understood.note(f"Not read, of the files beside it: {names}. Name any that hold chats.")
+            documents += added
+        return documents
 
     def _read(self, document: Document, contents: Contents | None) -> Iterator[Event | Edit]:
         understood = document.understood

@@ -70,7 +70,7 @@ def find_sources(path: Path, cleanup: ExitStack) -> tuple[list[Source], list[str
             raise _office_document(name)
         elif magic in (b"PK\x03\x04", b"PK\x05\x06"):
             return _unzipped(cleanup.enter_context(zipfile.ZipFile(path)), name, shown)
-        return [Source(name, shown, path.stat().st_size, partial(_open, path))], []
+        return [Source(name, shown, path.stat().st_size, lambda: path.open("rb"))], []
     except (*READ_ERRORS, ValueError) as error:
         raise unreadable(name, error) from None
 
@@ -81,7 +81,7 @@ def printable(text: str) -> str:
 
 
 def local_source(file: Path) -> Source:
-    return Source(str(file), PurePosixPath(file.absolute().as_posix()), file.stat().st_size, partial(_open, file))
+    return Source(str(file), PurePosixPath(file.absolute().as_posix()), file.stat().st_size, lambda: file.open("rb"))
 
 
 def unreadable(name: str, error: Exception) -> InputError:
@@ -90,10 +90,6 @@ def unreadable(name: str, error: Exception) -> InputError:
     return InputError(
         f"{name}: the archive is damaged, cut short or locked with a password. Unpack it, or fetch it again."
     )
-
-
-def _open(file: Path) -> IO[bytes]:
-    return file.open("rb")
 
 
 def _temporary(cleanup: ExitStack) -> Path:

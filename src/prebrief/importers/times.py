@@ -4,6 +4,7 @@ import re
 import unicodedata
 import warnings
 from collections.abc import Callable, Iterable
+from contextlib import suppress
 from datetime import UTC, date, datetime, timedelta, timezone
 from typing import Any
 
@@ -85,16 +86,12 @@ class Times:
         self._last: tuple[str, date | None] = ("", None)
 
     def read(self, value: Any, field: str = "at") -> datetime:
-        try:
+        with suppress(ValueError, ArithmeticError, OSError):
             if isinstance(value, str) and _ISO.match(value):
-                try:
+                with suppress(ValueError):
                     return datetime.fromisoformat(value)
-                except ValueError:
-                    pass
             if isinstance(value, str | int | float) and len(text := str(value)) < 100:
                 return self._read(_tidy(text))
-        except (ValueError, ArithmeticError, OSError):
-            pass
         raise self._document.error(
             f"field {quoted(field)}: {quoted(value)} is not a whole date and time in a known zone. "
             "Write it as 2024-03-31T14:05:00Z, or as epoch seconds."

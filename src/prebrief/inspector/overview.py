@@ -1,7 +1,7 @@
 """The overview: traffic over time, the backlog, and the dead letters."""
 
 from collections.abc import Callable
-from datetime import tzinfo
+from datetime import datetime, timedelta, tzinfo
 from math import ceil
 from typing import Annotated, Literal, NamedTuple
 
@@ -70,7 +70,7 @@ def _slicing(period: Period, now: float, span: Span, zone: tzinfo) -> Slicing:
         slices = max(_FEWEST_SLICES, ceil(length / step) + 1)
     else:
         (step, slices), last = _PERIODS[period], now
-    offset = wording.offset(last, zone)
+    offset = (datetime.fromtimestamp(last, zone).utcoffset() or timedelta()).total_seconds()
     end = ((last + offset) // step + 1) * step - offset
     return Slicing(end - step * slices, step, slices)
 

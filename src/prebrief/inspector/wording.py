@@ -61,8 +61,3 @@ def opening(text: str | None, length: int) -> str:
 
 def _local(at: float | datetime, zone: tzinfo) -> datetime:
     return at.astimezone(zone) if isinstance(at, datetime) else datetime.fromtimestamp(at, zone)
-
-
-def offset(at: float, zone: tzinfo) -> float:
-    ahead = _local(at, zone).utcoffset()
-    return ahead.total_seconds() if ahead else 0.0

@@ -46,13 +46,9 @@ class Lookup(Generic[T]):
     def of(self, name: str = "") -> Future[T]:
         with self._lock:
             now, kept = time.monotonic(), self._kept.get(name)
-            if kept is None or (kept[0] <= now and _has_begun(kept[1])):
+            # A read that still waits for a thread will be fresh enough.
+            if kept is None or (kept[0] <= now and (kept[1].running() or kept[1].done())):
                 if len(self._kept) >= _MOST_KEPT:
                     self._kept.clear()
                 kept = self._kept[name] = now + self._seconds, self._threads.submit(self._read, name)
             return kept[1]
-
-
-def _has_begun(future: Future[T]) -> bool:
-    """A read that still waits for a thread will be fresh enough."""
-    return future.running() or future.done()

@@ -4,8 +4,9 @@ from typing import Literal
 
 from fastapi import Request, Response
 from fastapi.responses import PlainTextResponse
+from prometheus_client import generate_latest
 
-from prebrief.api.exposition import CONTENT_TYPE, exposition
+from prebrief.api.exposition import CONTENT_TYPE, Metrics
 from prebrief.api.routing import keyed_router, needs
 from prebrief.schemas.base import Json
 from prebrief.schemas.context import Context
@@ -43,4 +44,4 @@ def get_metrics(request: Request) -> Response:
     """Prometheus metrics of the whole cluster. It needs an operator's key."""
     if request.state.caller.tenant is not None:
         raise RefusedError(403, "Metrics cover all tenants. Make a key with `prebrief keys create --operator`.")
-    return Response(exposition(runtime_of(request).operator), media_type=CONTENT_TYPE)
+    return Response(generate_latest(Metrics(runtime_of(request).operator)), media_type=CONTENT_TYPE)

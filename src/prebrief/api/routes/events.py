@@ -19,7 +19,7 @@ from prebrief.schemas.policy import Strategy
 from prebrief.schemas.reports import NO_TURN, UNBUILT, Imported, Reply, TurnState, TurnStatus
 from prebrief.schemas.settings.providers import Point
 from prebrief.web.errors import RefusedError
-from prebrief.web.runtime import Runtime, runtime_of
+from prebrief.web.runtime import runtime_of
 
 router = keyed_router("events")
 
@@ -63,9 +63,10 @@ async def post_events(
     events = _checked(given) if is_small else await run_in_threadpool(_checked, given)
     if wait and (not events or events[-1].role == "assistant"):
         raise InputError("To wait for a turn, the last event must be a user's message or a tool result.")
+    most = runtime.settings.max_backlog
     # Replies and tool results finish turns, so a full backlog needs them.
-    if any(event.role == "user" for event in events):
-        await _check_backlog(runtime, client.tenant)
+    if any(event.role == "user" for event in events) and await runtime.backlog(client.tenant) >= most:
+        raise RefusedError(429, f"The backlog is at its limit of {most:,} events. Wait, or add workers.", retry_after=5)
     if is_small:
         accepted = await runtime.commits.send(client, events)
     else:
@@ -120,12 +121,6 @@ def _checked(given: list[Any]) -> list[Event]:
         except InputError as error:
             raise InputError(f"event {number}: {error}" if len(given) > 1 else str(error)) from None
     return events
-
-
-async def _check_backlog(runtime: Runtime, tenant: str) -> None:
-    if await runtime.backlog(tenant) >= runtime.settings.max_backlog:
-        detail = f"The backlog is at its limit of {runtime.settings.max_backlog:,} events. Wait, or add workers."
-        raise RefusedError(429, detail, retry_after=5)
 
 
 async def _waited(request: Request, client: Client, accepted: list[Accepted], wait: Wait, seconds: float) -> Posted:

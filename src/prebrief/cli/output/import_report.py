@@ -9,18 +9,9 @@ from rich.table import Column, Table
 from rich.text import Text
 
 from prebrief.importers import Reading, Understood
+from prebrief.importers.options import FORMATS
 
 _MAX_FILES = 10
-_FORMATS = {
-    "jsonl": "JSON Lines",
-    "json": "JSON",
-    "csv": "CSV or TSV",
-    "openai": "OpenAI messages",
-    "chatgpt": "ChatGPT export",
-    "whatsapp": "WhatsApp export",
-    "telegram": "Telegram export",
-    "slack": "Slack export",
-}
 
 
 class ImportProgress(Progress):
@@ -110,7 +101,7 @@ def show_survey(reading: Reading, survey: Mapping[str, Any]) -> None:
 
 def _how_read(understood: Understood) -> dict[str, str | None]:
     return {
-        "Format": _FORMATS.get(understood.format),
+        "Format": FORMATS.get(understood.format),
         "Encoding": understood.encoding,
         "Fields": ", ".join(
             field if field == name else f"{field}={name}" for field, name in understood.columns.items()
