@@ -1,5 +1,6 @@
 """The application's side: it sends each event until it is acknowledged, some of them twice, and runs the tools."""
 
+import json
 import random
 import threading
 import time
@@ -99,6 +100,6 @@ class Traffic:
         while not self._stopped.wait(0.2):
             with suppress(UnavailableError):
                 for row in self._cluster.rows("SELECT name, tail FROM conversations WHERE held_until IS NOT NULL"):
-                    for call in row.log_state().calls:
+                    for call in json.loads(row.tail)["calls"]:
                         result = {"role": "tool", "tool_call_id": call, "id": call, "text": f"@{call}@ Shipped."}
                         self._send({"conversation": row.name} | result)
