@@ -1,11 +1,16 @@
-"""A loopback model server that speaks OpenAI's and Anthropic's APIs, and fails on request.
+"""A loopback model server that speaks Chat Completions, Responses and Anthropic Messages, and fails on request.
 
     with ModelServer(reply=lambda call: f"Re: {call.last_text}") as server:
         server.script(429, "hang", "overflow")      # the next three calls; later ones go to `reply`
-        Llm(server.settings("anthropic")).ask("Be kind.", "Hello")
+        Client({"reply": "llm", "llm": server.settings("anthropic", model="claude-sonnet-5-6")})
         server.calls[-1].body
+        assert not server.refused
 
 A script entry, or what `reply` returns, is a `Reply`, a `Failure`, an HTTP status, a name from `FAILURES`, or text.
+
+The server refuses what the vendor of the request's model refuses, and such a request takes nothing from the script.
+A name that is no vendor's, such as "test-model", is a compatible server: it takes any field, and asks only for the
+shape that every provider takes. The rules are in `tests.support.vendors`.
 """
 
 import itertools
@@ -16,49 +21,68 @@ import time
 from collections import deque
 from contextlib import suppress
 from dataclasses import dataclass, field
+from functools import cached_property
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from typing import NamedTuple
 
-from prebrief.schemas import request_formats
-from prebrief.schemas.settings.llm import LlmSettings
+from prebrief import Settings
+from tests.support.vendors import anthropic, chat, embeddings, responses
+from tests.support.vendors.blocks import blocks_of
+from tests.support.vendors.cache import PromptCache, quarters
+from tests.support.vendors.common import RefusedError, require
+from tests.support.vendors.names import model_named
+from tests.support.vendors.replies import Reply, Usage, say
+
+_PATHS = {
+    "/v1/chat/completions": "openai",
+    "/v1/responses": "responses",
+    "/v1/messages": "anthropic",
+    "/v1/embeddings": "embeddings",
+}
+_APIS = {"openai": chat, "responses": responses, "anthropic": anthropic}
 
 
-@dataclass(frozen=True)
+@dataclass
 class Call:
     api: str
     path: str
     headers: dict
     body: dict
     at: float
+    usage: Usage | None = None
+    """What the answer reported, if it was a `Reply`."""
+
+    @cached_property
+    def blocks(self):
+        return blocks_of(self.api, self.body)
+
+    @property
+    def model(self):
+        return model_named(self.api, str(self.body.get("model")))
 
     @property
     def system(self):
-        return request_formats.system_prompt(self.body)
+        return "".join(block.text for block in self.blocks if block.role == "system")
 
     @property
     def last_text(self):
         """The text of the last message, be it the user's or a tool's."""
-        content = self.body["messages"][-1].get("content") or ""
-        if isinstance(content, str):
-            return content
-        return "\n".join(block.get("text") or block.get("content") or "" for block in content)
+        last = self.blocks[-1].message
+        return "\n".join(b.text for b in self.blocks if b.message == last and b.kind in ("text", "result"))
 
     @property
     def answers_a_tool(self):
-        last = self.body["messages"][-1]
-        blocks = last["content"] if isinstance(last.get("content"), list) else []
-        return last["role"] == "tool" or any(block["type"] == "tool_result" for block in blocks)
+        return any(block.kind == "result" and block.message == self.blocks[-1].message for block in self.blocks)
+
+    @property
+    def tool_names(self):
+        return [block.name for block in self.blocks if block.kind == "definition"]
 
 
-@dataclass(frozen=True)
-class Reply:
-    text: str = ""
-    tool_calls: tuple = ()
-    """Pairs of a name and a dict of arguments."""
-    thinking: str | None = None
-    input_tokens: int | None = None
-    """With the cached ones. By default, a quarter of the characters in the request's text."""
-    cached_tokens: int = 0
-    delay: float = 0
+class Refused(NamedTuple):
+    reason: str
+    status: int
+    call: Call
 
 
 @dataclass(frozen=True)
@@ -87,11 +111,32 @@ FAILURES = {
 
 
 class ModelServer:
-    def __init__(self, reply=lambda call: "Noted.", *, delay=0.0, port=0, record=True):
+    def __init__(
+        self,
+        reply=lambda call: "Noted.",
+        *,
+        delay=0.0,
+        port=0,
+        record=True,
+        window=None,
+        measure=quarters,
+        most_inputs=2048,
+    ):
         self.reply = reply
         self.delay = delay
         self.record = record
+        self.window = window
+        """The most tokens that a request may have."""
+        self.most_inputs = most_inputs
+        """The most texts to embed in one request."""
+        self.refusable = set()
+        """The model declines to answer every request that holds one of these texts."""
+        self.cache = PromptCache(measure)
         self.calls = []
+        self.refused = []
+        """The requests that broke a rule, kept even without `record`. Scripted failures are not among them."""
+        self.embedded = []
+        """The texts of each embeddings request that was answered. These requests are not in `calls`."""
         self.received = 0
         self.in_flight = 0
         self.most_in_flight = 0
@@ -132,7 +177,8 @@ class ModelServer:
         released.set()
 
     def settings(self, api="openai", **more):
-        return LlmSettings(**{"api": api, "base_url": self.base_url, "model": "test-model", **more})
+        llm = {"api": api, "base_url": self.base_url, "model": "test-model", **more}
+        return Settings.model_fields["llm"].annotation(**llm)
 
     def wait_for_calls(self, count, seconds=30):
         deadline = time.monotonic() + seconds
@@ -141,9 +187,11 @@ class ModelServer:
             time.sleep(0.005)
 
     def _serve(self, handler, call):
+        outcome = self._judge(call, self._check)
         with self._lock:
             released = self._released
-            outcome = self._script.popleft() if self._script else None
+            if outcome is None and self._script:
+                outcome = self._script.popleft()
             self.calls += [call] if self.record else []
             self.received += 1
             self.in_flight += 1
@@ -152,8 +200,7 @@ class ModelServer:
             outcome = _understood(self.reply(call) if outcome is None else outcome)
             if isinstance(outcome, Reply):
                 time.sleep(self.delay + outcome.delay)
-                write = _anthropic_answer if call.api == "anthropic" else _openai_answer
-                handler.answer(200, write(call, outcome, next(self._numbers)))
+                handler.answer(200, self._answer(call, outcome))
             elif outcome.manner == "answer":
                 handler.answer(outcome.status, outcome.body or {"error": {"message": "scripted"}}, outcome.headers)
             else:
@@ -162,71 +209,48 @@ class ModelServer:
             with self._lock:
                 self.in_flight -= 1
 
+    def _serve_embeddings(self, handler, call):
+        outcome = self._judge(call, self._embed)
+        handler.answer(outcome.status, outcome.body)
+
+    def _judge(self, call, step):
+        """What `step` returns, or the vendor's error if the request breaks a rule."""
+        try:
+            require(isinstance(call.body.get("model"), str), "model: Field required", param="model")
+            return step(call)
+        except RefusedError as error:
+            refused = error
+        except (LookupError, TypeError, AttributeError) as error:
+            refused = RefusedError(f"The request is malformed: {error!r}")
+        self.refused.append(Refused(refused.message, refused.status, call))
+        return Failure(refused.status, _APIS.get(call.api, chat).error(call, refused))
+
+    def _check(self, call):
+        api = _APIS[call.api]
+        api.check(call)
+        if self.window and (tokens := sum(self.cache.measure(block.text) for block in call.blocks)) > self.window:
+            raise api.overflow(call, tokens, self.window)
+        declines = any(text in block.text for text in tuple(self.refusable) for block in call.blocks)
+        return Reply(stop="refusal", thinking="") if declines else None
+
+    def _answer(self, call, reply):
+        api, number = _APIS[call.api], next(self._numbers)
+        use = self.cache.use(call.api, call.body, now=call.at, blocks=call.blocks)
+        limit = api.limit(call.body)
+        said = say(reply, number, thinks=api.thinks(call), limit=limit, use=use, measure=self.cache.measure)
+        call.usage = said.usage
+        return api.answer(call, said)
+
+    def _embed(self, call):
+        texts = embeddings.inputs(call.body, self.most_inputs)
+        self.embedded += [texts] if self.record else []
+        return Failure(200, embeddings.answer(call.body, texts, self.cache.measure))
+
 
 def _understood(outcome):
     if isinstance(outcome, int):
         return Failure(outcome, headers={"retry-after-ms": "10"} if outcome == 429 else {})
     return FAILURES.get(outcome) or Reply(outcome) if isinstance(outcome, str) else outcome
-
-
-def _characters(value):
-    if isinstance(value, list):
-        return sum(map(_characters, value))
-    if isinstance(value, dict):
-        return sum(_characters(value.get(key)) for key in ("system", "messages", "content", "text"))
-    return len(value or "")
-
-
-def _tokens(call, reply):
-    return _characters(call.body) // 4 + 1 if reply.input_tokens is None else reply.input_tokens, len(
-        reply.text
-    ) // 4 + 1
-
-
-def _openai_answer(call, reply, number):
-    message = {"role": "assistant", "content": reply.text or None}
-    if reply.thinking:
-        message["reasoning_content"] = reply.thinking
-    if reply.tool_calls:
-        message["tool_calls"] = [
-            {"id": f"call_{number}_{n}", "type": "function", "function": {"name": name, "arguments": json.dumps(given)}}
-            for n, (name, given) in enumerate(reply.tool_calls)
-        ]
-    read, written = _tokens(call, reply)
-    return {
-        "id": f"chatcmpl-{number}",
-        "object": "chat.completion",
-        "created": int(time.time()),
-        "model": call.body.get("model"),
-        "choices": [{"index": 0, "message": message, "finish_reason": "tool_calls" if reply.tool_calls else "stop"}],
-        "usage": {
-            "prompt_tokens": read,
-            "completion_tokens": written,
-            "total_tokens": read + written,
-            "prompt_tokens_details": {"cached_tokens": reply.cached_tokens},
-        },
-    }
-
-
-def _anthropic_answer(call, reply, number):
-    blocks = [{"type": "thinking", "thinking": reply.thinking, "signature": f"sig{number}"}] if reply.thinking else []
-    blocks += [{"type": "text", "text": reply.text}] if reply.text else []
-    for n, (name, given) in enumerate(reply.tool_calls):
-        blocks.append({"type": "tool_use", "id": f"toolu_{number}_{n}", "name": name, "input": given})
-    read, written = _tokens(call, reply)
-    return {
-        "id": f"msg_{number}",
-        "type": "message",
-        "role": "assistant",
-        "model": call.body.get("model"),
-        "content": blocks,
-        "stop_reason": "tool_use" if reply.tool_calls else "end_turn",
-        "usage": {
-            "input_tokens": read - reply.cached_tokens,
-            "output_tokens": written,
-            "cache_read_input_tokens": reply.cached_tokens,
-        },
-    }
 
 
 class _Http(ThreadingHTTPServer):
@@ -248,14 +272,15 @@ class _Handler(BaseHTTPRequestHandler):
     def do_POST(self):
         size = int(self.headers["content-length"])
         raw = self.rfile.read(size)
-        api = {"/v1/chat/completions": "openai", "/v1/messages": "anthropic"}.get(self.path)
+        api = _PATHS.get(self.path)
         if len(raw) < size:
             self.close_connection = True
         elif api is None:
             self.answer(404, {"error": {"type": "not_found_error"}})
         else:
             headers = {name.lower(): value for name, value in self.headers.items()}
-            self.server.model._serve(self, Call(api, self.path, headers, json.loads(raw), time.time()))
+            serve = self.server.model._serve_embeddings if api == "embeddings" else self.server.model._serve
+            serve(self, Call(api, self.path, headers, json.loads(raw), time.time()))
 
     def answer(self, status, body, headers=None):
         raw = (body if isinstance(body, str) else json.dumps(body)).encode()
