@@ -141,7 +141,7 @@ def test_a_missing_key_is_named_before_any_call(server, api):
     [
         ({}, {}),
         ({"max_tokens": 9}, {"max_tokens": 9}),
-        ({"max_tokens": 9, "model": "o3-mini"}, {"max_completion_tokens": 9}),
+        ({"max_tokens": 90, "model": "o3-mini"}, {"max_completion_tokens": 90}),
         ({"max_tokens": 9, "max_tokens_parameter": "max_completion_tokens"}, {"max_completion_tokens": 9}),
         ({"options": {"seed": 1, "tool_choice": "auto"}}, {"seed": 1}),
         ({"api": "anthropic"}, {"max_tokens": 4096}),
