@@ -17,6 +17,7 @@ from prebrief.schemas.settings.recall import EndpointSettings, RecallSettings
 BATCH = 32
 LONGEST_INPUT = 6000
 """Bytes. No tokenizer makes more tokens than that, and hosted models take 8,192."""
+_MAY_BE_SIZE = (400, 413, 422, 500)
 REST_SECONDS = 10
 """After a time-out, so that each turn of a batch does not wait for its own."""
 
@@ -25,19 +26,33 @@ class EmbedderError(PrebriefError):
     """An outside embedder failed. Recall can go on without it."""
 
 
+class _RefusedError(EmbedderError):
+    """An endpoint did not take a batch. Each has its own limit on their size, and its own words for it."""
+
+
 class Embedder:
     """Sends bounded batches to code that is not ours, and checks what comes back."""
 
     def __init__(self, name: str, call: Callable[[list[str]], Any]) -> None:
         self.name = name
         self._call = call
+        self._most = BATCH
 
     def embed(self, texts: Sequence[str], width: int | None = None) -> Array:
         """One row for each of at least one text."""
-        batches = []
-        for start in range(0, len(texts), BATCH):
-            batches.append(self._batch([_sendable(text) for text in texts[start : start + BATCH]], width))
-            width = batches[-1].shape[1]
+        batches: list[Array] = []
+        most, done = self._most, 0
+        while done < len(texts):
+            batch = [_sendable(text) for text in texts[done : done + most]]
+            try:
+                batches.append(self._batch(batch, width))
+            except _RefusedError:
+                if len(batch) == 1:
+                    raise
+                most = len(batch) // 2
+                continue
+            width, done = batches[-1].shape[1], done + len(batch)
+        self._most = most
         return np.concatenate(batches)
 
     def _batch(self, texts: list[str], width: int | None) -> Array:
@@ -84,19 +99,21 @@ def _endpoint(settings: EndpointSettings) -> Embedder:
         nonlocal rests_until
         if time.monotonic() < rests_until:
             raise EmbedderError(f"{url} timed out a moment ago.")
+        kind = EmbedderError
         try:
             body = {"model": settings.model, "input": texts, **options}
             response = client.post(url, json=body, headers=_authorization(settings)).raise_for_status()
             return [row["embedding"] for row in sorted(response.json()["data"], key=lambda row: row.get("index", 0))]
         except httpx2.HTTPStatusError as error:
             cause = f"answered {error.response.status_code}"
+            kind = _RefusedError if error.response.status_code in _MAY_BE_SIZE else kind
         except httpx2.TimeoutException:
             cause, rests_until = "timed out", time.monotonic() + REST_SECONDS
         except httpx2.HTTPError as error:
             cause = f"cannot be reached ({type(error).__name__})"
         except (ValueError, KeyError, TypeError, AttributeError):
             cause = "did not answer with embeddings"
-        raise EmbedderError(f"{url} {cause}. Check [policy.recall.endpoint] and its key.")
+        raise kind(f"{url} {cause}. Check [policy.recall.endpoint] and its key.")
 
     return Embedder(f"openai-{digest(settings.base_url, settings.model, settings.dimensions, length=12)}", call)
 
