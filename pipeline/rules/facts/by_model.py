@@ -3,6 +3,7 @@
 import json
 import re
 from collections.abc import Sequence
+from itertools import islice
 from typing import Any
 
 import orjson
@@ -28,6 +29,7 @@ INSTRUCTION = (
 )
 CONFIDENCE = 0.7
 MOST_KNOWN = 40
+_MOST_LISTS = 50
 _SAY_NOTHING = (COMMON_WORDS | {"user"}) - {"not", "no", "never", "t", "cannot"}
 _KEY = re.compile(r"[\w :+#-]{1,120}")
 
@@ -42,14 +44,21 @@ def material(text: str, known: Sequence[Fact]) -> str:
 
 
 def entries_in(answer: str) -> list[Any] | None:
-    """The first JSON list in the answer, since models wrap it in fences, objects and remarks."""
-    answer = answer.rpartition("</think>")[2]
-    for opening in list(re.finditer(r"\[(?=\s*[{\]])", answer))[:5]:
-        try:
-            return list(json.JSONDecoder().raw_decode(answer, opening.start())[0])
-        except (ValueError, RecursionError):
-            continue
-    return None
+    """The entries of every JSON list in the answer, since models wrap theirs in fences, objects and remarks.
+
+    None if there is no list, or if one is broken and no other has entries.
+    """
+    entries: list[Any] = []
+    is_clear, end = None, 0
+    for opening in islice(re.finditer(r"\[(?=\s*[{\]])", answer), _MOST_LISTS):
+        if opening.start() >= end:
+            try:
+                found, end = json.JSONDecoder().raw_decode(answer, opening.start())
+                entries, is_clear = entries + found, is_clear is not False
+            except (ValueError, RecursionError):
+                is_clear = False
+    # An empty list beside an entry that is in no list is no answer either.
+    return entries if entries or (is_clear and '"quote"' not in answer) else None
 
 
 def checked(entries: Sequence[Any], text: str, known: Sequence[Fact]) -> list[Finding]:
