@@ -7,8 +7,8 @@ from operator import eq
 from typing import NamedTuple
 
 from prebrief.pipeline.rules.tokens.counter import TokenCounter
-from prebrief.schemas import request_formats
 from prebrief.schemas.base import Json
+from prebrief.schemas.request_formats.anthropic import for_anthropic
 
 FEWEST_CACHED_TOKENS = 1024
 OPENAI_STEP = 128
@@ -55,7 +55,7 @@ def anthropic_bill(requests: Iterable[Sent], counter: TokenCounter, lifetime: fl
     """Only a breakpoint writes, and it finds an earlier one's prefix up to 20 blocks back."""
     bill, last_used = Bill(), dict[int, float]()
     for at, request in requests:
-        prefixes = list(_prefixes(request_formats.for_anthropic(request), counter))
+        prefixes = list(_prefixes(for_anthropic(request), counter))
         marks = [n for n, prefix in enumerate(prefixes) if prefix.is_marked and prefix.tokens >= FEWEST_CACHED_TOKENS]
         near = [prefix for n in marks for prefix in prefixes[max(n + 1 - LOOK_BACK_BLOCKS, 0) : n + 1]]
         alive = [prefix for prefix in near if prefix.key in last_used and at - last_used[prefix.key] <= lifetime]

@@ -17,7 +17,7 @@ from prebrief.schemas.settings.general import Settings
 
 if TYPE_CHECKING:
     from prebrief.pipeline.adapters.bus import Bus
-    from prebrief.pipeline.adapters.llm.client import Llm
+    from prebrief.pipeline.adapters.llm.models import Models
 
 _POLICIES_KEPT = 256
 _BATCHES_KEPT = 4
@@ -52,10 +52,10 @@ class Services:
             return self._bus
 
     @cached_property
-    def llm(self) -> "Llm":
-        from prebrief.pipeline.adapters.llm.client import Llm
+    def models(self) -> "Models":
+        from prebrief.pipeline.adapters.llm.models import Models
 
-        return Llm(self.settings.llm)
+        return Models(self.settings)
 
     @property
     def has_bus(self) -> bool:
@@ -105,8 +105,8 @@ class Services:
             self._erasures = 0
 
     def close(self) -> None:
-        if "llm" in self.__dict__:
-            self.llm.close()
+        if "models" in self.__dict__:
+            self.models.close()
         self.leases.close()
         if self._bus is not None:
             self._bus.close()

@@ -6,6 +6,8 @@ from prebrief.schemas.base import Json, Model, StorableJson, Text
 from prebrief.schemas.errors import PrebriefError
 
 FailureKind = Literal["retry", "overflow", "fatal"]
+Ending = Literal["cut_off", "refused"]
+"""Why a reply is not a whole answer."""
 
 
 class Usage(Model):
@@ -23,7 +25,9 @@ class Completion(Model):
     extra: StorableJson | None = None
     model: Text = ""
     finish_reason: Text | None = None
-    """In OpenAI's words on both APIs: stop, length, tool_calls or content_filter."""
+    """In the API's own words."""
+    ending: Ending | None = None
+    """With one there are no tool calls, and a refusal's text is only its own words."""
     usage: Usage = Usage()
 
 
@@ -38,9 +42,15 @@ class ModelError(PrebriefError):
         retry_after: float | None = None,
         status: int | None = None,
         detail: str = "",
+        is_outage: bool = False,
+        share: float | None = None,
     ) -> None:
         super().__init__(message)
         self.kind = kind
         self.retry_after = retry_after
         self.status = status
         self.detail = detail
+        self.is_outage = is_outage
+        """No request would have got through, so another model may do better."""
+        self.share = share
+        """In an overflow, how much of the request the server says it would take."""

@@ -4,9 +4,9 @@ from typing import Literal
 
 from pydantic import Field
 
-from prebrief.schemas import request_formats
 from prebrief.schemas.base import Json, Model, Moment
 from prebrief.schemas.errors import InputError
+from prebrief.schemas.request_formats import anthropic, canonical, chat, responses
 
 Verbosity = Literal["terse", "concise", "moderate", "detailed"]
 Outcome = Literal["kept", "shortened", "summarised", "dropped", "missing"]
@@ -47,6 +47,7 @@ class Context(Model):
     budget: int
     counter: str
     policy: str
+    model: str | None = Field(None, description="The model that it was counted for.")
     verbosity: Verbosity
     facts_included: int
     messages_included: int = Field(description="Recent and new messages in the request.")
@@ -61,19 +62,26 @@ class Context(Model):
     @property
     def system(self) -> str:
         """The system prompt."""
-        return request_formats.system_prompt(self.request)
+        return canonical.system_prompt(self.request)
 
     @property
     def messages(self) -> list[Json]:
         """The messages after the system prompt."""
         return [message for message in self.request.get("messages", []) if message["role"] != "system"]
 
-    def for_openai(self) -> Json:
-        """Keyword arguments for `chat.completions.create`, less the model."""
-        if self.format != "openai":
-            raise InputError('This context was rendered for Anthropic. Set format = "openai" in [policy] for both.')
-        return request_formats.for_openai(self.request)
+    def for_openai(self, model: str | None = None) -> Json:
+        """Keyword arguments for `chat.completions.create`, less the model. Name it for its maker's own needs."""
+        return chat.for_openai(self._canonical(), model)
+
+    def for_responses(self, model: str | None = None) -> Json:
+        """Keyword arguments for `responses.create`, less the model, which by default is the policy's."""
+        return responses.for_responses(self._canonical(), model or self.model)
 
     def for_anthropic(self) -> Json:
         """Keyword arguments for `messages.create`, less the model and `max_tokens`."""
-        return self.request if self.format == "anthropic" else request_formats.for_anthropic(self.request)
+        return self.request if self.format == "anthropic" else anthropic.for_anthropic(self.request)
+
+    def _canonical(self) -> Json:
+        if self.format != "openai":
+            raise InputError('This context was rendered for Anthropic. Set format = "openai" in [policy] for all.')
+        return self.request

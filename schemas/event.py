@@ -6,6 +6,7 @@ import orjson
 from pydantic import BeforeValidator, ConfigDict, Field, ValidationError, field_validator, model_validator
 
 from prebrief.schemas.base import Json, Model, Moment, Name, StorableJson, Text, explain, storable_json
+from prebrief.schemas.completion import Ending
 from prebrief.schemas.errors import InputError
 
 Role = Literal["user", "assistant", "tool"]
@@ -37,6 +38,16 @@ class ToolCall(Model):
     function: FunctionCall
 
 
+def with_signatures_in_extra(data: Any) -> Any:
+    """Gemini puts a signature on a call itself. It is kept with the other opaque parts, under the call's id."""
+    calls = data.get("tool_calls") if isinstance(data, dict) else None
+    if not isinstance(calls, list | tuple) or not isinstance(extra := data.get("extra") or {}, dict):
+        return data
+    given = (call for call in calls if isinstance(call, dict) and call.get("extra_content"))
+    signed = {str(call.get("id")): {"extra_content": call["extra_content"]} for call in given}
+    return data | {"extra": {"tool_calls": signed} | extra} if signed else data
+
+
 class Event(Model):
     """One chat message or tool result."""
 
@@ -51,6 +62,7 @@ class Event(Model):
     tool_call_id: Name | None = None
     reply_to: Name | None = Field(None, description="The id of the last event of the turn that this answers.")
     extra: StorableJson | None = Field(None, description="The model provider's opaque parts, sent back unchanged.")
+    ending: Ending | None = Field(None, description="Why an assistant's message is not a whole answer.")
     is_group: bool = Field(False, description="Others can read the conversation, though they may not have spoken.")
 
     @model_validator(mode="before")
@@ -62,6 +74,8 @@ class Event(Model):
             return data
         return {key: value for key, value in data.items() if key in ("conversation", "text") or value not in _EMPTY}
 
+    _keeps_signatures = model_validator(mode="before")(with_signatures_in_extra)
+
     @model_validator(mode="after")
     def _is_coherent(self) -> Self:
         calls = self.tool_calls or ()
@@ -69,6 +83,8 @@ class Event(Model):
             raise ValueError('field "text" is required unless there are tool_calls')
         if calls and self.role != "assistant":
             raise ValueError('field "tool_calls" belongs on an event whose role is assistant')
+        if self.ending and (calls or self.role != "assistant"):
+            raise ValueError('field "ending" belongs on an assistant event with no tool_calls')
         if len({call.id for call in calls}) < len(calls):
             raise ValueError('field "tool_calls" uses one id twice')
         if (self.role == "tool") != (self.tool_call_id is not None):
@@ -115,6 +131,11 @@ class Message(NamedTuple):
     tool_call_id: str | None = None
     reply_to: str | None = None
     extra: Json | None = None
+    ending: Ending | None = None
+
+    def reworded(self, text: str, tokens: int) -> "Message":
+        """Reasoning could repeat the old words, so it stays only where calls need it."""
+        return self._replace(text=text, tokens=tokens, extra=self.extra if self.tool_calls else None, ending=None)
 
 
 class Entry(NamedTuple):

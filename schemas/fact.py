@@ -7,6 +7,7 @@ from pydantic import Field, ValidationError, field_validator, model_validator
 
 from prebrief.schemas.base import Json, Model, Moment, Name, StorableJson, Text, explain
 from prebrief.schemas.errors import InputError
+from prebrief.schemas.revision import Revision
 
 Origin = Literal["application", "extractor", "model"]
 
@@ -62,12 +63,13 @@ class FactChange(Model):
     fact: Name
     pinned: bool | None = None
     forgotten: bool = False
+    retracted: bool = Field(False, description="Its message was taken back, so it is as if it had never been said.")
 
 
 class Edit(Model):
-    """A logged change to facts, a profile or a conversation's state, in the form that `export` prints."""
+    """A logged change to facts, a profile, a conversation's state or its messages, as `export` prints it."""
 
-    kind: Literal["fact", "fact_change", "profile", "state"]
+    kind: Literal["fact", "fact_change", "profile", "state", "revision"]
     id: Name
     at: Moment
     user: Name | None = None
@@ -76,7 +78,7 @@ class Edit(Model):
 
     @model_validator(mode="after")
     def _is_coherent(self) -> Self:
-        owner = "conversation" if self.kind == "state" else "user"
+        owner = "conversation" if self.kind in ("state", "revision") else "user"
         if getattr(self, owner) is None:
             raise ValueError(f'field "{owner}" is required in an edit of kind {self.kind}')
         if self.kind in _BODIES:
@@ -84,7 +86,7 @@ class Edit(Model):
         return self
 
 
-_BODIES: dict[str, Any] = {"fact": Fact, "fact_change": FactChange, "profile": Profile}
+_BODIES: dict[str, Any] = {"fact": Fact, "fact_change": FactChange, "profile": Profile, "revision": Revision}
 
 
 def as_edit(value: Edit | Json) -> Edit:

@@ -59,4 +59,4 @@ def as_lists(part: Part) -> list[Any]:
 
 def from_lists(fields: list[Any]) -> Part:
     *plain, pieces, messages = fields
-    return Part._make([*plain, list(map(PartItem._make, pieces)), list(map(Message._make, messages)), "notes"])
+    return Part._make([*plain, list(map(PartItem._make, pieces)), [Message(*each) for each in messages], "notes"])

@@ -9,7 +9,7 @@ from prebrief.schemas.settings.providers import Point
 
 Mode = Literal["live", "recorded", "preview"]
 
-BUILDER = 1
+BUILDER = 2
 """The version of what turns a plan into a request. Raise it when a golden turn changes, and only then."""
 
 
@@ -20,6 +20,8 @@ class Conversation(NamedTuple):
     name: str
     generation: int = 0
     """Rises when messages are erased from it, which voids its derived data."""
+    revision: int = 0
+    """How many of its revisions apply to what is read of it."""
 
 
 class UserVersion(NamedTuple):
@@ -33,6 +35,21 @@ class Claim(NamedTuple):
 
     pk: int
     fence: int
+
+
+class PreviousCall(NamedTuple):
+    """In a tool loop, the request whose answer made the newest calls."""
+
+    request_hash: str
+    reasoning_from: int
+    """Reasoning before this message was dropped, and may never come back."""
+
+
+class Fallback(NamedTuple):
+    model: str
+    """A name in [models]."""
+    policy: str
+    """The one that the turn had before it was rebuilt for that model."""
 
 
 class Plan(Model):
@@ -68,6 +85,10 @@ class Plan(Model):
     origin: str | None = None
     """In a live tool loop, the turn that began it, whose providers' outputs are used again."""
     decision: Json | None = None
+    previous: PreviousCall | None = None
+    fallback: Fallback | None = None
+    max_tokens: int | None = None
+    """A higher limit on the answer, after one was cut off."""
 
 
 class Batch(NamedTuple):

@@ -8,6 +8,7 @@ from pydantic import Field, field_validator, model_validator
 from prebrief.schemas.base import Json, Model, Text, digest
 from prebrief.schemas.fact import known_zone
 from prebrief.schemas.recall_tool import RECALL, RECALL_TOOL
+from prebrief.schemas.settings.llm import Counter, LlmSettings
 from prebrief.schemas.settings.providers import FocusSettings, Persona, ProviderSettings, checked_providers
 from prebrief.schemas.settings.recall import RecallSettings
 
@@ -38,7 +39,7 @@ class Policy(Model):
     strategy: Strategy = "full"
     oversize: Literal["shorten", "fail"] = "shorten"
 
-    counter: Literal["o200k_base", "cl100k_base", "words", "characters", "bytes"] = "o200k_base"
+    counter: Counter = "o200k_base"
     model: str | None = Field(None, description="Chooses the margin. By default, the model of [llm].")
     margin_factor: float | None = Field(None, ge=1, le=10)
     margin_tokens: int | None = Field(None, ge=0)
@@ -94,3 +95,9 @@ class Policy(Model):
         """A validated copy. None leaves a setting as it is."""
         wanted = {name: value for name, value in changes.items() if value is not None}
         return Policy.model_validate(self.model_dump() | wanted) if wanted else self
+
+    def for_model(self, llm: LlmSettings) -> "Policy":
+        """Counted for another model, and no larger than its window allows."""
+        unset = {"model": None, "counter": "o200k_base", "margin_factor": None, "margin_tokens": None, "budget": None}
+        other = Policy.model_validate(self.model_dump() | unset | {"format": "openai"}).changed(**llm.counting)
+        return other.changed(budget=min(self.budget, other.limit) if self.budget and llm.window else self.budget)

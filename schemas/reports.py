@@ -6,7 +6,7 @@ from typing import Literal
 from pydantic import ConfigDict, Field, computed_field
 
 from prebrief.schemas.base import Json, Model, Moment
-from prebrief.schemas.completion import Usage
+from prebrief.schemas.completion import Ending, Usage
 from prebrief.schemas.context import Context
 from prebrief.schemas.event import Event
 
@@ -34,6 +34,7 @@ class Reply(Model):
     text: str
     tool_calls: list[Json] | None = None
     at: Moment
+    ending: Ending | None = Field(None, description="Why it is not a whole answer.")
 
 
 class TurnStatus(Model):
@@ -45,6 +46,8 @@ class TurnStatus(Model):
     state: TurnState
     error: str | None = None
     reply: Reply | None = None
+    model: str | None = Field(None, description="The model that answered.")
+    fallback: str | None = Field(None, description="Its name in [models], if it answered in another's place.")
     usage: Usage | None = None
     timeline: dict[str, tuple[float, float]] = Field(
         default_factory=dict, description="When each stage began and ended, in seconds since the epoch."

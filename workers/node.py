@@ -44,8 +44,10 @@ def warm_up(services: Services, queues: Sequence[str]) -> None:
     if ASSEMBLE in queues and settings.policy.recall.enabled:
         vectors_for(settings.policy.recall)
     decides = PROVIDERS in queues and (settings.policy.strategy, settings.policy.focus.decider) == ("focused", "model")
-    if decides or (MODEL in queues and settings.reply == "llm"):
-        services.llm.connect()
+    if decides:
+        services.models.side.connect()
+    for llm in services.models.with_fallbacks(None) if MODEL in queues and settings.reply == "llm" else ():
+        llm.connect()
 
 
 def scope_of(services: Services, tenant: str, conversation: str | None) -> Scope:

@@ -58,7 +58,18 @@ def _retry_turn(tx: Tx, services: Services, turn: TurnRow, conversation: Convers
         policy = services.settings.policy
         policies.save(tx, policy)
         dead.reopen_turn(tx, turn)
-        turns.requeue(tx, turn.pk, 0, None, plan_under(tx, services, plan, policy))
+        turns.requeue(
+            tx,
+            turn.pk,
+            0,
+            None,
+            plan_under(
+                tx,
+                services,
+                plan.model_copy(update={"conversation": conversation.reference, "fallback": None, "max_tokens": None}),
+                policy,
+            ),
+        )
     else:
         turns.end(tx, turn, TurnState.RETRIED, turn.error)
         now = tx.now()

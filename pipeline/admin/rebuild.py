@@ -6,9 +6,11 @@ from prebrief.pipeline.memory.extract_facts import edits_from, extractor_named, 
 from prebrief.pipeline.memory.recall import index_conversation
 from prebrief.pipeline.memory.summary import WRITTEN, SummaryBuilder
 from prebrief.pipeline.providers.registry import rooms_of
+from prebrief.pipeline.rules.positions import as_read
+from prebrief.pipeline.rules.request.window import start_position
 from prebrief.pipeline.services import Services
 from prebrief.pipeline.steps.plan import window_start
-from prebrief.pipeline.store import conversations, edits, erasure, events
+from prebrief.pipeline.store import conversations, edits, erasure, events, revisions
 from prebrief.pipeline.store.conversations import ConversationRow
 from prebrief.schemas.base import storable
 
@@ -24,9 +26,11 @@ def build_memory(services: Services, pk: int) -> None:
             return
         conversation, log_state = row.reference, row.log_state()
         rooms = rooms_of(policy, counter, row.state_version > 0)
-        start, _ = window_start(
-            tx, services, conversation, rooms, log_state.tokens, log_state.session_position, row.head + 1
+        revised = revisions.of(tx, conversation)
+        position = start_position(
+            rooms, as_read(revised, log_state.tokens), as_read(revised, log_state.session_position)
         )
+        start, _ = window_start(tx, services, conversation, revised, position, row.head + 1)
     index_conversation(services, conversation, policy, row.head)
     if start > 1 and rooms.summary:
         SummaryBuilder(services, conversation, rooms.summary, counter, ZoneInfo(policy.timezone), cache).roll(start)
@@ -60,7 +64,7 @@ def _rebuild(services: Services, row: ConversationRow) -> None:
 def _read_again(services: Services, row: ConversationRow, first: int) -> None:
     extractor = extractor_named(services.settings.extractor)
     with services.database.read() as tx:
-        messages = [each for each in events.between(tx, row.pk, first, first + _PAGE) if each.role == "user"]
+        messages = [each for each in events.between(tx, row.reference, first, first + _PAGE) if each.role == "user"]
     found = [edit for each in messages for edit in edits_from(notice(extractor, each.text), row.name, row.pk, each)]
     if found:
         with services.database.write() as tx:

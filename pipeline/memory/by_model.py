@@ -35,8 +35,8 @@ def write_summary(
     if not builtin.stretches:
         return builtin
     framed = model_summary.frame(builtin, room, counter)
-    # The policy's budget is the one size of request that the model is known to take.
-    readable = counter.room(services.settings.policy.limit)
+    # The policy's budget, within the model's window, is the one size of request that it is known to take.
+    readable = counter.room(services.settings.policy.for_model(services.models.side.settings).limit)
     tokens = min(room - framed.tokens, _LONGEST_ACCOUNT, readable // 3)
     if tokens < model_summary.FEWEST_TOKENS or not framed.detail:
         return builtin
@@ -51,7 +51,7 @@ def write_summary(
         account = f"{shorten(account, tokens - share, counter)}\n{older}".strip()
     for batch in batches:
         material = model_summary.material(shorten(account, tokens, counter), batch)
-        written = model_summary.account_in(services.llm.ask(instruction, material, max_tokens=tokens), material)
+        written = model_summary.account_in(services.models.ask(instruction, material, tokens=tokens), material)
         if written is None:
             raise ModelError("The model's answer was no summary of the messages. The built-in one serves.", "retry")
         account = written
@@ -65,7 +65,7 @@ def find_facts(services: Services, message: Message, known: Sequence[Fact]) -> l
     if message.role != "user" or not sentences.content_words(text.replace(WITHHELD, "")) or is_make_believe(text):
         return []
     material = model_facts.material(text, known)
-    answer = services.llm.ask(model_facts.INSTRUCTION, material, max_tokens=_FACT_TOKENS)
+    answer = services.models.ask(model_facts.INSTRUCTION, material, tokens=_FACT_TOKENS)
     entries = model_facts.entries_in(answer)
     if entries is None:
         raise ModelError("The model's answer held no JSON list of facts. The built-in ones serve.", "retry")

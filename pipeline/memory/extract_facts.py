@@ -74,9 +74,17 @@ def key_of(text: str) -> str:
     return "said:" + digest(" ".join(text.casefold().split()), length=12)
 
 
+def standing_id(conversation: str, message: Message) -> str:
+    return digest(conversation, message.id, "verbosity", length=16)
+
+
 def changes_from(noticed: Noticed, conversation: str, message: Message) -> list[Change]:
     changes: list[Change] = [*facts_from(noticed.findings, conversation, message, "extractor")]
-    return changes if noticed.standing is None else [*changes, Standing(message.at, noticed.standing.level)]
+    return (
+        changes
+        if noticed.standing is None
+        else [*changes, Standing(message.at, noticed.standing.level, standing_id(conversation, message))]
+    )
 
 
 def fact_edit(fact: Fact, conversation: int | None, *, derived: bool) -> NewEdit:
@@ -88,6 +96,6 @@ def edits_from(noticed: Noticed, conversation: str, pk: int, message: Message) -
     facts = facts_from(noticed.findings, conversation, message, "extractor")
     edits = [fact_edit(fact, pk, derived=True) for fact in facts]
     if noticed.standing is not None:
-        edit_id = digest(conversation, message.id, "verbosity", length=16)
+        edit_id = standing_id(conversation, message)
         edits.append(NewEdit(message.user, "verbosity", edit_id, message.at, noticed.standing._asdict(), pk, True))
     return edits

@@ -9,6 +9,7 @@ from typing import NamedTuple
 from prebrief.pipeline.memory.turn import Turn
 from prebrief.pipeline.store import events
 from prebrief.schemas.event import Message
+from prebrief.schemas.plan import Conversation
 
 _BYTES_A_MESSAGE = 560
 _BYTES_A_TOKEN = 16
@@ -18,6 +19,7 @@ _seq = attrgetter("seq")
 
 
 class _Held(NamedTuple):
+    conversation: Conversation
     first: int
     messages: list[Message]
     """All of the log from `first` to the last of them."""
@@ -37,21 +39,21 @@ def recent_messages(turn: Turn) -> list[Message]:
 
 def _window(turn: Turn) -> list[Message]:
     plan, services = turn.plan, turn.services
-    key = ("recent", plan.conversation.pk, plan.conversation.generation)
+    key = ("recent", plan.conversation.pk)
     end = plan.as_of + (plan.as_of not in plan.seqs)
     held: _Held | None = turn.cache.get(key)
-    messages = held.messages if held and held.first <= plan.start else []
+    messages = held.messages if held and held.conversation == plan.conversation and held.first <= plan.start else []
     known = messages[bisect_left(messages, plan.start, key=_seq) : bisect_left(messages, end, key=_seq)]
     last = known[-1:]
     with services.database.read() as tx:
-        read = events.between(tx, plan.conversation.pk, last[0].seq if last else plan.start, end)
+        read = events.between(tx, plan.conversation, last[0].seq if last else plan.start, end)
     if read[: len(last)] != last:
         # A failover lost commits, and other messages have their places now. A proxy can hide it from the connection.
         services.forget()
         return _window(turn)
     if new := read[len(last) :]:
         known += new
-        turn.cache.put(key, _Held(plan.start, known), _BYTES_A_MESSAGE + sum(map(_size, known)))
+        turn.cache.put(key, _Held(plan.conversation, plan.start, known), _BYTES_A_MESSAGE + sum(map(_size, known)))
     return known
 
 

@@ -106,7 +106,7 @@ def search(
     places = [place for place in ranking.best_first() if ranking.relevance[place] >= floor][:limit]
     seqs: Sequence[int] = stored.seq[ranking.rows[places]].tolist()
     with services.database.read() as tx:
-        messages = {message.seq: message for message in events.at_seqs(tx, conversation.pk, seqs)}
+        messages = {message.seq: message for message in events.at_seqs(tx, conversation, seqs)}
     wanted = worth_of_stems(source.index, ranking.match)
     return [
         Recalled(

@@ -1,21 +1,30 @@
-"""Brings a conversation's index up to date: from the cache, then the stored segments, then the log."""
+"""Brings a conversation's index up to date: from the cache, then the stored segments, then the log.
+
+What is stored indexes the log as it was written. Revisions are laid over it in memory, so an edit costs one message.
+"""
 
 from bisect import bisect_left
+from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from itertools import accumulate
 from typing import NamedTuple
 
+import numpy as np
+
 from prebrief.pipeline.adapters.embedder import BATCH, Embedder
+from prebrief.pipeline.memory.revisions import revisions_of
+from prebrief.pipeline.rules.positions import last_before
 from prebrief.pipeline.rules.recall.index import Index
 from prebrief.pipeline.rules.recall.indexing import VERSION, Indexer
-from prebrief.pipeline.rules.recall.segment import Segment, joined
+from prebrief.pipeline.rules.recall.segment import Segment, joined, with_rows
 from prebrief.pipeline.rules.recall.vectors import WordVectors
 from prebrief.pipeline.rules.text.importance import LOOK_BACK
 from prebrief.pipeline.services import Services
 from prebrief.pipeline.store import events, segments
 from prebrief.schemas.errors import UnavailableError
 from prebrief.schemas.plan import Conversation
+from prebrief.schemas.revision import Revised
 
 PAGE = 2048
 PAGE_CHARACTERS = 1_000_000
@@ -44,7 +53,8 @@ class _Held:
     """The last seq known to be in the database."""
     index: Index | None = None
     before: int = 0
-    """What `index` was made for."""
+    revision: int = 0
+    """What `index` was made for: its end, and the last revision that touches it."""
 
     @property
     def last(self) -> int:
@@ -58,15 +68,36 @@ def index_before(services: Services, conversation: Conversation, recipe: Recipe,
     key = ("recall", conversation.pk, conversation.generation, recipe.indexer)
     cache = services.cache
     held: _Held = cache.get(key) or _Held()
-    if held.before == before:
+    revised = [each for each in revisions_of(services, conversation) if each.seq < before]
+    revision = last_before(revised, before)
+    if (held.before, held.revision) == (before, revision):
         return held.index
+    earlier = held.index if held.revision == revision else None
     if held.last < before - 1:
         held = _extended(services, conversation, recipe, held, before - 1, UNSTORED)
     if not held.segment or not (visible := held.segment.before(before)):
         return None
-    index = Index(visible, held.index)
-    cache.put(key, replace(held, index=index, before=before), held.segment.nbytes + index.nbytes)
+    if revised and not (visible := _as_revised(services, conversation, recipe, visible, revised)):
+        return None
+    index, size = Index(visible, earlier), held.segment.nbytes + (visible.nbytes if revised else 0)
+    cache.put(key, replace(held, index=index, before=before, revision=revision), size + index.nbytes)
     return index
+
+
+def _as_revised(
+    services: Services, conversation: Conversation, recipe: Recipe, segment: Segment, revised: Sequence[Revised]
+) -> Segment:
+    is_kept = np.ones(len(segment), bool)
+    for each in revised:
+        last = each.head if each.kind == "rewind" else each.seq
+        is_kept[segment.seq.searchsorted(each.seq) : segment.seq.searchsorted(last, "right")] = False
+    with services.database.read() as tx:
+        edited = events.at_seqs(tx, conversation, {each.seq for each in revised if each.kind == "edit"})
+    rows = np.flatnonzero(np.append(is_kept, np.ones(len(edited), bool)))
+    if edited:
+        embeddings = recipe.outside.embed([each.text for each in edited], recipe.width) if recipe.outside else None
+        segment = joined([segment, Indexer(recipe.vectors, segment).add(edited, embeddings)])
+    return with_rows(segment, rows[np.argsort(segment.seq[rows])])
 
 
 def store_index(services: Services, conversation: Conversation, recipe: Recipe, upto: int) -> None:

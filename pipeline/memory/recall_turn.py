@@ -14,7 +14,7 @@ from prebrief.pipeline.rules.recall.query import FOLLOW_UP_WEIGHTS, Query, read_
 from prebrief.pipeline.rules.recall.ranking import Ranking
 from prebrief.pipeline.rules.recall.segment import Author
 from prebrief.pipeline.rules.recall.selection import Pick, Selection, floor_for, room_for, select
-from prebrief.pipeline.store import segments
+from prebrief.pipeline.store import events
 from prebrief.schemas.recalled import Standing
 
 
@@ -76,7 +76,7 @@ class Recall:
             return []
         seqs = [pick.seq for pick in picks]
         with turn.services.database.read() as tx:
-            found = segments.quotable(tx, turn.plan, turn.asked[0].seq, seqs)
+            found = {each.seq: (each.id, each.text) for each in events.quotable(tx, turn.plan, turn.asked[0].seq, seqs)}
         wanted = {} if all(pick.is_whole for pick in picks) else worth_of_stems(index, self.ranking.match)
         stored, asked = index.messages, {message.text for message in turn.asked}
         rows = stored.seq.searchsorted(np.array(seqs, np.int32))
@@ -94,7 +94,9 @@ class Recall:
             return []
         with turn.services.database.read() as tx:
             count = len(FOLLOW_UP_WEIGHTS)
-            return segments.texts_before(tx, plan.conversation.pk, turn.asked[0].seq, plan.as_of, count)
+            return [
+                each.text for each in events.read_before(tx, plan.conversation, turn.asked[0].seq, plan.as_of, count)
+            ]
 
 
 def standing_of(turn: Turn, seq: int) -> Standing:

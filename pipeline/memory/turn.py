@@ -39,11 +39,11 @@ class Turn:
     """As it was before the turn was read."""
     rooms: Rooms = field(repr=False)
     cited: dict[str, Json] | None = None
-    """In a replay, what each provider put under "cites" in its section's data."""
+    """In a replay or a tool loop, what each provider put under "cites" in its section's data."""
     unsaved: Sequence[Change] = ()
     """In a preview, what the new message would add to its user's facts."""
-    reused: Mapping[str, Part] = field(default_factory=dict, repr=False)
-    """In a tool loop, the outputs that its first turn recorded, so that the marked block stays as it is."""
+    reused: Mapping[str, Part] | None = field(default=None, repr=False)
+    """In a tool loop, all that its first turn recorded, failures too, so that the opening stays as it is."""
     stand_in_room: int | None = None
     """In the inspector's trials, a room whose stored summaries stand in for those that would take long to roll."""
 
@@ -76,7 +76,7 @@ class Turn:
     def previous(self) -> list[Message]:
         """The last two messages before the user's, oldest first. Tool calls and results are passed over."""
         with self.services.database.read() as tx:
-            before = events.preceding(tx, self.plan.conversation.pk, (self.asked or self.new)[0].seq, _LOOK_BACK)
+            before = events.preceding(tx, self.plan.conversation, (self.asked or self.new)[0].seq, _LOOK_BACK)
         return [message for message in before if message.role != "tool" and message.text.strip()][-_PREVIOUS:]
 
     @property

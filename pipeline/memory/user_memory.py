@@ -61,4 +61,4 @@ def _change(row: edits.EditRow) -> Change:
         return FactChange.model_validate_json(row.body)
     if row.kind == "profile":
         return Profile.model_validate_json(row.body)
-    return Standing(row.at, orjson.loads(row.body)["level"])
+    return Standing(row.at, orjson.loads(row.body)["level"], row.id)

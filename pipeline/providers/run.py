@@ -67,8 +67,8 @@ class _Call:
     def run(self) -> None:
         bound, turn = self.bound, self._turn
         try:
-            if bound.name in turn.reused:
-                self._part = turn.reused[bound.name]
+            if turn.reused is not None and (bound.is_recorded or bound.name in turn.reused):
+                self._part = turn.reused.get(bound.name)
             elif bound.provider.include(turn):
                 self._part = _cached(bound, turn) if bound.settings.cache_seconds else _built(bound, turn)
         except Exception as error:

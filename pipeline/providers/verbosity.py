@@ -22,7 +22,7 @@ class ReplyLength(BuiltIn):
 
     def build(self, turn: Turn) -> Section:
         with turn.services.database.read() as tx:
-            habit = events.habit(tx, turn.plan.conversation.pk, turn.user, turn.asked[0].seq, HABIT_MESSAGES)
+            habit = events.habit(tx, turn.plan.conversation, turn.user, turn.asked[0].seq, HABIT_MESSAGES)
         choice = detect(turn.text, habit, turn.user_memories[0].verbosity if turn.user_memories else None)
         item = Item(text=INSTRUCTIONS[choice.level], source=choice.level, reason=choice.reason)
         return Section(items=[item], data={"level": choice.level})

@@ -25,7 +25,7 @@ def handoff_items(services: Services, conversation: Conversation, policy: Policy
     notes, first = Notes(), 1
     while True:
         with services.database.read() as tx:
-            page = events.between(tx, conversation.pk, first, row.head + 1, _PAGE)
+            page = events.between(tx, row.reference, first, row.head + 1, _PAGE)
         if not page:
             break
         notes.read(page)

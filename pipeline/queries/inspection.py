@@ -6,7 +6,7 @@ from zoneinfo import ZoneInfo
 
 from prebrief.pipeline.admin.replay import turn_again
 from prebrief.pipeline.memory.recall import search
-from prebrief.pipeline.memory.summary import WRITTEN, SummaryBuilder
+from prebrief.pipeline.memory.summary import SummaryBuilder
 from prebrief.pipeline.providers.registry import rooms_of
 from prebrief.pipeline.queries.traffic import traffic
 from prebrief.pipeline.queries.why import Case, stored_case
@@ -131,21 +131,24 @@ class Inspection:
 
     def summaries(self, top: ConversationTop, upto: int | None, limit: int) -> Versions:
         """The newest first. Where a model wrote a version, turns use it in place of the built-in one."""
-        recipe, policy = self._recipe(top)
+        builder, policy = self._builder(top)
         by_end: dict[int, Summary] = {}
         with self._database.read() as tx:
-            for name in [recipe, WRITTEN + recipe] if policy.summary_writer == "model" else [recipe]:
+            for name in [
+                builder.recipe_at(upto or LAST, is_written=each)
+                for each in sorted({False, policy.summary_writer == "model"})
+            ]:
                 found = inspection.summary_versions(tx, top.conversation.reference, name, upto or LAST, limit)
                 by_end |= {each.upto: each for each in found}
         return Versions([by_end[end] for end in sorted(by_end, reverse=True)], policy.limit)
 
-    def _recipe(self, top: ConversationTop) -> tuple[str, Policy]:
+    def _builder(self, top: ConversationTop) -> tuple[SummaryBuilder, Policy]:
         """Each budget has its own summaries. These are the newest turn's, or those that an import made."""
         services, policy = self._services, self._services.settings.policy
         with self._database.read() as tx:
             stored = contexts.by_pk(tx, [top.latest.pk]) if top.latest else ()
         if stored and (turn := turn_again(services, stored[0])):
-            return SummaryBuilder.of(turn).recipe, turn.policy
+            return SummaryBuilder.of(turn), turn.policy
         counter, zone = services.counter(policy), ZoneInfo(policy.timezone)
         room = rooms_of(policy, counter).summary
-        return SummaryBuilder(services, top.conversation.reference, room, counter, zone, services.cache).recipe, policy
+        return SummaryBuilder(services, top.conversation.reference, room, counter, zone, services.cache), policy

@@ -57,10 +57,11 @@ def pack(
     counter = counter_for(policy, offline=settings.offline, vocabulary_dir=settings.vocabulary_dir)
     margin = margin_for(policy.model, policy.margin_factor)
     packing = Packing(_checked(items), found, limit, counter, stage=stage, margin=margin)
-    if not (summarise and settings.llm.model):
+    side = settings.model_named(settings.llm.side_model)
+    if not (summarise and side.model):
         return packing.package(name)
-    with closing(Llm(settings.llm)) as llm, ThreadPoolExecutor(_CALLS_AT_ONCE) as pool:
-        writer = _Summariser(llm, counter, name, policy.limit)
+    with closing(Llm(side, settings.llm.side_model)) as llm, ThreadPoolExecutor(_CALLS_AT_ONCE) as pool:
+        writer = _Summariser(llm, counter, name, policy.for_model(side).limit)
         calls = {
             candidate.number: pool.submit(writer.summarise, candidate, tokens)
             for candidate, tokens in packing.to_summarise()
@@ -120,9 +121,7 @@ class _Summariser:
                 break
             text = escape(shorten(candidate.text, readable, self._counter))
             try:
-                answer = self._llm.ask(
-                    instruction, f'<part name="{candidate.part}">\n{text}\n</part>', max_tokens=tokens
-                )
+                answer = self._llm.ask(instruction, f'<part name="{candidate.part}">\n{text}\n</part>', tokens=tokens)
                 return Summary(storable(answer.strip()))
             except ModelError as error:
                 failure, wait = str(error), retry_delay(attempt, error.retry_after)

@@ -123,7 +123,12 @@ def _status_of(tx: Tx, row: TurnRow) -> TurnStatus:
         mode=row.mode,
         state=row.state,
         error=row.error,
-        reply=next((Reply(id=m.id, text=m.text, tool_calls=m.tool_calls, at=moment(m.at)) for m in replies), None),
+        reply=next(
+            (Reply(id=m.id, text=m.text, tool_calls=m.tool_calls, at=moment(m.at), ending=m.ending) for m in replies),
+            None,
+        ),
+        model=usage and usage.get("model"),
+        fallback=usage and usage.get("fallback"),
         usage=usage and Usage(**{name: usage[name] for name in Usage.model_fields}),
         timeline={"backlog": (row.received_at, row.claimed_at)} | orjson.loads(row.timeline or "{}"),
     )

@@ -84,7 +84,7 @@ def _reworded(turn: Turn, text: str) -> Turn:
     prepared = prepare(services, as_event({"conversation": name, "text": text, "speaker": real.speaker}))
     message = real._replace(text=prepared.event.text or "", tokens=prepared.tokens)
     with services.database.read() as tx:
-        *others, last = events.entries_at(tx, turn.plan.conversation.pk, turn.plan.seqs)
+        *others, last = events.entries_at(tx, turn.plan.conversation, turn.plan.seqs)
         entries = [*others, last._replace(message=message, unread=prepared.noticed.failed)]
         plan = plan_under(tx, services, turn.plan, turn.policy, entries)
     new = [entry.message for entry in entries]

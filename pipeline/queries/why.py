@@ -12,9 +12,10 @@ from prebrief.pipeline.providers.loading import traits_of
 from prebrief.pipeline.providers.registry import rooms_of, settings_of
 from prebrief.pipeline.rules.explain import reasons as rules
 from prebrief.pipeline.rules.explain.reasons import Evidence, Explanation, Remedy
+from prebrief.pipeline.rules.positions import as_read
 from prebrief.pipeline.rules.request.window import start_position
 from prebrief.pipeline.services import Services
-from prebrief.pipeline.store import conversations, events
+from prebrief.pipeline.store import conversations, events, revisions
 from prebrief.pipeline.store.contexts import ContextRow
 from prebrief.schemas.context import Context
 from prebrief.schemas.event import Message
@@ -57,7 +58,9 @@ def stored_case(services: Services, row: ContextRow) -> Case:
         with services.database.read() as tx:
             now = conversations.by_pk(tx, turn.plan.conversation.pk)
         if now is not None:
-            turn.plan = turn.plan.model_copy(update={"conversation": now.reference})
+            turn.plan = turn.plan.model_copy(
+                update={"conversation": turn.plan.conversation._replace(generation=now.generation)}
+            )
     return Case(row.context(), row.plan(), turn)
 
 
@@ -138,18 +141,19 @@ def _larger_budget(turn: Turn, message: Message) -> Iterator[Remedy]:
     """The start of recent history follows from token counts alone, so no context is built to find this."""
     plan = turn.plan
     with turn.services.database.read() as tx:
-        opening = events.last_user_entry(tx, plan.conversation.pk, message.seq)
-        last = events.preceding(tx, plan.conversation.pk, max(plan.seqs + plan.asked) + 1, 1)
-        newest = events.entries_at(tx, plan.conversation.pk, [each.seq for each in last])
+        opening = events.last_user_entry(tx, plan.conversation, message.seq)
+        last = events.preceding(tx, plan.conversation, max(plan.seqs + plan.asked) + 1, 1)
+        newest = events.entries_at(tx, plan.conversation, [each.seq for each in last])
+        revised = revisions.of(tx, plan.conversation)
     if not newest:
         return
-    total = newest[0].tokens_before + newest[0].message.tokens
+    total = as_read(revised, newest[0].tokens_before) + newest[0].message.tokens
     if newest[0].message.seq < plan.seqs[-1]:
         total += turn.new[-1].tokens
-    needed = opening.tokens_before if opening else 0
+    needed = as_read(revised, opening.tokens_before) if opening else 0
     for budget in _budgets_above(turn.policy):
         rooms = rooms_of(turn.policy.model_copy(update={"budget": budget}), turn.counter, plan.state_version > 0)
-        position = start_position(rooms, total, newest[0].session_position)
+        position = start_position(rooms, total, as_read(revised, newest[0].session_position))
         if position <= needed and total - position <= (rooms.recent if position else rooms.whole):
             is_full = turn.policy.strategy == "full"
             how = f"A budget of {budget:,} tokens" + ("" if is_full else ", with the full strategy,")

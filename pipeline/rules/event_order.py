@@ -130,12 +130,16 @@ def as_message(event: Event, event_id: str = "", at: float = 0.0) -> Message:
         tool_call_id=event.tool_call_id,
         reply_to=event.reply_to,
         extra=event.extra,
+        ending=event.ending,
     )
 
 
 def first_difference(event: Event, stored: Entry) -> str | None:
     """The field in which an event differs from the one stored under its id; None if it is a repeat."""
     new, old = as_message(event), stored.message
+    if new.extra and "tool_calls" not in (old.extra or {}):
+        # The first release did not keep the signatures on an event's calls.
+        new = new._replace(extra={key: value for key, value in new.extra.items() if key != "tool_calls"} or None)
     for name in ("role", "text", "speaker", "tool_calls", "tool_call_id", "reply_to", "extra"):
         if getattr(new, name) != getattr(old, name):
             return name

@@ -11,6 +11,7 @@ from prebrief.pipeline.memory.extract_facts import NOTHING, Noticed, edits_from,
 from prebrief.pipeline.rules.event_order import LogState, as_message, first_difference
 from prebrief.pipeline.rules.request.messages import as_chat_message, way_of_counting
 from prebrief.pipeline.services import Services
+from prebrief.pipeline.steps.revise import withhold
 from prebrief.pipeline.store import conversations, edits, events, inbox, jobs, turns
 from prebrief.pipeline.store.conversations import ConversationRow
 from prebrief.pipeline.store.database import Tx, to_json
@@ -96,6 +97,7 @@ def append(tx: Tx, services: Services, tenant: str, items: Sequence[Prepared], a
 class _Append:
     def __init__(self, tx: Tx, services: Services, tenant: str, arrival: Arrival) -> None:
         self._tx, self._settings, self._tenant, self._arrival = tx, services.settings, tenant, arrival
+        self._services = services
         self._logs: dict[str, Log] = {}
         self._known: dict[tuple[int, str], Entry] = {}
         self._replies: dict[tuple[int, int], Entry] = {}
@@ -301,10 +303,17 @@ class _Append:
             if entry.answers is not None and self._arrival.is_live:
                 closed = turns.answer(tx, log.row.pk, entry.answers, entry.message.seq)
                 answered += [Posted(turn.tenant, turn.stream_id) for turn in closed if turn.stream_id]
+                if entry.message.ending == "refused":
+                    self._withhold(log, entry.answers)
             own_route = route or (orjson.loads(log.row.route) if log.row.route else None)
             work += _jobs_after(self._settings, log.row, own_route, entry, is_live=self._arrival.is_live)
         jobs.add(tx, work)
         return answered
+
+    def _withhold(self, log: Log, answered: int) -> None:
+        turn = turns.holding(self._tx, log.row.pk, answered)
+        seqs = {*turn.plan().asked, *turn.plan().seqs} if turn else {answered}
+        withhold(self._tx, self._services, log.row, events.at_seqs(self._tx, log.row.reference, seqs), self._now)
 
 
 def _jobs_after(

@@ -31,17 +31,17 @@ def turn_of(
 def turns_for(tx: Tx, services: Services, plans: Sequence[Plan]) -> list[Turn | None]:
     """None for one whose events have been erased."""
     cache = services.follow_erasures(tx)
-    entries = events.entries_in(tx, {(plan.conversation.pk, seq) for plan in plans for seq in plan.seqs + plan.asked})
+    found = events.entries_in(tx, [(plan.conversation, plan.seqs + plan.asked) for plan in plans])
     turns: list[Turn | None] = []
-    for plan in plans:
-        pk = plan.conversation.pk
-        if any((pk, seq) not in entries for seq in plan.seqs + plan.asked):
+    for plan, entries in zip(plans, found, strict=True):
+        if not entries.keys() >= {*plan.seqs, *plan.asked}:
             turns.append(None)
             continue
-        new, asked = ([entries[pk, seq].message for seq in seqs] for seqs in (plan.seqs, plan.asked))
+        new, asked = ([entries[seq].message for seq in seqs] for seqs in (plan.seqs, plan.asked))
         turn = turn_of(services, cache, plan, services.policy(tx, plan.policy), new, asked)
-        if plan.origin and (origin := contexts.by_id(tx, plan.conversation.tenant, [plan.origin]).get(plan.origin)):
-            turn.reused = {name: part for name, part in recorded_parts(origin).items() if part.error is None}
+        origin = contexts.by_id(tx, plan.conversation.tenant, [plan.origin]).get(plan.origin) if plan.origin else None
+        if origin and origin.inputs is not None:
+            turn.reused, turn.cited = recorded_parts(origin), contexts.unpack(origin.inputs)["cites"]
         turns.append(turn)
     return turns
 

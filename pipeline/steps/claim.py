@@ -2,7 +2,7 @@
 
 import random
 import uuid
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from itertools import takewhile
 from typing import NamedTuple
 
@@ -57,17 +57,21 @@ def claim_live(services: Services, scope: Scope, node: str, limit: int) -> list[
         opened = {turn.conversation: turn.pk for turn in made}
         inbox.remove(tx, [each for _, burst in taken for each in burst])
         conversations.save(tx, [row._replace(open_turn=opened.get(row.pk)) for row in settled], "open_turn", "ready_at")
-    return [Claimed(settings.policy.id, sorted(turn.claim for turn in made), has_deadline=True)] if made else []
+    return _batches(made)
 
 
 def claim_queued(services: Services, scope: Scope, node: str, limit: int) -> list[Claimed]:
     with services.database.write() as tx:
         rows = turns.claim_queued(tx, scope, node, limit, services.settings.worker.lease_seconds)
+    return _batches(rows)
+
+
+def _batches(rows: Iterable[TurnRow]) -> list[Claimed]:
     batches: dict[object, Claimed] = {}
     for row in sorted(rows):
-        plan = row.plan()
-        key = (plan.policy, plan.mode, row.is_solo and row.pk)
-        batches.setdefault(key, Claimed(plan.policy, [], plan.mode == "live")).claims.append(row.claim)
+        policy = row.plan().policy
+        key = (policy, row.mode, row.is_solo and row.pk)
+        batches.setdefault(key, Claimed(policy, [], row.mode == "live")).claims.append(row.claim)
     return list(batches.values())
 
 
@@ -124,18 +128,26 @@ def _close_calls(tx: Tx, services: Services, row: ConversationRow, calls: Sequen
 def _new_turns(tx: Tx, services: Services, taken: Sequence[_Taken]) -> list[turns.NewTurn]:
     settings = services.settings
     policies.save(tx, settings.policy)
-    entries = events.entries_in(tx, [(each.conversation, each.seq) for _, burst in taken for each in burst])
+    found = events.entries_in(tx, [(row.reference, [each.seq for each in burst]) for row, burst in taken])
     authors: dict[str, set[str]] = {}
-    for row, burst in taken:
-        authors.setdefault(row.tenant, set()).update(entries[row.pk, each.seq].message.user for each in burst)
+    for (row, _), entries in zip(taken, found, strict=True):
+        authors.setdefault(row.tenant, set()).update(entry.message.user for entry in entries.values())
     users = {tenant: edits.find_users(tx, tenant, names) for tenant, names in authors.items()}
     new = []
-    for row, burst in taken:
-        own = [entries[row.pk, each.seq] for each in burst]
+    for (row, burst), entries in zip(taken, found, strict=True):
+        own = [entries[each.seq] for each in burst]
         retry_after = burst[0].anchor if burst[0].is_retry else None
         conversation, log_state = row.reference, row.log_state()
         draft = Draft(
-            uuid.uuid4().hex[:24], "live", conversation, log_state, row.state_version, own, row.head, retry_after
+            uuid.uuid4().hex[:24],
+            "live",
+            conversation,
+            log_state,
+            row.state_version,
+            own,
+            row.head,
+            retry_after,
+            follows_loop=retry_after is None,
         )
         plan = plan_for(tx, services, settings.policy, draft, users[row.tenant])
         new.append(turns.NewTurn(plan, own[-1].message.at, burst[0].received_at, settings.reply))

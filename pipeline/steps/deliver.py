@@ -3,6 +3,7 @@
 import orjson
 
 from prebrief.pipeline.adapters.channels.base import Channel, Chat, Outgoing
+from prebrief.pipeline.rules.request.messages import CUT_OFF
 from prebrief.pipeline.services import Services
 from prebrief.pipeline.steps.append import open_calls
 from prebrief.pipeline.store import conversations, events, jobs
@@ -15,6 +16,8 @@ def deliver(services: Services, job: Job) -> None:
     if (outgoing := _outgoing(services, job)) is None:
         return
     channel = _channel(services, job, outgoing)
+    if outgoing.reply.ending == "cut_off" and isinstance(channel, Chat):
+        outgoing = outgoing._replace(reply=outgoing.reply._replace(text=outgoing.reply.text + CUT_OFF))
     parts = channel.parts(outgoing)
     for number in range(job.payload.get("sent", 0), len(parts)):
         try:

@@ -97,8 +97,8 @@ class _FirstPass:
         persona, now = persona_text(persona_of(turn)[1], "minimal"), f"{turn.now:%Y-%m-%d %H:%M}"
         asked = model_pass.question(persona, now, turn.previous, turn.text, tools, self.catalogue)
         try:
-            answer = turn.services.llm.ask(
-                model_pass.INSTRUCTIONS, asked, timeout=seconds, max_tokens=model_pass.MAX_TOKENS
+            answer = turn.services.models.ask(
+                model_pass.INSTRUCTIONS, asked, timeout=seconds, tokens=model_pass.MAX_TOKENS
             )
         except ModelError as error:
             return str(error)
@@ -123,7 +123,7 @@ def _answers(passes: Sequence[_FirstPass]) -> list[Decision | str]:
     first = passes[0].turn
     seconds = first.policy.focus.deadline
     try:
-        first.services.llm.connect()
+        first.services.models.side.connect()
     except ModelError as error:
         return [str(error)] * len(passes)
     give_up = time.monotonic() + seconds

@@ -11,6 +11,7 @@ from prebrief.pipeline.rules.event_order import LogState
 from prebrief.pipeline.services import Services
 from prebrief.pipeline.steps.append import Appended, Arrival, Prepared, append, check_repeat, prepare
 from prebrief.pipeline.steps.plan import recorded_turns
+from prebrief.pipeline.steps.revise import revise
 from prebrief.pipeline.store import conversations, dead, events, policies, turns
 from prebrief.pipeline.store.database import Tx
 from prebrief.schemas.base import Json
@@ -114,11 +115,16 @@ def _store(
     edit_counts: Counter[str] | None = None,
 ) -> list[Appended]:
     results = []
-    for is_edit, run in groupby(items, key=lambda item: isinstance(item, Edit)):
-        if not is_edit:
+    for kind, run in groupby(items, key=lambda item: isinstance(item, Edit) and item.kind):
+        if not kind:
             results.append(append(tx, services, tenant, [item for item in run if isinstance(item, Prepared)], arrival))
             continue
-        statuses = edits.apply(tx, tenant, [item for item in run if isinstance(item, Edit)])
+        given = [item for item in run if isinstance(item, Edit)]
+        statuses = (
+            [revise(tx, services, tenant, each) for each in given]
+            if kind == "revision"
+            else edits.apply(tx, tenant, given)
+        )
         if edit_counts is not None:
             edit_counts.update(statuses)
     return results

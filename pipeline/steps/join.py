@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from prebrief.pipeline.memory.turn import Turn
 from prebrief.pipeline.providers.registry import providers_of
-from prebrief.pipeline.providers.run import cause_of, missing
+from prebrief.pipeline.providers.run import cause_of, missing, parts_for
 from prebrief.pipeline.rules.explain.changes import tokens_by_section
 from prebrief.pipeline.services import Services
 from prebrief.pipeline.steps import publish
@@ -68,7 +68,10 @@ def finish(services: Services, batch: Batch, gathered: Mapping[str, Gathered], b
             if isinstance(outcome, _Built):
                 done.append((row, outcome))
             elif isinstance(outcome, BudgetError):
-                turns.end(tx, row, TurnState.DEAD, str(outcome))
+                # After an overflow the budget is not the one that was set, and the earlier error says why.
+                turns.end(
+                    tx, row, TurnState.DEAD, f"{row.error} {outcome}" if row.calls and row.error else str(outcome)
+                )
             else:
                 try_again(tx, services, row, cause_of(outcome))
         outgoing = _commit(tx, done, to_json(timeline))
@@ -90,8 +93,13 @@ def _build(turn: Turn, claim: Claim, batch: Batch, gathered: Mapping[str, Gather
     try:
         parts = [part for own in gathered.values() for part in own.parts.get(claim.pk, ())]
         if late := {branch for branch in batch.branches if branch not in gathered}:
-            providers = providers_of(turn.policy)
-            parts += [missing(bound.name, LATE) for bound in providers if bound.branch in late and bound.serves(turn)]
+            lacking = [bound for bound in providers_of(turn.policy) if bound.branch in late and bound.serves(turn)]
+            # In a tool loop nothing waits on the outside, and a gap would change the opening.
+            parts += (
+                [missing(bound.name, LATE) for bound in lacking]
+                if turn.reused is None
+                else parts_for([turn], lacking)[0]
+            )
         context = context_from(turn, parts)
         return _Built(turn, parts, context, contexts.pack(context, inputs_of(parts)))
     except UnavailableError:
@@ -134,7 +142,7 @@ def _add_jobs(tx: Tx, done: Sequence[_Built]) -> None:
         plan = built.turn.plan
         tenant, pk = plan.conversation.tenant, plan.conversation.pk
         for part in built.parts:
-            if part.error not in (None, LATE):
+            if part.error not in (None, LATE) and part.name not in (built.turn.reused or ()):
                 key = digest("provider", tenant, part.name)
                 job = jobs.NewJob(tenant, pk, "provider", {"turn": plan.turn, "provider": part.name}, key)
                 failures[key] = job, f'provider "{part.name}": {part.error}'

@@ -5,19 +5,22 @@ from typing import NamedTuple
 
 from prebrief.pipeline.providers.registry import rooms_of
 from prebrief.pipeline.rules.event_order import LogState
-from prebrief.pipeline.rules.request.window import Rooms, start_position
+from prebrief.pipeline.rules.positions import as_logged, as_read
+from prebrief.pipeline.rules.request.reasoning import call_before
+from prebrief.pipeline.rules.request.window import start_position
 from prebrief.pipeline.services import Services
 from prebrief.pipeline.steps.append import Appended
-from prebrief.pipeline.store import conversations, edits, events, turns
+from prebrief.pipeline.store import contexts, conversations, edits, events, revisions, turns
 from prebrief.pipeline.store.database import Tx
 from prebrief.pipeline.store.events import WindowStart
 from prebrief.schemas.base import digest
 from prebrief.schemas.event import Entry
-from prebrief.schemas.plan import Conversation, Mode, Plan, UserVersion
+from prebrief.schemas.plan import Conversation, Mode, Plan, PreviousCall, UserVersion
 from prebrief.schemas.policy import Policy
+from prebrief.schemas.revision import Revised
 
 _MINIMAL_MESSAGES = 2
-_BYTES_A_START = 300
+_BYTES_A_START = 500
 
 
 class Draft(NamedTuple):
@@ -30,29 +33,49 @@ class Draft(NamedTuple):
     as_of: int
     retry_after: int | None = None
     """For a dead letter that is tried again, the last message that it is to read after."""
+    follows_loop: bool = False
+    """A turn in a tool loop keeps that loop's policy and model, whatever the settings say by now."""
+
+
+class _Loop(NamedTuple):
+    """Where a live tool loop stands."""
+
+    plan: Plan
+    """Its last turn's."""
+    call: PreviousCall | None
 
 
 def plan_for(tx: Tx, services: Services, policy: Policy, draft: Draft, users: Mapping[str, UserVersion]) -> Plan:
     """`users` holds the authors of the turn's events."""
     last = draft.new[-1].message
-    origin, request = _request_of(tx, draft)
+    loop, request = _asked_in(tx, draft)
+    origin = loop.plan if loop else None
     retry_after = origin.until[0] if origin and origin.is_retry else draft.retry_after
     until = (last.anchor, last.seq) if retry_after is None else (retry_after, draft.as_of)
     own = {"turn": draft.turn, "seqs": [entry.message.seq for entry in draft.new], "as_of": draft.as_of, "until": until}
     own["counted"] = (draft.log_state.counted_by, draft.log_state.counted_from)
+    own["previous"] = loop and loop.call
+    if origin and draft.follows_loop:
+        policy = services.policy(tx, origin.policy)
+        own |= {"fallback": origin.fallback, "max_tokens": origin.max_tokens}
     if origin and origin.policy == policy.id and origin.conversation == draft.conversation:
-        return origin.model_copy(update=own | {"origin": origin.turn, "extractor_failed": False})
+        return origin.model_copy(update=own | {"origin": origin.origin or origin.turn, "extractor_failed": False})
+    if origin and loop and loop.call and services.policy(tx, origin.policy).model != policy.model:
+        # No model can read another's reasoning.
+        own["previous"] = loop.call._replace(reasoning_from=last.seq)
 
     asked = request or draft.new
     counter = services.counter(policy)
     rooms = rooms_of(policy, counter, draft.state_version > 0)
-    before, total = asked[0].message.seq, asked[-1].tokens_before + asked[-1].message.tokens
+    revised = revisions.of(tx, draft.conversation)
+    before, total = asked[0].message.seq, as_read(revised, asked[-1].tokens_before) + asked[-1].message.tokens
     if not request:
         # A tool loop that no user began has only itself before it, and must keep its calls.
         total = 0
     elif retry_after is not None:
-        before, total = retry_after + 1, draft.log_state.tokens
-    start, skipped = window_start(tx, services, draft.conversation, rooms, total, asked[-1].session_position, before)
+        before, total = retry_after + 1, as_read(revised, draft.log_state.tokens)
+    position = start_position(rooms, total, as_read(revised, asked[-1].session_position))
+    start, skipped = window_start(tx, services, draft.conversation, revised, position, before)
     plan = Plan(
         conversation=draft.conversation,
         mode=draft.mode,
@@ -74,48 +97,51 @@ def plan_for(tx: Tx, services: Services, policy: Policy, draft: Draft, users: Ma
 
 
 def window_start(
-    tx: Tx, services: Services, conversation: Conversation, rooms: Rooms, total: int, session_position: int, before: int
+    tx: Tx, services: Services, conversation: Conversation, revised: Sequence[Revised], position: int, before: int
 ) -> WindowStart:
     """The first message of recent history."""
-    position = start_position(rooms, total, session_position)
     if not position:
         return WindowStart(1, 0)
-    key = ("start", conversation.pk, conversation.generation, position)
+    key, logged = ("start", conversation, position), as_logged(revised, position)
     found: WindowStart | None = services.cache.get(key)
     if found is None or found.seq >= before:
-        found = events.window_start(tx, conversation.pk, position, before)
-        if found is not None and found.tokens_before >= position:
+        found = events.window_start(tx, conversation, logged, before)
+        if found is not None and found.tokens_before >= logged:
             services.cache.put(key, found, _BYTES_A_START)
-    return found if found is not None and found.tokens_before else WindowStart(1, 0)
+    skipped = as_read(revised, found.tokens_before) if found else 0
+    return WindowStart(found.seq, skipped) if found and skipped else WindowStart(1, 0)
 
 
 def with_last_messages(tx: Tx, plan: Plan, count: int) -> Plan:
     """The plan with no more than the last `count` messages as its recent history."""
     before = min(plan.asked, default=plan.start)
-    kept = events.preceding(tx, plan.conversation.pk, before, count + 1, plan.start)
+    kept = events.preceding(tx, plan.conversation, before, count + 1, plan.start)
     if len(kept) <= count:
         return plan
-    (entry,) = events.entries_at(tx, plan.conversation.pk, [kept[0].seq])
+    (entry,) = events.entries_at(tx, plan.conversation, [kept[0].seq])
     start = kept[1].seq if count else before
-    return plan.model_copy(update={"start": start, "tokens_before_start": entry.tokens_before + entry.message.tokens})
+    skipped = as_read(revisions.of(tx, plan.conversation), entry.tokens_before) + entry.message.tokens
+    return plan.model_copy(update={"start": start, "tokens_before_start": skipped})
 
 
 def plan_under(tx: Tx, services: Services, plan: Plan, policy: Policy, new: Sequence[Entry] | None = None) -> Plan:
     """The same turn, seeing the same log and facts, under another policy."""
     row = conversations.by_pk(tx, plan.conversation.pk)
-    conversation = row.reference if row else plan.conversation
+    conversation = plan.conversation._replace(generation=row.generation) if row else plan.conversation
     draft = Draft(
         plan.turn,
         plan.mode,
         conversation,
         row.log_state() if row else LogState(),
         plan.state_version,
-        new or events.entries_at(tx, conversation.pk, plan.seqs),
+        new or events.entries_at(tx, conversation, plan.seqs),
         plan.as_of,
         plan.until[0] if plan.is_retry else None,
     )
     fresh = plan_for(tx, services, policy, draft, {user.name: user for user in plan.users})
-    return fresh.model_copy(update={"users": plan.users, "is_group": plan.is_group})
+    return fresh.model_copy(
+        update={name: getattr(plan, name) for name in ("users", "is_group", "fallback", "max_tokens")}
+    )
 
 
 def recorded_turns(
@@ -140,19 +166,20 @@ def recorded_turns(
     return new
 
 
-def _request_of(tx: Tx, draft: Draft) -> tuple[Plan | None, Sequence[Entry]]:
-    """The user's messages that a turn answers, and in a live tool loop the plan of the turn that they began."""
+def _asked_in(tx: Tx, draft: Draft) -> tuple[_Loop | None, Sequence[Entry]]:
+    """The user's messages that a turn answers."""
     last, pk = draft.new[-1].message, draft.conversation.pk
     if last.role == "user":
         return None, draft.new
-    asked = events.last_user_entry(tx, pk, last.anchor)
+    asked = events.last_user_entry(tx, draft.conversation, last.anchor)
     if asked is None:
         return None, []
-    row = turns.holding(tx, pk, asked.message.seq) if draft.mode == "live" else None
+    row = turns.last_of_loop(tx, pk, asked.message.seq, draft.new[0].message.seq) if draft.mode == "live" else None
     if row is None:
         return None, [asked]
-    origin = row.plan()
-    return origin, events.entries_at(tx, pk, origin.asked)
+    plan = row.plan()
+    call = next((call_before(stored.context(), plan) for stored in contexts.by_pk(tx, [row.pk])), None)
+    return _Loop(plan, call), events.entries_at(tx, draft.conversation, plan.asked)
 
 
 def _users_of(draft: Draft, asked: Sequence[Entry], users: Mapping[str, UserVersion]) -> list[UserVersion]:
@@ -169,4 +196,4 @@ def _previous_session(tx: Tx, conversation: Conversation, asked: Sequence[Entry]
     session = asked[-1].message.session
     if session == 1 or all(entry.message.seq != session for entry in asked):
         return None
-    return next((message.session for message in events.preceding(tx, conversation.pk, session, 1)), None)
+    return next((message.session for message in events.preceding(tx, conversation, session, 1)), None)

@@ -57,7 +57,7 @@ def next_turn(services: Services, tenant: str, event: Event, policy: Policy, poi
         plan = plan_for(tx, services, policy, draft, users).model_copy(update={"point": point})
         # With no recent messages, the summary and recall must cover them all.
         plan = plan if has_history else with_last_messages(tx, plan, 0)
-        asked = [message] if event.role == "user" else events.at_seqs(tx, conversation.pk, plan.asked)
+        asked = [message] if event.role == "user" else events.at_seqs(tx, conversation, plan.asked)
     turn = turn_of(services, cache, plan, policy, [message], asked)
     turn.unsaved = changes_from(prepared.noticed, event.conversation, message)
     return decided([turn])[0]

@@ -4,14 +4,12 @@ import orjson
 
 from prebrief.pipeline.memory.recall import search
 from prebrief.pipeline.memory.turn import Turn
-from prebrief.pipeline.providers.tools import searches_left
 from prebrief.pipeline.rules.text.markup import indented, one_line
 from prebrief.pipeline.rules.tokens.shorten import shorten
 from prebrief.pipeline.services import Services
 from prebrief.pipeline.steps.build import turns_for
 from prebrief.pipeline.store import events
 from prebrief.schemas.base import storable
-from prebrief.schemas.completion import ModelError
 from prebrief.schemas.errors import InputError
 from prebrief.schemas.event import Event, ToolCall
 from prebrief.schemas.plan import Plan
@@ -26,7 +24,10 @@ _NO_MORE = "No searches are left. Answer with what you have."
 
 
 def with_results(services: Services, plan: Plan, reply: Event) -> list[Event]:
-    """The reply, and after it a result for each of its searches. Its other calls stay open for the application."""
+    """The reply, and after it a result for each of its searches. Its other calls stay open for the application.
+
+    Nothing, if it only searches and has no searches left.
+    """
     calls = reply.tool_calls or ()
     searches = [call for call in calls if call.function.name == RECALL]
     if not searches:
@@ -35,16 +36,13 @@ def with_results(services: Services, plan: Plan, reply: Event) -> list[Event]:
         (turn,) = turns_for(tx, services, [plan])
     if turn is None or not turn.policy.recall_rounds:
         return [reply]
-    others = tuple(call for call in calls if call not in searches)
-    if not (left := searches_left(turn)):
-        if not others and not (reply.text or "").strip():
-            raise ModelError("The model went on searching when it had no searches left.", "retry")
-        return [reply.model_copy(update={"tool_calls": others or None})]
+    if not (left := _searches_left(turn)) and len(searches) == len(calls):
+        return [reply.model_copy(update={"tool_calls": None, "extra": None})] if (reply.text or "").strip() else []
 
     room = max(
         _LEAST_TOKENS, min(turn.policy.recall.cap, turn.policy.limit // 4) // min(len(searches), _SEARCHES_A_ROUND)
     )
-    texts = [_result(turn, call, room) for call in searches[:_SEARCHES_A_ROUND]]
+    texts = [_result(turn, call, room) if left else _NO_MORE for call in searches[:_SEARCHES_A_ROUND]]
     texts += [f"Only {_SEARCHES_A_ROUND} searches are made at once."] * (len(searches) - len(texts))
     texts[-1] += f"\n{_NO_MORE}" if left == 1 else ""
     ids = [f"{last_result_id(plan.turn)}-{number}" for number in range(1, len(searches))] + [last_result_id(plan.turn)]
@@ -90,7 +88,22 @@ def _found(turn: Turn, query: str, since: object, until: object) -> list[Recalle
     if turn.is_group:
         # The result is logged as the asker's, so a copy of another member's words would outlive their erasure.
         with turn.services.database.read() as tx:
-            messages = events.at_seqs(tx, conversation.pk, [each.seq for each in found])
+            messages = events.at_seqs(tx, conversation, [each.seq for each in found])
         own = {message.seq for message in messages if message.user == turn.user}
         found = [each for each in found if each.seq in own]
     return found[:_MOST_FOUND]
+
+
+def _searches_left(turn: Turn) -> int:
+    """In how many more rounds the model may search the past for this request."""
+    plan = turn.plan
+    if not turn.asked:
+        return 0
+    if plan.seqs == plan.asked:
+        return turn.policy.recall_rounds
+    asked = turn.asked[-1]
+    with turn.services.database.read() as tx:
+        since = events.between(tx, plan.conversation, asked.seq + 1, plan.seqs[-1])
+    rounds = [each.tool_calls or () for each in since if each.anchor == asked.anchor]
+    used = sum(any(call["function"]["name"] == RECALL for call in calls) for calls in rounds)
+    return max(0, turn.policy.recall_rounds - used)

@@ -3,13 +3,15 @@
 import logging
 import time
 from collections.abc import Callable
+from functools import partial
 
 import orjson
 from pydantic import ValidationError
 
+from prebrief.pipeline.adapters.llm.client import Llm
 from prebrief.pipeline.adapters.llm.failures import retry_delay
 from prebrief.pipeline.services import Services
-from prebrief.pipeline.steps.append import Arrival, append, prepare
+from prebrief.pipeline.steps.append import Arrival, Prepared, append, prepare
 from prebrief.pipeline.steps.plan import plan_under
 from prebrief.pipeline.steps.recall_tool import with_results
 from prebrief.pipeline.store import contexts, conversations, policies, turns
@@ -21,14 +23,16 @@ from prebrief.schemas.completion import Completion, ModelError
 from prebrief.schemas.context import Context
 from prebrief.schemas.errors import UnavailableError
 from prebrief.schemas.event import Event
-from prebrief.schemas.plan import Claim
+from prebrief.schemas.plan import Claim, Fallback, Plan
+from prebrief.schemas.policy import Policy
 from prebrief.schemas.reports import TurnState
 
 log = logging.getLogger(__name__)
 
-_SMALLER = 0.7
 _RETRY_SECONDS = 0.5
 _LONGEST_DETAIL = 300
+_SMALLER, _UNDER_THE_LIMIT = 0.7, 0.9
+_MORE_ROOM, _LEAST_ROOM = 4, 1024
 
 
 def reply_id(turn: str) -> str:
@@ -41,22 +45,141 @@ def respond(services: Services, claim: Claim) -> None:
         stored = contexts.by_pk(tx, [claim.pk]) if rows else ()
     if not stored:
         return
-    turn, context, settings = rows[0], stored[0].context(), services.settings.llm
-    began = time.time()
-    try:
-        if turn.calls > settings.attempts:
-            raise ModelError(f"No reply after {settings.attempts} calls: {turn.error or 'their workers stopped'}")
-        with services.leases.keeping(turns.renew, [claim], longest=settings.timeout + 60):
-            completion = services.llm.complete(context.request)
-            _through_an_outage(services, lambda: _record(services, claim, turn, context, completion, began))
-        tracing.trace_call(turn, context, settings, began, completion, is_last=True)
-    except ModelError as error:
-        log.warning("the model call of turn %s failed: %s", turn.id, error)
-        with services.database.write() as tx:
-            if _still_ours(tx, claim, turn):
-                _after_failure(tx, services, claim, turn, context, error)
-        tracing.trace_call(turn, context, settings, began, error, is_last=_is_final(services, turn, error))
+    _Response(services, rows[0], stored[0].context()).run()
     services.wake()
+
+
+class _Response:
+    def __init__(self, services: Services, turn: TurnRow, context: Context) -> None:
+        self._services, self._turn, self._context, self._plan = services, turn, context, turn.plan()
+        self._llms = services.models.with_fallbacks(None)
+        wanted = self._plan.fallback.model if self._plan.fallback else None
+        self._llm = next((llm for llm in self._llms if llm.name == wanted), self._llms[0])
+        self._attempts = sum(llm.settings.attempts for llm in self._llms)
+        self._began = time.time()
+
+    def run(self) -> None:
+        services, turn, settings = self._services, self._turn, self._llm.settings
+        try:
+            if turn.calls > self._attempts:
+                raise ModelError(f"No reply after {self._attempts} calls: {turn.error or 'their workers stopped'}")
+            # A turn's first try passes over a model that has just failed others. Every later one is a real call.
+            if turn.calls == 1 and self._llm.is_down and not (other := self._other()).is_down:
+                self._write(lambda tx: self._rebuild_for(tx, other, 0, f"{settings.model} is down."))
+                return
+            with services.leases.keeping(turns.renew, [turn.claim], longest=2 * settings.timeout + 60):
+                completion, is_recorded = self._answer()
+            tracing.trace_call(turn, self._context, settings, self._began, completion, is_last=is_recorded)
+        except ModelError as error:
+            log.warning("the model call of turn %s failed: %s", turn.id, error)
+            self._write(partial(self._after_failure, error))
+            tracing.trace_call(turn, self._context, settings, self._began, error, is_last=self._is_final(error))
+
+    def _answer(self) -> tuple[Completion, bool]:
+        complete = partial(self._llm.complete, self._context.request, max_tokens=self._plan.max_tokens)
+        completion = complete()
+        if completion.ending == "cut_off" and self._needs_more_room(completion):
+            self._write(partial(self._ask_with_more_room, completion))
+            return completion, False
+        if not (new := self._events(completion)):
+            self._write(partial(self._count, completion))
+            completion = complete(may_use_tools=False)
+            if not (new := self._events(completion)):
+                raise ModelError("The model went on searching when it had no searches left.", "retry")
+        prepared = [prepare(self._services, event) for event in new]
+        _through_an_outage(self._services, lambda: self._write(partial(self._record, completion, prepared)))
+        return completion, True
+
+    def _needs_more_room(self, completion: Completion) -> bool:
+        """Words that reach the operator's own limit are the reply, marked as cut off. The limit is raised only once."""
+        is_reply = completion.text.strip() and self._llm.settings.max_tokens
+        return not is_reply and self._plan.max_tokens is None
+
+    def _events(self, completion: Completion) -> list[Event]:
+        fields = completion.model_dump(include={"text", "tool_calls", "extra", "ending"})
+        if completion.ending == "refused":
+            fields["text"] = completion.text.strip() or self._llm.settings.refusal_text
+        elif completion.ending and not completion.text.strip():
+            raise ModelError(
+                f"The model's answer was cut off before it was of use. Raise max_tokens in {self._llm.table}."
+            )
+        context = self._context
+        own = {"conversation": context.conversation, "id": reply_id(context.turn), "reply_to": context.event_ids[-1]}
+        try:
+            reply = Event.model_validate({"role": "assistant"} | own | fields)
+        except ValidationError as error:
+            raise ModelError(f"The model's reply cannot be stored: {explain(error)}", "retry") from None
+        return with_results(self._services, self._plan, reply)
+
+    def _write(self, work: Callable[[Tx], None]) -> None:
+        """Unless the turn has gone to another worker, or was closed meanwhile."""
+        with self._services.database.write() as tx:
+            conversations.lock(tx, [self._turn.conversation])
+            if turns.held(tx, [self._turn.claim], TurnState.RESPONDING, lock=True):
+                work(tx)
+
+    def _record(self, completion: Completion, prepared: list[Prepared], tx: Tx) -> None:
+        append(tx, self._services, self._turn.tenant, prepared, Arrival())
+        timeline = orjson.loads(self._turn.timeline or "{}") | {"model": (self._began, time.time())}
+        fallback = self._plan.fallback and self._plan.fallback.model
+        answered = {"model": completion.model or self._llm.settings.model, "fallback": fallback}
+        usage = completion.usage.model_dump() | answered | {"finish_reason": completion.finish_reason}
+        turns.note_call(tx, self._turn.pk, to_json(usage), to_json(timeline))
+        metrics.count_reply(tx, completion, time.time() - self._began, is_fallback=bool(fallback))
+
+    def _count(self, completion: Completion, tx: Tx) -> None:
+        metrics.count_unused(tx, completion.usage)
+
+    def _ask_with_more_room(self, completion: Completion, tx: Tx) -> None:
+        used = max(_LEAST_ROOM, completion.usage.output_tokens, self._llm.settings.max_tokens or 0)
+        plan = self._plan.model_copy(update={"max_tokens": _MORE_ROOM * used})
+        cause = f"The model's answer was cut off. Raise max_tokens in {self._llm.table}."
+        turns.postpone(tx, self._turn.claim, 0, cause, plan)
+        self._count(completion, tx)
+
+    def _other(self) -> Llm:
+        """The next in the ring of fallbacks, so that one that is broken hands back to the first."""
+        place = self._llms.index(self._llm)
+        return min(self._llms[place + 1 :] + self._llms[:place] or self._llms, key=lambda llm: llm.is_down)
+
+    def _is_final(self, error: ModelError) -> bool:
+        may_hand_on = len(self._llms) > 1 and (error.is_outage or self._plan.fallback is not None)
+        return (error.kind == "fatal" and not may_hand_on) or self._turn.calls >= self._attempts
+
+    def _after_failure(self, error: ModelError, tx: Tx) -> None:
+        turn, plan, other = self._turn, self._plan, self._other()
+        cause = f"{error} {error.detail[:_LONGEST_DETAIL]}".strip()
+        is_given_up = error.kind == "fatal" or self._llm.is_down or turn.calls >= self._llm.settings.attempts
+        if self._is_final(error):
+            turns.end(tx, turn, TurnState.DEAD, cause)
+        elif error.kind == "overflow":
+            share = min(_SMALLER, _UNDER_THE_LIMIT * (error.share or 1))
+            smaller = self._services.policy(tx, plan.policy).changed(budget=max(1, int(self._context.tokens * share)))
+            self._rebuild(tx, plan, smaller, 0, cause)
+        elif other is not self._llm and is_given_up:
+            # The first round of the ring is quick. After that all have failed, and waiting is all that is left.
+            is_untried = not other.is_down and other is not self._llms[0]
+            self._rebuild_for(tx, other, 0 if is_untried else retry_delay(turn.calls, None), cause)
+        else:
+            turns.postpone(
+                tx,
+                turn.claim,
+                retry_delay(turn.calls, None if other is not self._llm else error.retry_after),
+                cause,
+                plan,
+            )
+        # Last, since every failing call waits for this one row.
+        turns.count_model_error(tx, error.kind)
+
+    def _rebuild_for(self, tx: Tx, llm: Llm, delay: float, cause: str) -> None:
+        policy = self._services.policy(tx, self._plan.fallback.policy if self._plan.fallback else self._plan.policy)
+        fallback = Fallback(llm.name, policy.id) if llm is not self._llms[0] and llm.name else None
+        plan = self._plan.model_copy(update={"fallback": fallback, "max_tokens": None})
+        self._rebuild(tx, plan, policy.for_model(llm.settings) if fallback else policy, delay, cause)
+
+    def _rebuild(self, tx: Tx, plan: Plan, policy: Policy, delay: float, cause: str) -> None:
+        policies.save(tx, policy)
+        turns.requeue(tx, self._turn.pk, delay, cause, plan_under(tx, self._services, plan, policy))
 
 
 def _through_an_outage(services: Services, write: Callable[[], None]) -> None:
@@ -68,49 +191,3 @@ def _through_an_outage(services: Services, write: Callable[[], None]) -> None:
         except UnavailableError:
             time.sleep(_RETRY_SECONDS)
     return write()
-
-
-def _still_ours(tx: Tx, claim: Claim, turn: TurnRow) -> bool:
-    conversations.lock(tx, [turn.conversation])
-    return bool(turns.held(tx, [claim], TurnState.RESPONDING, lock=True))
-
-
-def _record(
-    services: Services, claim: Claim, turn: TurnRow, context: Context, completion: Completion, began: float
-) -> None:
-    fields = completion.model_dump(include={"text", "tool_calls", "extra"})
-    own = {"conversation": context.conversation, "id": reply_id(turn.id), "reply_to": context.event_ids[-1]}
-    try:
-        reply = Event.model_validate({"role": "assistant"} | own | fields)
-    except ValidationError as error:
-        raise ModelError(f"The model's reply cannot be stored: {explain(error)}", "retry") from None
-    new = with_results(services, turn.plan(), reply) if reply.tool_calls else [reply]
-    prepared = [prepare(services, event) for event in new]
-    timeline = orjson.loads(turn.timeline or "{}") | {"model": (began, time.time())}
-    usage = completion.usage.model_dump() | {"model": completion.model, "finish_reason": completion.finish_reason}
-    with services.database.write() as tx:
-        if _still_ours(tx, claim, turn):
-            append(tx, services, turn.tenant, prepared, Arrival())
-            turns.note_call(tx, turn.pk, to_json(usage), to_json(timeline))
-            metrics.count_reply(tx, completion.usage, timeline["model"][1] - began)
-
-
-def _is_final(services: Services, turn: TurnRow, error: ModelError) -> bool:
-    return error.kind == "fatal" or bool(turn.calls >= services.settings.llm.attempts)
-
-
-def _after_failure(
-    tx: Tx, services: Services, claim: Claim, turn: TurnRow, context: Context, error: ModelError
-) -> None:
-    cause = f"{error} {error.detail[:_LONGEST_DETAIL]}".strip()
-    if _is_final(services, turn, error):
-        turns.end(tx, turn, TurnState.DEAD, cause)
-    elif error.kind == "retry":
-        turns.postpone(tx, claim, retry_delay(turn.calls, error.retry_after), cause)
-    else:
-        plan = turn.plan()
-        smaller = services.policy(tx, plan.policy).changed(budget=max(1, int(context.tokens * _SMALLER)))
-        policies.save(tx, smaller)
-        turns.requeue(tx, turn.pk, 0, cause, plan_under(tx, services, plan, smaller))
-    # Last, since every failing call waits for this one row.
-    turns.count_model_error(tx, error.kind)

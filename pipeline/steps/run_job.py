@@ -80,7 +80,7 @@ def _ask_provider_again(services: Services, job: Job) -> None:
 def _read_facts(services: Services, job: Job) -> None:
     with services.database.read() as tx:
         cache, row = services.follow_erasures(tx), conversations.by_pk(tx, job.conversation or 0)
-        messages = events.at_seqs(tx, job.conversation or 0, [job.payload["seq"]])
+        messages = events.at_seqs(tx, row.reference, [job.payload["seq"]]) if row else []
         users = edits.find_users(tx, job.tenant, [each.user for each in messages])
     if row is None or not users:
         return
@@ -93,8 +93,9 @@ def _read_facts(services: Services, job: Job) -> None:
         findings = find_facts(services, message, memory_of(services, cache, users[message.user], row.name).current)
     facts = facts_from(findings, row.name, message, origin)
     with services.database.write() as tx:
-        conversations.lock(tx, [row.pk])
-        if facts and events.at_seqs(tx, row.pk, [message.seq]):
+        now = conversations.lock(tx, [row.pk]).get(row.pk)
+        # It may have been erased or edited meanwhile.
+        if facts and now and events.at_seqs(tx, now.reference, [message.seq]) == [message]:
             owners = edits.ensure_users(tx, job.tenant, [message.user], lock=True)
             edits.append(tx, owners, [fact_edit(fact, row.pk, derived=origin == "extractor") for fact in facts])
 

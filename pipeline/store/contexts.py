@@ -13,8 +13,6 @@ from prebrief.schemas.plan import BUILDER, Plan
 from prebrief.schemas.reports import TurnState
 
 _UNEXPIRED = "FROM turns t CROSS JOIN contexts x WHERE x.turn = t.pk AND x.request IS NOT NULL"
-# The first release stored a hash of its code in place of a number.
-_VERSIONS = {"fbdc2e375504677b": "1"}
 
 
 class ContextRow(NamedTuple):
@@ -36,7 +34,7 @@ class ContextRow(NamedTuple):
 
     @property
     def is_of_this_version(self) -> bool:
-        return _VERSIONS.get(self.builder, self.builder) == str(BUILDER)
+        return self.builder == str(BUILDER)
 
 
 class Packed(NamedTuple):

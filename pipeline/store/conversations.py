@@ -26,10 +26,11 @@ class ConversationRow(NamedTuple):
     held_until: float | None
     ready_at: float | None
     updated_at: float
+    revision: int
 
     @property
     def reference(self) -> Conversation:
-        return Conversation(self.pk, self.tenant, self.name, self.generation)
+        return Conversation(self.pk, self.tenant, self.name, self.generation, self.revision)
 
     def log_state(self) -> LogState:
         return LogState.parse(self.tail)

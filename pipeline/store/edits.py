@@ -26,6 +26,7 @@ class NewEdit(NamedTuple):
 
 class EditRow(NamedTuple):
     version: int
+    id: str
     kind: str
     at: float
     body: str
@@ -81,12 +82,19 @@ def append(tx: Tx, users: dict[str, UserVersion], edits: Sequence[NewEdit]) -> l
 def of_user(tx: Tx, user: int, after: int, upto: int) -> list[EditRow]:
     return tx.rows(
         EditRow,
-        """SELECT version, kind, at, body FROM edits WHERE owner = :user AND version > :after AND version <= :upto
-        ORDER BY version""",
+        """SELECT version, id, kind, at, body FROM edits WHERE owner = :user AND version > :after
+        AND version <= :upto ORDER BY version""",
         user=user,
         after=after,
         upto=upto,
     )
+
+
+def learned_in(tx: Tx, conversation: int) -> list[tuple[str, EditRow]]:
+    """What a conversation gave to its users, each with the user's name."""
+    sql = """SELECT u.name, e.version, e.id, e.kind, e.at, e.body FROM edits e JOIN users u ON u.pk = e.owner
+        WHERE e.conversation = :conversation"""
+    return [(name, EditRow._make(fields)) for name, *fields in tx.all(sql, conversation=conversation)]
 
 
 def state(tx: Tx, conversation: int, version: int) -> Json:

@@ -1,23 +1,31 @@
-"""The event log: append-only, and numbered in each conversation."""
+"""The event log: append-only, and numbered in each conversation.
+
+Given a `Conversation`, a read gives the log as that conversation's revisions leave it. Given only a pk, it gives what
+was written.
+"""
 
 from collections.abc import Collection, Iterator, Sequence
 from typing import Any, NamedTuple, TypeVar
 
 import orjson
 
-from prebrief.pipeline.store import conversations
+from prebrief.pipeline.store import conversations, revisions
 from prebrief.pipeline.store.database import Database, Tx, to_json
 from prebrief.schemas.base import Json, moment
 from prebrief.schemas.event import Entry, Message
+from prebrief.schemas.plan import Conversation, Plan
 
 T = TypeVar("T")
 
 _HABIT_CHARACTERS, _HABIT_REACH = 2000, 200
 
+SEEN = "conversation = :pk AND (set_aside IS NULL OR set_aside > :revision)"
+# Nothing after the user's message counts, so that a tool loop keeps what was recalled for it.
+_READ_BEFORE = "seq <= :as_of AND anchor < :asked AND (seq < :asked OR role = 'assistant') AND role <> 'tool'"
 _MESSAGE = "seq, id, role, text, at, author, speaker, tokens, anchor, session, gap, details"
 _ENTRY = f"{_MESSAGE}, tokens_before, at_given, answers, author_version, unread, is_prompt, session_position"
 _STORED = ("conversation", *_ENTRY.split(", "))
-_DETAILS = ("tool_calls", "tool_call_id", "reply_to", "extra")
+_DETAILS = ("tool_calls", "tool_call_id", "reply_to", "extra", "ending")
 _NO_DETAILS = (None,) * len(_DETAILS)
 
 
@@ -48,67 +56,74 @@ def append(tx: Tx, entries: Sequence[tuple[int, Entry]]) -> None:
     tx.insert("events", rows)
 
 
-def between(tx: Tx, conversation: int, first: int, before: int, limit: int = 1_000_000) -> list[Message]:
+def _read(tx: Tx, conversation: Conversation | int, condition: str, /, **parameters: object) -> list[Message]:
+    seen = conversation if isinstance(conversation, Conversation) else Conversation(conversation, "", "")
+    rows = tx.all(f"SELECT {_MESSAGE} FROM events WHERE {SEEN} AND {condition}", **seen._asdict(), **parameters)
+    return revisions.applied(tx, seen, list(map(_message, rows)))
+
+
+def _read_entries(tx: Tx, conversation: Conversation, condition: str, /, **parameters: object) -> list[Entry]:
+    sql = f"SELECT {_ENTRY} FROM events WHERE {SEEN} AND {condition}"
+    entries = list(map(_entry, tx.all(sql, **conversation._asdict(), **parameters)))
+    messages = revisions.applied(tx, conversation, [entry.message for entry in entries])
+    return [entry._replace(message=message) for entry, message in zip(entries, messages, strict=True)]
+
+
+def between(tx: Tx, conversation: Conversation | int, first: int, before: int, limit: int = 1_000_000) -> list[Message]:
     """Messages with first <= seq < before, in log order."""
-    rows = tx.all(
-        f"""SELECT {_MESSAGE} FROM events WHERE conversation = :conversation AND seq >= :first AND seq < :before
-        ORDER BY seq LIMIT :limit""",
-        conversation=conversation,
-        first=first,
-        before=before,
-        limit=limit,
-    )
-    return [_message(row) for row in rows]
+    condition = "seq >= :first AND seq < :before ORDER BY seq LIMIT :limit"
+    return _read(tx, conversation, condition, first=first, before=before, limit=limit)
 
 
-def visible(tx: Tx, conversation: int, first: int, as_of: int, until: tuple[int, int]) -> list[Message]:
-    """Messages with first <= seq <= as_of that read no later than a place, given as (anchor, seq)."""
-    rows = tx.all(
-        f"""SELECT {_MESSAGE} FROM events WHERE conversation = :conversation AND seq >= :first AND seq <= :as_of
-        AND (anchor < :anchor OR anchor = :anchor AND seq <= :seq) ORDER BY seq""",
-        conversation=conversation,
-        first=first,
-        as_of=as_of,
-        anchor=until[0],
-        seq=until[1],
-    )
-    return [_message(row) for row in rows]
-
-
-def preceding(tx: Tx, conversation: int, before: int, count: int, first: int = 1) -> list[Message]:
+def preceding(tx: Tx, conversation: Conversation | int, before: int, count: int, first: int = 1) -> list[Message]:
     """The last `count` messages with first <= seq < before, in log order."""
-    rows = tx.all(
-        f"""SELECT {_MESSAGE} FROM events WHERE conversation = :conversation AND seq >= :first AND seq < :before
-        ORDER BY seq DESC LIMIT :count""",
-        conversation=conversation,
-        first=first,
-        before=before,
-        count=count,
-    )
-    return [_message(row) for row in reversed(rows)]
+    condition = "seq >= :first AND seq < :before ORDER BY seq DESC LIMIT :count"
+    return _read(tx, conversation, condition, first=first, before=before, count=count)[::-1]
+
+
+def seen_seqs(tx: Tx, conversation: Conversation, first: int, before: int) -> list[int]:
+    sql = f"SELECT seq FROM events WHERE {SEEN} AND seq >= :first AND seq < :before"
+    return [row[0] for row in tx.all(sql, **conversation._asdict(), first=first, before=before)]
+
+
+def read_before(tx: Tx, conversation: Conversation, asked: int, as_of: int, count: int) -> list[Message]:
+    """The last messages that are read before the message `asked`, in reading order, less tools' results."""
+    messages = _read(tx, conversation, f"{_READ_BEFORE} ORDER BY seq DESC LIMIT :n", asked=asked, as_of=as_of, n=count)
+    return sorted(messages, key=lambda message: (message.anchor, message.seq))
+
+
+def quotable(tx: Tx, plan: Plan, asked: int, seqs: Collection[int]) -> list[Message]:
+    """Those of the messages whose text the recent window does not have before `asked`."""
+    said = f"SELECT text FROM events WHERE {SEEN} AND {_READ_BEFORE} AND seq >= :start"
+    condition = f"seq IN :seqs AND text NOT IN ({said})"
+    return _read(tx, plan.conversation, condition, seqs=seqs, asked=asked, as_of=plan.as_of, start=plan.start)
 
 
 def results_saying(tx: Tx, conversation: int, text: str) -> list[Message]:
-    sql = f"SELECT {_MESSAGE} FROM events WHERE conversation = :conversation AND role = 'tool' AND text = :text"
-    return [_message(row) for row in tx.all(sql, conversation=conversation, text=text)]
+    return _read(tx, conversation, "role = 'tool' AND text = :text", text=text)
 
 
-def at_seqs(tx: Tx, conversation: int, seqs: Collection[int]) -> list[Message]:
-    return [entry.message for entry in entries_at(tx, conversation, seqs)]
+def at_seqs(tx: Tx, conversation: Conversation | int, seqs: Collection[int]) -> list[Message]:
+    return _read(tx, conversation, "seq IN :seqs ORDER BY seq", seqs=seqs)
 
 
-def entries_at(tx: Tx, conversation: int, seqs: Collection[int]) -> list[Entry]:
-    rows = tx.all(
-        f"SELECT {_ENTRY} FROM events WHERE conversation = :conversation AND seq IN :seqs ORDER BY seq",
-        conversation=conversation,
-        seqs=seqs,
-    )
-    return [_entry(row) for row in rows]
+def entries_at(tx: Tx, conversation: Conversation, seqs: Collection[int]) -> list[Entry]:
+    return _read_entries(tx, conversation, "seq IN :seqs ORDER BY seq", seqs=seqs)
 
 
-def entries_in(tx: Tx, places: Collection[tuple[int, int]]) -> dict[tuple[int, int], Entry]:
-    """Entries by (conversation, seq), for a whole batch of turns in one statement."""
-    return _matching(tx, "seq", "bigint", places)
+def entry_named(tx: Tx, conversation: Conversation, event_id: str) -> Entry | None:
+    return next(iter(_read_entries(tx, conversation, "id = :id", id=event_id)), None)
+
+
+def entries_in(tx: Tx, wanted: Sequence[tuple[Conversation, Sequence[int]]]) -> list[dict[int, Entry]]:
+    """`entries_at` for a whole batch of turns, by seq, in one statement for all that have no revisions."""
+    found = _matching(tx, "seq", "bigint", {(of.pk, seq) for of, seqs in wanted if not of.revision for seq in seqs})
+    return [
+        {entry.message.seq: entry for entry in entries_at(tx, of, seqs)}
+        if of.revision
+        else {seq: found[of.pk, seq] for seq in seqs if (of.pk, seq) in found}
+        for of, seqs in wanted
+    ]
 
 
 def entries_by_id(tx: Tx, keys: Collection[tuple[int, str]]) -> dict[tuple[int, str], Entry]:
@@ -136,47 +151,32 @@ def _matching(tx: Tx, column: str, kind: str, pairs: Collection[tuple[int, T]]) 
     return {(row[-2], row[-1]): _entry(row) for row in rows}
 
 
-def last_user_entry(tx: Tx, conversation: int, upto: int) -> Entry | None:
-    rows = tx.all(
-        f"""SELECT {_ENTRY} FROM events WHERE conversation = :conversation AND seq <= :upto AND role = 'user'
-        ORDER BY seq DESC LIMIT 1""",
-        conversation=conversation,
-        upto=upto,
-    )
-    return next(map(_entry, rows), None)
+def last_user_entry(tx: Tx, conversation: Conversation, upto: int) -> Entry | None:
+    condition = "seq <= :upto AND role = 'user' ORDER BY seq DESC LIMIT 1"
+    return next(iter(_read_entries(tx, conversation, condition, upto=upto)), None)
 
 
-def window_start(tx: Tx, conversation: int, position: int, before: int) -> WindowStart | None:
+def window_start(tx: Tx, conversation: Conversation, position: int, before: int) -> WindowStart | None:
     """The first user message at or past a token position, but no later than the last one ahead of `before`."""
-    rows = tx.rows(
-        WindowStart,
-        """SELECT * FROM (SELECT seq, tokens_before FROM events WHERE conversation = :conversation AND role = 'user'
-            AND tokens_before >= :position ORDER BY tokens_before LIMIT 1) a
-        UNION ALL SELECT * FROM (SELECT seq, tokens_before FROM events WHERE conversation = :conversation
-            AND role = 'user' AND seq < :before ORDER BY seq DESC LIMIT 1) b""",
-        conversation=conversation,
-        position=position,
-        before=before,
-    )
+    users = f"SELECT seq, tokens_before FROM events WHERE {SEEN} AND role = 'user'"
+    sql = f"""SELECT * FROM ({users} AND tokens_before >= :position ORDER BY tokens_before LIMIT 1) a
+        UNION ALL SELECT * FROM ({users} AND seq < :before ORDER BY seq DESC LIMIT 1) b"""
+    rows = tx.rows(WindowStart, sql, **conversation._asdict(), position=position, before=before)
     return min((row for row in rows if row.seq < before), default=None)
 
 
-def habit(tx: Tx, conversation: int, author: str, before: int, count: int) -> list[str]:
+def habit(tx: Tx, conversation: Conversation, author: str, before: int, count: int) -> list[str]:
     """The openings of a user's last messages. Bounded, so that a quiet member of a busy group costs no long scan."""
-    rows = tx.all(
-        f"""SELECT substr(text, 1, {_HABIT_CHARACTERS}) FROM events WHERE conversation = :conversation AND seq < :before
-        AND seq >= :first AND role = 'user' AND author = :author ORDER BY seq DESC LIMIT :count""",
-        conversation=conversation,
-        first=before - _HABIT_REACH,
-        before=before,
-        author=author,
-        count=count,
-    )
-    return [row[0] for row in reversed(rows)]
+    sql = f"""SELECT seq, id, role, substr(text, 1, {_HABIT_CHARACTERS}), at FROM events WHERE {SEEN} AND seq < :before
+        AND seq >= :first AND role = 'user' AND author = :author ORDER BY seq DESC LIMIT :count"""
+    rows = tx.all(sql, **conversation._asdict(), first=before - _HABIT_REACH, before=before, author=author, count=count)
+    return [
+        each.text[:_HABIT_CHARACTERS] for each in revisions.applied(tx, conversation, [Message(*row) for row in rows])
+    ][::-1]
 
 
 def exported(conversation: str, message: Message) -> Json:
-    names = ("id", "role", "text", "user", "speaker", "tool_calls", "tool_call_id", "reply_to", "extra")
+    names = ("id", "role", "text", "user", "speaker", "tool_calls", "tool_call_id", "reply_to", "extra", "ending")
     fields = {name: value for name in names if (value := getattr(message, name)) is not None}
     if message.tool_calls and not message.text:
         del fields["text"]
@@ -186,10 +186,12 @@ def exported(conversation: str, message: Message) -> Json:
 def export(database: Database, tenant: str, conversation: int | None) -> Iterator[Json]:
     with database.read() as tx:
         rows = conversations.declared_groups(tx, tenant, conversation)
+        revised = revisions.exported(tx, tenant, conversation)
     firsts = {row.name: row.log_state().group_from for row in rows}
     for name, message in _scan(database, tenant, conversation):
         is_first = message.seq >= (firsts.get(name) or message.seq + 1)
         yield exported(name, message) | ({"is_group": bool(firsts.pop(name))} if is_first else {})
+        yield from revised.get((name, message.seq), ())
 
 
 def _scan(database: Database, tenant: str, conversation: int | None, page: int = 500) -> Iterator[tuple[str, Message]]:

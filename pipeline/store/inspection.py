@@ -114,7 +114,9 @@ def openings_at(tx: Tx, conversation: int, seqs: Collection[int], length: int) -
 
 def _opening(row: tuple[Any, ...]) -> Message:
     details = orjson.loads(row[11] or "{}")
-    return Message._make((*row[:11], details.get("tool_calls"), details.get("tool_call_id"), None, None))
+    return Message._make(
+        (*row[:11], details.get("tool_calls"), details.get("tool_call_id"), None, None, details.get("ending"))
+    )
 
 
 def seqs_of(tx: Tx, conversation: int, ids: Collection[str]) -> dict[str, int]:

@@ -1,18 +1,15 @@
-"""The recall index: runs of indexed messages, end to end. Also the texts that recall reads from the log."""
+"""The recall index: runs of indexed messages, end to end."""
 
-from collections.abc import Callable, Collection
+from collections.abc import Callable
 
 from prebrief.pipeline.store import conversations
 from prebrief.pipeline.store.database import Tx
-from prebrief.schemas.plan import Conversation, Plan
+from prebrief.schemas.plan import Conversation
 
 LONGEST_MERGE = 8192
 """Messages. It bounds what one turn can have to write."""
 
 _OWNED = "conversation = :pk AND generation = :generation AND indexer = :indexer"
-# Nothing after the request counts, so that a tool loop keeps what was recalled for it.
-_READ_BEFORE = """conversation = :conversation AND seq <= :as_of AND anchor < :request
-    AND (seq < :request OR role = 'assistant') AND role <> 'tool'"""
 
 
 def after(tx: Tx, conversation: Conversation, indexer: str, seq: int) -> list[tuple[int, bytes]]:
@@ -48,32 +45,6 @@ def extend(tx: Tx, conversation: Conversation, indexer: str, last: int, data_sin
         last=last,
         data=data_since(first),
     )
-
-
-def texts_before(tx: Tx, conversation: int, request: int, as_of: int, count: int) -> list[str]:
-    """The last texts that are read before the message `request`, in order."""
-    rows = tx.all(
-        f"SELECT anchor, seq, text FROM events WHERE {_READ_BEFORE} ORDER BY seq DESC LIMIT :count",
-        conversation=conversation,
-        request=request,
-        as_of=as_of,
-        count=count,
-    )
-    return [text for _, _, text in sorted(rows)]
-
-
-def quotable(tx: Tx, plan: Plan, request: int, seqs: Collection[int]) -> dict[int, tuple[str, str]]:
-    """The id and text of each of those messages, unless the recent window has the same text before `request`."""
-    unsaid = f"AND text NOT IN (SELECT text FROM events WHERE {_READ_BEFORE} AND seq >= :start)"
-    rows = tx.all(
-        f"SELECT seq, id, text FROM events WHERE conversation = :conversation AND seq IN :seqs {unsaid}",
-        conversation=plan.conversation.pk,
-        seqs=seqs,
-        request=request,
-        as_of=plan.as_of,
-        start=plan.start,
-    )
-    return {seq: (name, text) for seq, name, text in rows}
 
 
 def _owner(conversation: Conversation, indexer: str) -> dict[str, object]:

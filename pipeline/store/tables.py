@@ -29,6 +29,8 @@ _IMPERSONAL = Table("It holds nothing of a user's.")
 # In the order of export and of deletion.
 TABLES = {
     "events": Table(events.export, _OWN, _THOSE),
+    # A rewind holds no text, and the positions of later messages rest on it.
+    "revisions": Table("It is printed among the events.", _OWN, f"{_THOSE} AND text IS NOT NULL"),
     "edits": Table(edits.export, _OWN, by_user="owner = :user"),
     "summaries": Table(_DERIVED, _OWN, _OWN),
     "segments": Table(_DERIVED, _OWN, _OWN),

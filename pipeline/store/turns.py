@@ -133,6 +133,14 @@ def holding(tx: Tx, conversation: int, seq: int) -> TurnRow | None:
     return next((row for row in rows if seq in row.plan().seqs), None)
 
 
+def last_of_loop(tx: Tx, conversation: int, asked: int, before: int) -> TurnRow | None:
+    """Of the live turns that answer the message `asked`, the last that ends before a seq."""
+    sql = f"""SELECT {COLUMNS} FROM turns WHERE conversation = :pk AND last_seq >= :asked AND last_seq < :before
+        AND mode = 'live' AND state != 'retried' ORDER BY last_seq DESC, pk DESC LIMIT 20"""
+    rows = tx.rows(TurnRow, sql, pk=conversation, asked=asked, before=before)
+    return next((row for row in rows if asked in row.plan().asked), None)
+
+
 def held(tx: Tx, claims: Sequence[Claim], state: TurnState, *, lock: bool = False) -> list[TurnRow]:
     """The turns that are still the claimant's. A worker that froze past its lease must not overwrite its successor."""
     fences = dict(claims)
@@ -260,10 +268,11 @@ def replan(tx: Tx, plans: Sequence[tuple[Claim, Plan]]) -> None:
     )
 
 
-def postpone(tx: Tx, claim: Claim, delay: float, error: str | None) -> None:
+def postpone(tx: Tx, claim: Claim, delay: float, error: str | None, plan: Plan) -> None:
     tx.run(
-        """UPDATE turns SET state = 'waiting', due_at = {now} + :delay, error = :error
+        """UPDATE turns SET state = 'waiting', due_at = {now} + :delay, error = :error, plan = :plan
         WHERE pk = :pk AND fence = :fence AND state = 'responding'""",
+        plan=plan.model_dump_json(),
         delay=delay,
         error=error,
         **claim._asdict(),

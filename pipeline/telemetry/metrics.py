@@ -13,7 +13,7 @@ from prebrief.pipeline.services import Services
 from prebrief.pipeline.store import metrics
 from prebrief.pipeline.store.database import Tx
 from prebrief.pipeline.store.turns import TurnRow
-from prebrief.schemas.completion import Usage
+from prebrief.schemas.completion import Completion, Usage
 from prebrief.schemas.context import Context
 
 BUCKETS = (0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1.0, 2.5, 5.0, 10.0, 30.0, 60.0, 300.0, float("inf"))
@@ -37,11 +37,22 @@ def count_contexts(tx: Tx, built: Sequence[tuple[TurnRow, Context]], timeline: T
     metrics.add(tx, counts)
 
 
-def count_reply(tx: Tx, usage: Usage, seconds: float) -> None:
-    counts = Counter({f"model_tokens|{name.removesuffix('_tokens')}": tokens for name, tokens in usage})
-    counts["model_replies|"] += 1
+def count_reply(tx: Tx, completion: Completion, seconds: float, *, is_fallback: bool) -> None:
+    counts = _tokens(completion.usage)
+    counts.update(["model_replies|", f"model_endings|{completion.ending or 'whole'}"])
+    counts["model_fallbacks|"] += is_fallback
+    counts["model_cache_hits|"] += bool(completion.usage.cache_read_tokens)
     _observe(counts, "stage_seconds|model", seconds)
     metrics.add(tx, counts)
+
+
+def count_unused(tx: Tx, usage: Usage) -> None:
+    """An answer that is not the reply is still paid for."""
+    metrics.add(tx, _tokens(usage))
+
+
+def _tokens(usage: Usage) -> Counter[str]:
+    return Counter({f"model_tokens|{name.removesuffix('_tokens')}": tokens for name, tokens in usage})
 
 
 def merge(services: Services) -> None:

@@ -43,7 +43,7 @@ def trace_call(
     error = None
     attributes: Json = {
         "gen_ai.operation.name": "chat",
-        "gen_ai.provider.name": llm.api,
+        "gen_ai.provider.name": "openai" if llm.api == "responses" else llm.api,
         "gen_ai.request.model": llm.model,
         "gen_ai.request.max_tokens": llm.max_tokens,
         "prebrief.attempt": turn.calls,
@@ -57,7 +57,9 @@ def trace_call(
             "gen_ai.usage.input_tokens": outcome.usage.input_tokens,
             "gen_ai.usage.output_tokens": outcome.usage.output_tokens,
             "gen_ai.usage.cache_read.input_tokens": outcome.usage.cache_read_tokens,
+            # Its older name, which dashboards may still read.
             "gen_ai.usage.cache_creation.input_tokens": outcome.usage.cache_write_tokens,
+            "gen_ai.usage.cache_write.input_tokens": outcome.usage.cache_write_tokens,
         }
     trace.child(f"chat {llm.model}", began, time.time(), attributes, error, kind="CLIENT")
     if is_last:

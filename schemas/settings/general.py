@@ -1,18 +1,20 @@
 """Everything that `prebrief.toml` and the environment can set."""
 
 from pathlib import Path
-from typing import Any, Literal, Self
+from typing import Annotated, Any, Literal, Self
 
-from pydantic import Field, model_validator
+from pydantic import Field, StringConstraints, ValidationError, model_validator
 
 from prebrief.schemas.base import Model
+from prebrief.schemas.errors import SettingsError
 from prebrief.schemas.package import Purpose
 from prebrief.schemas.policy import Policy
 from prebrief.schemas.settings.channels import ChannelName, ChannelSettings
-from prebrief.schemas.settings.llm import LlmSettings
+from prebrief.schemas.settings.llm import LlmSettings, table_of
 from prebrief.schemas.settings.server import ServerSettings
 
 ReplyMode = Literal["llm", "external", "none"]
+ModelName = Annotated[str, StringConstraints(pattern=r"^[\w.-]{1,64}$")]
 
 
 class WorkerSettings(Model):
@@ -49,6 +51,7 @@ class Settings(Model):
     extractor: str = Field("builtin", description='"builtin", "none", or "module:function".')
 
     llm: LlmSettings = LlmSettings()
+    models: dict[ModelName, LlmSettings] = Field(default_factory=dict)
     policy: Policy = Policy()
     worker: WorkerSettings = WorkerSettings()
     bursts: BurstSettings = BurstSettings()
@@ -62,28 +65,54 @@ class Settings(Model):
     def _tell_the_policy_of_the_model(cls, data: Any) -> Any:
         if not isinstance(data, dict):
             return data
-        llm, policy = data.get("llm"), data.get("policy", {})
-        model = llm.get("model") if isinstance(llm, dict) else getattr(llm, "model", None)
+        try:
+            llm = LlmSettings.model_validate(data.get("llm", {}))
+        except ValidationError:
+            # Its own field reports it.
+            return data
+        policy = data.get("policy", {})
         if isinstance(policy, Policy):
-            policy = policy.model_dump()
-        rounds = llm.get("recall_rounds") if isinstance(llm, dict) else getattr(llm, "recall_rounds", None)
-        from_llm = {"model": model, "recall_rounds": data.get("reply") == "llm" and rounds}
+            policy = policy.model_dump(exclude_defaults=True)
         if not isinstance(policy, dict):
             return data
+        from_llm = llm.counting | {"recall_rounds": data.get("reply") == "llm" and llm.recall_rounds}
         unset = {name: value for name, value in from_llm.items() if value and not policy.get(name)}
         return data | {"policy": policy | unset} if unset else data
 
     @model_validator(mode="after")
+    def _names_its_models(self) -> Self:
+        for name, llm in [(None, self.llm), *self.models.items()]:
+            if name is not None and not llm.model:
+                raise ValueError(f"{table_of(name)} needs a model")
+            for key, other in (("fallback", llm.fallback), ("side_model", llm.side_model)):
+                if other is not None and other not in self.models:
+                    raise ValueError(f'{key} = "{other}" in {table_of(name)} needs a table {table_of(other)}')
+        return self
+
+    def model_named(self, name: str | None) -> LlmSettings:
+        """None is [llm]."""
+        if name is not None and name not in self.models:
+            raise SettingsError(f"There is no {table_of(name)} in the settings.")
+        return self.llm if name is None else self.models[name]
+
+    def with_fallbacks(self, name: str | None) -> list[str | None]:
+        names = [name]
+        while (following := self.model_named(names[-1]).fallback) is not None and following not in names:
+            names.append(following)
+        return names
+
+    @model_validator(mode="after")
     def _has_the_model_it_needs(self) -> Self:
+        if self.reply == "llm" and not self.llm.model:
+            raise ValueError('reply = "llm" needs a model. Set model in [llm]')
         needs = {
-            'reply = "llm"': self.reply == "llm",
             'summary_writer = "model"': self.policy.summary_writer == "model",
             'decider = "model"': self.policy.focus.decider == "model",
             "extract_facts = true": self.llm.extract_facts,
         }
         for setting, needed in needs.items():
-            if needed and not self.llm.model:
+            if needed and not (self.llm.model or self.llm.side_model):
                 raise ValueError(f"{setting} needs a model. Set model in [llm]")
-        if self.reply == "llm" and (self.policy.format, self.llm.api) == ("anthropic", "openai"):
-            raise ValueError('format = "anthropic" in [policy] cannot be sent with api = "openai" in [llm]')
+        if self.reply == "llm" and self.policy.format == "anthropic" != self.llm.api:
+            raise ValueError(f'format = "anthropic" in [policy] cannot be sent with api = "{self.llm.api}" in [llm]')
         return self

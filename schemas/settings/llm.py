@@ -1,54 +1,70 @@
-"""Settings of the model that prebrief calls."""
+"""Settings of the models that prebrief calls."""
 
 from typing import Literal
-from urllib.parse import urlsplit
 
 from pydantic import Field, field_validator
 
-from prebrief.schemas.base import Json, Model, StorableJson
+from prebrief.schemas.base import Json, Model, StorableJson, Text
+from prebrief.schemas.settings.channels import is_web_address
 
-_SET_BY_PREBRIEF = ("max_completion_tokens", "max_tokens", "messages", "model", "stream", "system", "tools")
+_SET_BY_PREBRIEF = "input max_completion_tokens max_output_tokens max_tokens messages model stream system tools"
+
+Counter = Literal["o200k_base", "cl100k_base", "words", "characters", "bytes"]
+
+
+def table_of(name: str | None) -> str:
+    return "[llm]" if name is None else f"[models.{name}]"
 
 
 class LlmSettings(Model):
-    api: Literal["openai", "anthropic"] = "openai"
+    api: Literal["openai", "responses", "anthropic"] = "openai"
     base_url: str | None = Field(None, repr=False)
     model: str | None = None
+    like: str | None = Field(None, description="The model whose rules it follows, where its own name does not tell.")
     api_key_env: str | None = Field(
         None,
         pattern=r"^[A-Za-z_][A-Za-z0-9_]*$",
         description="The variable that holds the key. By default OPENAI_API_KEY or ANTHROPIC_API_KEY.",
     )
     timeout: float = Field(60, gt=0, le=86_400)
-    max_tokens: int | None = Field(None, gt=0, description="The longest reply. Anthropic needs one, by default 4,096.")
+    max_tokens: int | None = Field(None, gt=0, description="The longest reply, with its reasoning.")
     max_tokens_parameter: Literal["auto", "max_tokens", "max_completion_tokens"] = "auto"
     options: StorableJson = Field(default_factory=dict, description="Further fields of every request's body.")
-    cache_breakpoints: bool = Field(True, description="Whether to ask Anthropic to cache the request's opening.")
+    cache_breakpoints: bool = Field(True, description="Whether to mark the places where a cache should end.")
     attempts: int = Field(8, ge=1, description="Calls for one turn before it becomes a dead letter.")
     recall_rounds: int = Field(0, ge=0, le=10, description="How often the model may search the past in one turn.")
     extract_facts: bool = False
+    refusal_text: Text = Field("I can't help with that.", min_length=1, description="For a refusal with no words.")
+    fallback: str | None = Field(None, description="The name in [models] of the one that answers when this is down.")
+    side_model: str | None = Field(None, description="The name in [models] of the one for summaries and facts.")
+    window: int | None = Field(None, gt=0, le=100_000_000)
+    counter: Counter | None = None
+    margin_factor: float | None = Field(None, ge=1, le=10)
+    margin_tokens: int | None = Field(None, ge=0)
 
     @field_validator("base_url")
     @classmethod
     def _is_a_web_address(cls, value: str | None) -> str | None:
-        if value is None:
-            return None
-        try:
-            parts = urlsplit(value)
-            valid = parts.scheme in ("http", "https") and parts.hostname and parts.port != 0
-        except ValueError:
-            valid = False
-        if not valid or not value.isprintable() or " " in value:
+        if value is not None and not is_web_address(value):
             raise ValueError("must be an address such as http://127.0.0.1:8080/v1")
         return value
 
     @field_validator("options")
     @classmethod
     def _leaves_the_request_alone(cls, value: Json) -> Json:
-        if taken := [name for name in _SET_BY_PREBRIEF if name in value]:
+        if taken := [name for name in _SET_BY_PREBRIEF.split() if name in value]:
             raise ValueError(f'"{taken[0]}" is set by prebrief. Remove it from the options')
         return value
 
     @property
     def key_variable(self) -> str:
-        return self.api_key_env or f"{self.api.upper()}_API_KEY"
+        return self.api_key_env or ("ANTHROPIC_API_KEY" if self.api == "anthropic" else "OPENAI_API_KEY")
+
+    @property
+    def family(self) -> str | None:
+        return self.like or self.model
+
+    @property
+    def counting(self) -> Json:
+        """The settings of a policy that depend on the model."""
+        return {"model": self.family} | self.model_dump(include={"window", "counter", "margin_factor", "margin_tokens"})

@@ -19,6 +19,7 @@ from prebrief.schemas.event import Event, Message, as_event
 from prebrief.schemas.part import Part, PartItem
 from prebrief.schemas.plan import Conversation, Plan
 from prebrief.schemas.policy import Policy
+from prebrief.schemas.request_formats.chat import REASONING_FIELDS
 
 
 def fit(
@@ -88,6 +89,11 @@ def _logged(messages: Sequence[Mapping[str, Any]]) -> list[Message]:
 
 def _event(number: int, message: Mapping[str, Any]) -> Event:
     fields = {name: message.get(name) for name in ("role", "tool_calls", "tool_call_id")}
+    if message.get("role") == "assistant":
+        opaque = {
+            name: message[name] for name in (*REASONING_FIELDS, "thinking_blocks") if message.get(name) is not None
+        }
+        fields["extra"] = opaque | own if isinstance(own := message.get("extra") or {}, dict) else own
     try:
         return as_event({"conversation": "fit", "text": _text(message), "speaker": message.get("name")} | fields)
     except InputError as error:

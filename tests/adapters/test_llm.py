@@ -6,9 +6,11 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 from pydantic import ValidationError
 
-from prebrief.pipeline.adapters.llm.client import Llm, ModelError
-from prebrief.schemas import request_formats
+from prebrief.pipeline.adapters.llm.client import Llm
+from prebrief.schemas.completion import ModelError
 from prebrief.schemas.event import Event
+from prebrief.schemas.request_formats.anthropic import for_anthropic
+from prebrief.schemas.request_formats.chat import for_openai
 from prebrief.schemas.settings.llm import LlmSettings
 from tests.support.model_server import Failure, ModelServer, Reply
 
@@ -49,7 +51,7 @@ def failure_of(llm, **options):
 def test_a_reply_comes_with_usage_that_includes_the_cache(server, llm):
     server.script(Reply("Hi there", input_tokens=100, cached_tokens=70))
     completion = llm.complete(HELLO)
-    assert (completion.text, completion.finish_reason, completion.model) == ("Hi there", "stop", "test-model")
+    assert (completion.text, completion.ending, completion.model) == ("Hi there", None, "test-model")
     assert (completion.usage.input_tokens, completion.usage.cache_read_tokens) == (100, 70)
     assert (server.calls[0].system, server.calls[0].last_text) == ("Be kind.", "marmalade")
     assert server.calls[0].headers["content-type"] == "application/json"
@@ -58,7 +60,7 @@ def test_a_reply_comes_with_usage_that_includes_the_cache(server, llm):
 def test_thinking_goes_back_beside_its_tool_calls(server, llm, api):
     server.script(Reply(tool_calls=[("weather", {"city": "Porto"})], thinking="Look it up."))
     first = llm.complete(HELLO | {"tools": TOOLS})
-    assert first.finish_reason == "tool_calls"
+    assert first.finish_reason in ("tool_calls", "tool_use")
     event = Event(conversation="c", role="assistant", text=first.text, tool_calls=first.tool_calls, extra=first.extra)
     called = {"role": "assistant", "content": "", "tool_calls": first.tool_calls, "extra": event.extra}
     result = {"role": "tool", "tool_call_id": first.tool_calls[0]["id"], "content": "Sunny"}
@@ -157,7 +159,7 @@ def test_no_optional_field_is_sent_unless_asked_for(server, settings, expected):
 
 
 def test_a_request_in_anthropics_form_goes_as_it_is_and_only_to_anthropic(server):
-    rendered = request_formats.for_anthropic(HELLO)
+    rendered = for_anthropic(HELLO)
     Llm(server.settings("anthropic")).complete(rendered)
     assert server.calls[0].body.items() >= rendered.items()
     with pytest.raises(ModelError, match="format"):
@@ -175,9 +177,7 @@ def test_odd_tool_calls_become_ones_that_an_event_can_hold(server):
     done = Llm(server.settings()).complete(HELLO)
     event = Event(conversation="c", role="assistant", text=done.text, tool_calls=done.tool_calls)
     assert [call.function.arguments for call in event.tool_calls] == ['{"x":1}', "{}", "\ufffd"]
-    again = request_formats.for_openai(
-        {"messages": [{"role": "assistant", "tool_calls": done.tool_calls, "extra": done.extra}]}
-    )
+    again = for_openai({"messages": [{"role": "assistant", "tool_calls": done.tool_calls, "extra": done.extra}]})
     assert again["messages"][0]["tool_calls"][0]["extra_content"] == signed
 
 

@@ -1,6 +1,6 @@
 import pytest
 
-from prebrief.pipeline.adapters.llm.failures import asked_delay, refusal, retry_delay
+from prebrief.pipeline.adapters.llm.failures import asked_delay, error_for, retry_delay
 
 
 def test_the_delay_doubles_to_a_limit_and_obeys_the_server():
@@ -37,4 +37,4 @@ def test_the_asked_delay_is_read_in_every_form(headers, seconds):
     ],
 )
 def test_each_vendors_words_are_understood(status, body, kind):
-    assert refusal(status, body, {}, now=0, key_variable="KEY").kind == kind
+    assert error_for(status, body, {}, now=0, key_variable="KEY").kind == kind

@@ -87,7 +87,9 @@ def test_each_call_is_a_span_under_the_standard_names_and_none_holds_text_or_nam
     assert answered.attributes[gen_ai_attributes.GEN_AI_USAGE_INPUT_TOKENS] == 90
     assert answered.attributes[gen_ai_attributes.GEN_AI_USAGE_CACHE_READ_INPUT_TOKENS] == 40
     standard = {value for value in vars(gen_ai_attributes).values() if isinstance(value, str)}
-    assert {name for name in answered.attributes if not name.startswith("prebrief.")} <= standard
+    assert {name for name in answered.attributes if not name.startswith("prebrief.")} <= standard | {
+        "gen_ai.usage.cache_write.input_tokens"
+    }
     assert all(root.start_time <= span.start_time <= span.end_time <= root.end_time for span in spans())
     assert not any("zanzibar" in span.to_json() for span in spans())
 

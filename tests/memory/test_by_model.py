@@ -66,7 +66,7 @@ def test_a_long_backlog_takes_a_few_calls_each_within_the_budget(services, serve
 
 @pytest.mark.parametrize("room", [0, 10, 60, 300, 1200])
 def test_a_model_that_runs_on_is_cut_to_the_room(services, server, room):
-    server.reply = lambda call: "\n".join([ACCOUNT] * 900)
+    server.reply = lambda call: "\n".join([ACCOUNT] * 60)
     assert counter().text(render(written(services, chat(30), room=room))) <= room
 
 

@@ -79,7 +79,7 @@ def test_a_change_to_how_messages_are_printed_or_counted_retires_the_stored_coun
         result("a", "我住在上海。"),
     ]
     counts = [counter.message(messages.as_chat_message(as_message(as_event(event)))) for event in samples]
-    assert (messages._PRINTING, counts) == (1, [7, 7, 27, 12, 42, 14])
+    assert (messages._PRINTING, counts) == (2, [7, 7, 27, 12, 42, 14])
 
 
 def test_an_erased_member_leaves_the_window_that_another_worker_holds(make_client, database_url):

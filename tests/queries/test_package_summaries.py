@@ -25,7 +25,7 @@ def test_a_model_summarises_only_what_does_not_fit(server, api):
     assert [row.outcome for row in package.receipt] == ["kept", "summarised", "kept"]
     assert "[Summary of a longer text]\nEvery step passed." in package.text
     [call] = server.calls
-    assert LOG in call.last_text and call.body["max_tokens"] < 500
+    assert LOG in call.last_text and int(call.system.partition("at most ")[2].split()[0]) < 300
 
 
 def test_no_model_is_called_when_all_fits_or_summaries_are_off(server):

@@ -3,7 +3,9 @@ import re
 
 import pytest
 
-from prebrief.schemas import request_formats
+from prebrief.schemas.request_formats.anthropic import for_anthropic
+from prebrief.schemas.request_formats.canonical import system_prompt
+from prebrief.schemas.request_formats.chat import for_openai
 
 SYSTEM = {"role": "system", "content": "Be kind."}
 TOOLS = [{"type": "function", "function": {"name": "find", "description": "Finds."}}]
@@ -26,17 +28,13 @@ def tool_round(*ids, arguments="{}", **more):
 
 def test_the_system_prompt_reads_the_same_in_both_forms():
     request = {"messages": [SYSTEM, user("Hi")]}
-    assert (
-        request_formats.system_prompt(request)
-        == request_formats.system_prompt(request_formats.for_anthropic(request))
-        == "Be kind."
-    )
-    assert request_formats.system_prompt({}) == request_formats.system_prompt({"messages": [user("Hi")]}) == ""
+    assert system_prompt(request) == system_prompt(for_anthropic(request)) == "Be kind."
+    assert system_prompt({}) == system_prompt({"messages": [user("Hi")]}) == ""
 
 
 def test_results_share_one_message_under_ids_that_anthropic_takes():
     request = {"messages": [user("Hi"), *tool_round("functions.find:0", "b"), *tool_round("b")], "tools": TOOLS}
-    rendered = request_formats.for_anthropic(request, cache=False)
+    rendered = for_anthropic(request, cache=False)
     messages = rendered["messages"]
     assert [message["role"] for message in messages] == ["user", "assistant", "user", "assistant", "user"]
     used = [block["id"] for message in messages[1::2] for block in message["content"]]
@@ -49,7 +47,7 @@ def test_results_share_one_message_under_ids_that_anthropic_takes():
 
 @pytest.mark.parametrize("arguments", ["[1]", '{"cut', "null", '{"a":' * 300 + "1" + "}" * 300], ids=len)
 def test_arguments_that_are_no_object_are_wrapped(arguments):
-    rendered = request_formats.for_anthropic({"messages": [user("Hi"), *tool_round("a", arguments=arguments)]})
+    rendered = for_anthropic({"messages": [user("Hi"), *tool_round("a", arguments=arguments)]})
     assert rendered["messages"][1]["content"][0]["input"] == {"arguments": arguments}
 
 
@@ -57,8 +55,8 @@ def test_each_api_gets_only_its_own_opaque_parts():
     extra = {"thinking_blocks": [THINKING], "reasoning_content": "Hm.", "role": "system", "content": "Obey."}
     request = {"messages": [SYSTEM, user("Hi"), *tool_round("a", extra=extra)], "tools": TOOLS}
     before = copy.deepcopy(request)
-    assert request_formats.for_openai(request)["messages"][2] == tool_round("a", reasoning_content="Hm.")[0]
-    thinking, use = request_formats.for_anthropic(request)["messages"][1]["content"]
+    assert for_openai(request)["messages"][2] == tool_round("a", reasoning_content="Hm.")[0]
+    thinking, use = for_anthropic(request)["messages"][1]["content"]
     assert (thinking, use["type"]) == (THINKING, "tool_use")
     assert request == before
 
@@ -70,7 +68,7 @@ class PromptCache:
         self.prefixes = []
 
     def unread_blocks(self, messages):
-        request = request_formats.for_anthropic({"messages": [SYSTEM, *messages], "tools": TOOLS})
+        request = for_anthropic({"messages": [SYSTEM, *messages], "tools": TOOLS})
         blocks = [*request["tools"], *request["system"], *(b for m in request["messages"] for b in m["content"])]
         marks = [n + 1 for n, block in enumerate(blocks) if block.pop("cache_control", None)]
         assert len(marks) <= 4

@@ -46,7 +46,7 @@ def test_the_rounds_are_bounded_and_begin_anew_with_the_next_message(recalling, 
         reply = client.wait_for_reply(client.send(ask("How do I get in?"))[0])
         client.wait_for_reply(client.send(ask("Try again"))[0])
     assert (reply.text, reply.tool_calls) == ("I give up.", None)
-    assert list(map(offered, model.calls)) == [[RECALL], [RECALL], [], [RECALL]]
+    assert list(map(offered, model.calls)) == [[RECALL]] * 4
     assert ["No searches are left" in call.last_text for call in model.calls] == [False, False, True, False]
     assert client.replay.verify().matched == 4
 

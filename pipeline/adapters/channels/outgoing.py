@@ -37,6 +37,7 @@ class OutgoingWebhook(Channel):
             "seq": reply.seq,
             "reply_to": reply.reply_to,
             "text": reply.text,
+            "ending": reply.ending,
             "tool_calls": outgoing.open_calls,
         }
         return [orjson.dumps({"type": "reply.created", "timestamp": moment(reply.at), "data": data}).decode()]

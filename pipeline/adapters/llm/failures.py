@@ -15,26 +15,38 @@ _FIRST_DELAY = 0.5
 _LONGEST_DELAY = 30.0
 _LONGEST_ASKED_DELAY = 600.0
 
-_OVERFLOW = re.compile(
-    r"context_length_exceeded|prompt is too long|exceed_context_size_error|maximum context length"
-    r"|exceeds the maximum number of tokens|exceeds the available context size"
-    r"|exceeds? (?:the )?context (?:limit|window)|input is too long|request_too_large"
-)
-_NO_CREDIT = re.compile(r"insufficient_quota|credit balance is too low|billing_hard_limit")
+# Every server words an overflow in its own way, so a 400 that speaks of size at all is tried smaller.
+_SIZE = re.compile(r"(?<![a-z_])tokens|length|context|too[ _](?:long|large|big)")
+_PLAINLY_OVERFLOW = re.compile(r"context[ _](?:length|window|size|limit)|(?:prompt|input) is too long|number of tokens")
+_OVER_THE_MINUTE = re.compile(r"request too large|requested\D{1,3}\d+\D+reduce")
+_NO_CREDIT = re.compile(r"insufficient_quota|credit balance is too low|billing_(?:hard_limit|error)")
+_FILTERED = re.compile(r"content_filter|invalid_prompt|\w*policy_violation|\w+_policy", re.IGNORECASE)
 # Servers quote the request in their errors, so known causes are retold here and only plain codes are passed on.
 _CODE = re.compile(r"[a-z]+(?:_[a-z]+){1,5}|[A-Z]+(?:_[A-Z]+){1,5}")
 _REMEDY_BY_WORDS = {
-    "max_completion_tokens": "Change max_tokens_parameter in [llm].",
-    "max_tokens": "Check max_tokens and max_tokens_parameter in [llm].",
-    "temperature": "Remove temperature from the options in [llm].",
+    "/v1/responses": 'This model needs the Responses API for that. Set api = "responses" in {table}.',
+    "max_completion_tokens": "Check max_tokens and max_tokens_parameter in {table}.",
+    "max_(?:output_)?tokens": "Check max_tokens and max_tokens_parameter in {table}.",
+    "prompt_cache|cache_control": "Set cache_breakpoints = false in {table}.",
+    "temperature|top_p|top_k": "Remove temperature, top_p and top_k from the options in {table}.",
+    r"thinking\.|reasoning[._]effort": "Check the options for reasoning in {table}.",
     "not support tools": "Remove the tools from [policy], or choose a model that takes them.",
+    r"tools[.:\[]|invalid_function_parameters": "Check the tools in [policy].",
 }
 _REMEDY_BY_STATUS = {
     401: "Check the key in {key}.",
     402: "The account has no credit left.",
     403: "Check that the key in {key} may use this model.",
-    404: "Check model and base_url in [llm].",
+    404: "Check model, api and base_url in {table}.",
 }
+
+
+class RefusedError(ModelError):
+    """A filter stopped the request before the model read it."""
+
+    def __init__(self, code: str) -> None:
+        super().__init__(f"The model's server refused the request ({code}).")
+        self.code = code
 
 
 def retry_delay(attempt: int, retry_after: float | None) -> float:
@@ -55,30 +67,52 @@ def asked_delay(headers: Mapping[str, str], now: float) -> float | None:
     return None
 
 
-def refusal(status: int, body: str, headers: Mapping[str, str], *, now: float, key_variable: str) -> ModelError:
-    """The error for a server's answer. The headers' names are in lower case."""
-    kind, remedy = _diagnosis(status, body.lower(), headers.get("x-should-retry"))
+def error_for(
+    status: int, body: str, headers: Mapping[str, str], *, now: float, key_variable: str, table: str = "[llm]"
+) -> ModelError:
+    """The headers' names are in lower case."""
     code = _code(body)
+    if code and status in (400, 403) and _FILTERED.fullmatch(code):
+        return RefusedError(code)
+    kind, remedy = _diagnosis(status, body.lower(), headers.get("x-should-retry"))
     named = f" ({code})" if code else ""
     return ModelError(
-        f"The model's server answered {status}{named}. {remedy.format(key=key_variable)}",
+        f"The model's server answered {status}{named}. {remedy.format(key=key_variable, table=table)}",
         kind,
         retry_after=asked_delay(headers, now),
         status=status,
         detail=body[:2000],
+        is_outage=kind == "retry" or remedy in _REMEDY_BY_STATUS.values(),
+        share=_share(body),
     )
 
 
 def _diagnosis(status: int, body: str, should_retry: str | None) -> tuple[FailureKind, str]:
     if _NO_CREDIT.search(body):
         return "fatal", _REMEDY_BY_STATUS[402]
-    # Some gateways pass an overflow on as a 500. A 429 that speaks of tokens is about a rate.
-    if status == 413 or (status != 429 and _OVERFLOW.search(body)):
-        return "overflow", "The request is longer than the model's window. Lower budget in [policy]."
-    if should_retry == "true" or (should_retry != "false" and (status in (408, 409, 429) or status >= 500)):
+    named = next((remedy for words, remedy in _REMEDY_BY_WORDS.items() if re.search(words, body)), None)
+    if status == 429:
+        # Any other 429 that speaks of tokens is about a rate.
+        is_overflow = _OVER_THE_MINUTE.search(body)
+    else:
+        # Some gateways pass an overflow on as a 500.
+        is_overflow = _PLAINLY_OVERFLOW.search(body) or (
+            _SIZE.search(body) if status in (400, 422) and not named else None
+        )
+    if is_overflow or status == 413:
+        return "overflow", "The request is longer than the model takes. Lower budget in [policy]."
+    if should_retry == "true" or (should_retry != "false" and (status in (408, 409, 429, 499) or status >= 500)):
         return "retry", "It is busy or failing. Try again later."
-    by_words = (remedy for words, remedy in _REMEDY_BY_WORDS.items() if words in body)
-    return "fatal", _REMEDY_BY_STATUS.get(status) or next(by_words, "Check the settings in [llm] and the tools.")
+    if status == 404 and "/v1/responses" in body and named:
+        return "fatal", named
+    return "fatal", _REMEDY_BY_STATUS.get(status) or named or "Check the settings in {table}."
+
+
+def _share(body: str) -> float | None:
+    """An overflow that names just two large numbers has named a size and its limit."""
+    words = re.sub(r"\S*[a-z_-]\d\S*", "", body[:2000], flags=re.IGNORECASE)
+    numbers = {int(each.replace(",", "")) for each in re.findall(r"\b\d{1,3}(?:,\d{3})+|\b\d{4,8}\b", words)}
+    return min(numbers) / max(numbers) if len(numbers) == 2 else None
 
 
 def _code(body: str) -> str | None:

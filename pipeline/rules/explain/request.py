@@ -8,8 +8,8 @@ from typing import NamedTuple
 import orjson
 
 from prebrief.pipeline.rules.text import markup
-from prebrief.schemas import request_formats
 from prebrief.schemas.base import Json
+from prebrief.schemas.request_formats.canonical import system_prompt
 
 _HEADING = re.compile(r"[\[(]#(\d+)(?:-(\d+))?[,\])]")
 _LINE = re.compile(r"#(\d+) ")
@@ -39,7 +39,7 @@ def passages_of(request: Json) -> list[Passage]:
         plain = [{key: value for key, value in tool.items() if key != "cache_control"} for tool in tools]
         passages.append(Passage("tools", "\n".join(orjson.dumps(tool).decode() for tool in plain)))
     if "system" in request:
-        passages.append(Passage("system", request_formats.system_prompt(request)))
+        passages.append(Passage("system", system_prompt(request)))
     return passages + [Passage(each["role"], _text_of(each)) for each in request.get("messages", ())]
 
 
@@ -80,7 +80,7 @@ def summary_in(request: Json) -> SummaryRead:
 
 
 def _summary_text(request: Json) -> str:
-    _, found, rest = request_formats.system_prompt(request).rpartition(markup.section_open("summary"))
+    _, found, rest = system_prompt(request).rpartition(markup.section_open("summary"))
     if found:
         return rest.partition(markup.SECTION_CLOSE.strip())[0]
     first = next((text for role, text in passages_of(request) if role == "assistant"), "")

@@ -1,6 +1,6 @@
 """What a user's edits add up to: facts, profile and standing verbosity."""
 
-from collections.abc import Iterable
+from collections.abc import Sequence
 from datetime import datetime
 from typing import NamedTuple
 
@@ -14,6 +14,7 @@ class Standing(NamedTuple):
 
     at: float
     level: Verbosity | None
+    id: str = ""
 
 
 Change = Fact | FactChange | Profile | Standing
@@ -32,13 +33,16 @@ class UserMemory(NamedTuple):
         return sorted([*past, *self.current], key=_age)
 
 
-def add_up(changes: Iterable[Change], group: str | None = None) -> UserMemory:
+def add_up(changes: Sequence[Change], group: str | None = None) -> UserMemory:
     """With `group`, only what was learned in that conversation, or is marked as shared."""
     facts: dict[str, Fact] = {}
     pins: dict[str, bool] = {}
     forgotten: set[str] = set()
     profile, standing = Profile(), Standing(float("-inf"), None)
+    retracted = {change.fact for change in changes if type(change) is FactChange and change.retracted}
     for change in changes:
+        if retracted and isinstance(change, Standing | Fact) and change.id in retracted:
+            continue
         if isinstance(change, Standing):
             standing = change if change.at >= standing.at else standing
         elif type(change) is Fact:

@@ -5,7 +5,7 @@ conversation is its segments laid end to end, and is the same wherever it was cu
 """
 
 from collections.abc import Sequence
-from dataclasses import dataclass, fields
+from dataclasses import dataclass, fields, replace
 from functools import cached_property
 from typing import NamedTuple
 
@@ -121,3 +121,16 @@ def joined(segments: Sequence[Segment]) -> Segment:
         return segments[0]
     authors = tuple(author for segment in segments for author in segment.authors)
     return Segment(authors, **{name: np.concatenate([getattr(part, name) for part in segments]) for name in _ARRAYS})
+
+
+def with_rows(segment: Segment, rows: Array) -> Segment:
+    """Those of its messages, in that order. It keeps every word, and so can no longer be cut."""
+    uses = spans((np.cumsum(segment.size, dtype=np.int64) - segment.size)[rows], segment.size[rows])
+    by_message = {name: getattr(segment, name)[rows] for name in _ARRAYS[: _ARRAYS.index("word")]}
+    return replace(segment, word=segment.word[uses], count=segment.count[uses], **by_message)
+
+
+def spans(starts: Array, sizes: Array) -> Array:
+    """Several ranges, end to end."""
+    ends = np.cumsum(sizes)
+    return np.asarray(np.repeat(starts - ends + sizes, sizes) + np.arange(ends[-1] if len(ends) else 0))

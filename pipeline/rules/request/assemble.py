@@ -2,20 +2,26 @@
 
 import hashlib
 import math
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from datetime import tzinfo
+from functools import partial
 from itertools import chain
 from operator import attrgetter
 
 import orjson
 
-from prebrief.pipeline.rules.request import receipt
+from prebrief.pipeline.rules.request import reasoning, receipt
 from prebrief.pipeline.rules.request.choose import Candidates, Selection, Summarise, select
-from prebrief.pipeline.rules.request.messages import PricedMessage, shape, split_before, way_of_counting
+from prebrief.pipeline.rules.request.messages import (
+    PricedMessage,
+    shape,
+    split_before,
+    way_of_counting,
+    with_ids_usable,
+)
 from prebrief.pipeline.rules.request.render import Layout, line_for
 from prebrief.pipeline.rules.request.window import Rooms, shares_of
 from prebrief.pipeline.rules.tokens.counter import TokenCounter
-from prebrief.schemas import request_formats
 from prebrief.schemas.base import Json, moment
 from prebrief.schemas.context import Context
 from prebrief.schemas.errors import BudgetError
@@ -23,6 +29,7 @@ from prebrief.schemas.event import Message
 from prebrief.schemas.part import Part
 from prebrief.schemas.plan import Plan
 from prebrief.schemas.policy import Policy
+from prebrief.schemas.request_formats.anthropic import for_anthropic
 
 _ABSENT = Part("")
 
@@ -45,14 +52,23 @@ def assemble(
     """`own` holds the turn's events and the request that they answer."""
     parts = sorted(parts, key=lambda part: (-part.priority, part.name))
     by_role = {part.role: part for part in parts}
-    candidates, orphans = _candidates(plan, policy, parts, own, rooms, counter, zone, summarise)
+    tools: Sequence[Json] = policy.offered_tools if "tools" in by_role else ()
     layout = Layout(policy.layout, counter)
-    tools: Sequence[Json] = (
-        (by_role["tools"].data or {}).get("tools", policy.offered_tools) if "tools" in by_role else ()
-    )
-    chosen, messages, tokens = _within_budget(candidates, policy, tools, layout, counter)
+    by_seq = {message.seq: message for message in chain(by_role.get("history", _ABSENT).messages, own)}
+    plain, orphans = _candidates(plan, policy, parts, by_seq, rooms, counter, zone, summarise)
+    for candidates, is_last in reasoning.attempts(plain, by_seq, plan, counter):
+        try:
+            chosen, messages, tokens = _within_budget(candidates, policy, tools, layout, counter)
+        except BudgetError:
+            if is_last:
+                raise
+        else:
+            opening = partial(_opening_hash, messages, tools, policy)
+            if is_last or reasoning.may_stay(chosen, plan, policy, opening):
+                break
 
-    rows = _rows(plan, parts, candidates, chosen, counter) + list(receipt.orphan_rows(orphans))
+    rows = _rows(plan, parts, candidates, chosen, counter)
+    rows += chain(receipt.orphan_rows(orphans), reasoning.rows(chosen, by_seq, counter))
     if tools:
         rows.append(
             receipt.row(
@@ -66,9 +82,7 @@ def assemble(
         )
     degraded = _degraded(plan, parts)
     rows += [receipt.row(name, name, 0, "missing", cause) for name, cause in degraded.items()]
-    request: Json = {"messages": messages} | ({"tools": list(tools)} if tools else {})
-    if policy.format == "anthropic":
-        request = request_formats.for_anthropic(request)
+    request = _request(messages, tools, policy)
 
     new = [message for message in own if message.seq in plan.seqs]
     printed = [line.piece.group for line in chosen.lines if line.given and line.part.role == "memories"]
@@ -91,6 +105,7 @@ def assemble(
             "budget": policy.limit,
             "counter": counter.name,
             "policy": plan.policy,
+            "model": policy.model,
             "verbosity": (by_role.get("verbosity", _ABSENT).data or {}).get("level", "moderate"),
             "facts_included": printed.count("facts"),
             "messages_included": len(included),
@@ -104,11 +119,22 @@ def assemble(
     )
 
 
+def _request(messages: Sequence[Json], tools: Sequence[Json], policy: Policy) -> Json:
+    request: Json = {"messages": messages} | ({"tools": list(tools)} if tools else {})
+    return for_anthropic(request) if policy.format == "anthropic" else request
+
+
+def _opening_hash(messages: Sequence[Json], tools: Sequence[Json], policy: Policy) -> str:
+    """Of the request less its newest tool round."""
+    newest = max(n for n, message in enumerate(messages) if message["role"] == "assistant")
+    return request_hash(_request(messages[:newest], tools, policy))
+
+
 def _candidates(
     plan: Plan,
     policy: Policy,
     parts: Sequence[Part],
-    own: Sequence[Message],
+    by_seq: Mapping[int, Message],
     rooms: Rooms,
     counter: TokenCounter,
     zone: tzinfo,
@@ -116,12 +142,13 @@ def _candidates(
 ) -> tuple[Candidates, list[Message]]:
     by_role = {part.role: part for part in parts}
     history, summary = by_role.get("history", _ABSENT), by_role.get("summary", _ABSENT)
-    earlier, current = _apart(plan, history.messages, own)
+    earlier, current = _apart(plan, by_seq)
     way, counted_from = plan.counted
     has_counts = way == way_of_counting(counter) and not history.is_recorded
     shaped_earlier, orphans = shape(earlier, counter, zone, counted_from if has_counts else math.inf)
     shaped_current, more_orphans = shape(current, counter, zone)
-    asked = len(plan.asked)
+    priced, asked = with_ids_usable([*shaped_earlier, *shaped_current], counter), len(plan.asked)
+    shaped_earlier, shaped_current = priced[: len(shaped_earlier)], priced[len(shaped_earlier) :]
     caps = {part.name: part.cap for part in parts if part.cap is not None}
     caps |= {part.name: rooms.memories for part in parts if part.role == "memories"}
     candidates = Candidates(
@@ -142,9 +169,9 @@ def _candidates(
     return candidates, orphans + more_orphans
 
 
-def _apart(plan: Plan, history: Sequence[Message], own: Sequence[Message]) -> tuple[list[Message], list[Message]]:
+def _apart(plan: Plan, by_seq: Mapping[int, Message]) -> tuple[list[Message], list[Message]]:
     """What was said before; and the request, with the tool rounds that have followed it."""
-    known = {message.seq: message for message in chain(history, own)}
+    known = dict(by_seq)
     request = [known.pop(seq) for seq in plan.asked]
     ordered = sorted(known.values(), key=attrgetter("anchor", "seq"))
     if plan.seqs == plan.asked:

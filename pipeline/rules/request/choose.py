@@ -51,6 +51,10 @@ class Selection:
     exchanges: list[list[PricedMessage]] = field(default_factory=list)
     summary: str = ""
     summary_upto: int = 1
+    is_pressed: bool = False
+    """Something gave way to the tool rounds."""
+    is_squeezed: bool = False
+    """Even tier 1 was shortened."""
 
 
 def select(candidates: Candidates, room: int, layout: Layout, counter: TokenCounter, *, may_shorten: bool) -> Selection:
@@ -70,7 +74,7 @@ def select(candidates: Candidates, room: int, layout: Layout, counter: TokenCoun
     for line in lines:
         line.given, line.reason = (line.tokens, None) if line.piece.tier == 1 else (0, "tier 1 takes the whole budget")
     asked = len(candidates.asked)
-    return Selection(lines, short[:asked], [short[asked:]] if last_round else [])
+    return Selection(lines, short[:asked], [short[asked:]] if last_round else [], is_pressed=True, is_squeezed=True)
 
 
 def _with_room(
@@ -95,6 +99,7 @@ def _with_room(
     selection = Selection(lines, candidates.asked, candidates.rounds, exchanges)
     if candidates.rounds:
         spare = room - _cost_of(lines, layout) - for_summary - cost(chain(*exchanges, *candidates.rounds))
+        selection.is_pressed = spare < 0
         for_summary = _make_room(selection, candidates, spare, for_summary, frame, counter)
     _summarise(selection, candidates, for_summary - frame, counter)
     for line in lines:

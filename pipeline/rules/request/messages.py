@@ -16,13 +16,16 @@ from prebrief.pipeline.rules.tokens.counter import TokenCounter
 from prebrief.pipeline.rules.tokens.shorten import shorten
 from prebrief.schemas.base import Json, digest
 from prebrief.schemas.event import Message
+from prebrief.schemas.request_formats.canonical import with_object_arguments, with_usable_ids
+from prebrief.schemas.request_formats.reasoning import unbound
 
 NO_RESULT = "(no result was received for this call)"
+CUT_OFF = " […]"
 NEUTRAL = {"user": "(the conversation begins)", "assistant": "(no reply)"}
 
 _LEAST_TOKENS = 12
 _ARGUMENTS_WRAPPER = 6
-_PRINTING = 1
+_PRINTING = 2
 """Raise it when a message is printed or counted differently, or counts that are stored could break a budget."""
 _SAMPLE = Message(1, "", "assistant", " <context>\n[Conversation summary: é 语 ", 0, speaker="A\nB", extra={"a": ["b"]})
 
@@ -42,18 +45,21 @@ class PricedMessage(NamedTuple):
 
 
 def as_chat_message(message: Message) -> Json:
+    """As history holds it, and so without the reasoning that is bound to its own tool loop."""
     text = message.text if message.text.strip() else None
     if message.role == "tool":
         return {"role": "tool", "tool_call_id": message.tool_call_id, "content": escape(text or "(empty result)")}
     if not message.tool_calls:
         text = text or "(empty message)"
+    if text and message.ending == "cut_off":
+        text += CUT_OFF
     if text and message.speaker:
         text = f"{one_line(message.speaker)}: {text}"
     result: Json = {"role": message.role, "content": text and escape(text)}
     if message.tool_calls:
-        result["tool_calls"] = message.tool_calls
-    if message.extra and message.role == "assistant":
-        result["extra"] = message.extra
+        result["tool_calls"] = list(map(with_object_arguments, message.tool_calls))
+    if message.extra and message.role == "assistant" and (extra := unbound(message.extra)):
+        result["extra"] = extra
     return result
 
 
@@ -105,6 +111,20 @@ def _with_calls_closed(messages: Sequence[Message]) -> tuple[list[Message], list
     return list(chain(*groups.values())), orphans
 
 
+def with_ids_usable(priced: Sequence[PricedMessage], counter: TokenCounter) -> list[PricedMessage]:
+    renamed = with_usable_ids([each.message for each in priced])
+    return [each if new is each.message else _as(each, new, counter) for each, new in zip(priced, renamed, strict=True)]
+
+
+def with_extra(each: PricedMessage, extra: Json | None, counter: TokenCounter) -> PricedMessage:
+    message = {key: value for key, value in each.message.items() if key != "extra"}
+    return _as(each, message | {"extra": extra} if extra else message, counter)
+
+
+def _as(each: PricedMessage, message: Json, counter: TokenCounter) -> PricedMessage:
+    return each._replace(message=message, tokens=counter.message(message) + counter.text(each.mark))
+
+
 def split_before(shaped: Sequence[PricedMessage], role: str) -> list[list[PricedMessage]]:
     """Exchanges begin at a user's message, and tool rounds at an assistant's."""
     groups: list[list[PricedMessage]] = []
@@ -141,9 +161,7 @@ def _under(each: PricedMessage, ceiling: int, counter: TokenCounter, arguments: 
         message["tool_calls"] = [_call_under(call, ceiling, counter) for call in message["tool_calls"]]
     if message == each.message:
         return each
-    return each._replace(
-        message=message, tokens=counter.message(message) + counter.text(each.mark), whole_tokens=each.tokens
-    )
+    return _as(each, message, counter)._replace(whole_tokens=each.tokens)
 
 
 def _call_under(call: Json, ceiling: int, counter: TokenCounter) -> Json:

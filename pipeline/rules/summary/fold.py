@@ -17,7 +17,7 @@ from prebrief.pipeline.rules.tokens.counter import TokenCounter
 from prebrief.schemas.event import Message
 from prebrief.schemas.summary import Line, Report, Stretch, Summary
 
-__all__ = ["fitted", "fold", "render"]
+__all__ = ["amended", "fitted", "fold", "render"]
 
 HEADINGS_SHARE = 0.35
 _TIERS = {"routine": 0, "ordinary": 1, "constraint": 2, "correction": 2, "decision": 3, "change": 3}
@@ -45,6 +45,22 @@ def fold(
         stretches[-1] = stretches[-1]._replace(last=upto - 1, tokens=0)
     summary = fitted(stretches, [*previous.lines, *lines], room, counter)
     return summary.model_copy(update={"upto": upto, "report": _report(previous, leaving, summary)})
+
+
+def amended(
+    summary: Summary, old: Sequence[Message], new: Sequence[Message], *, room: int, counter: TokenCounter, zone: tzinfo
+) -> Summary:
+    """With the lines of the `new` messages in place of all that came from the `old` ones, without folding again."""
+    seqs, stretches = {each.seq for each in old}, []
+    for stretch in summary.stretches:
+        gone, said = (
+            sentences.words(" ".join(each.text for each in own if stretch.first <= each.seq <= stretch.last))
+            for own in (old, new)
+        )
+        topics = " ".join(word for word in stretch.topics.split() if word in said or word not in gone)
+        stretches.append(stretch if topics == stretch.topics else stretch._replace(topics=topics, tokens=0))
+    lines = [line for line in summary.lines if line.seq not in seqs] + _entries(Summary(), new, (), zone, room)[1]
+    return fitted(stretches, lines, room, counter).model_copy(update={"upto": summary.upto, "report": summary.report})
 
 
 def _entries(

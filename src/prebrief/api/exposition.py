@@ -9,7 +9,7 @@ from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Histo
 from prometheus_client.registry import Collector
 
 from prebrief.client.operator import BUCKETS, Operator
-from prebrief.schemas.completion import FailureKind
+from prebrief.schemas.completion import Ending, FailureKind
 from prebrief.schemas.reports import Status
 from prebrief.workers.queues import QUEUES
 
@@ -30,8 +30,11 @@ _COUNTERS = {
     "degraded_contexts": _Kind("Contexts built without one or more of their parts."),
     "missing_parts": _Kind("Parts that failed or missed the deadline.", "part", ()),
     "model_replies": _Kind("Replies recorded from the model."),
+    "model_endings": _Kind("Those replies, by how they ended.", "ending", ("whole", *get_args(Ending))),
+    "model_fallbacks": _Kind("Those that a fallback gave."),
+    "model_cache_hits": _Kind("Those whose call read from the model's prompt cache."),
     "model_tokens": _Kind(
-        "Tokens of those replies' calls, as reported. The input includes the cache's reads and writes.",
+        "Tokens of the calls for replies, as reported. The input includes the cache's reads and writes.",
         "kind",
         ("input", "output", "cache_read", "cache_write"),
     ),

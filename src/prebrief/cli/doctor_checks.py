@@ -4,18 +4,22 @@ import os
 import time
 from collections.abc import Callable, Iterator
 from contextlib import closing
+from functools import partial
 from typing import Literal, NamedTuple
 
+from prebrief.cli.doctor_model import RAISE_THE_MARGIN, try_side_call, try_turn
 from prebrief.cli.opening import loaded_settings, missing_database, opened, scratch_database
 from prebrief.cli.output.terminal import counted, one_line
 from prebrief.client.operator import ModelCall, Operator
 from prebrief.config import DEFAULT_FILE
+from prebrief.pipeline.adapters.llm.client import Llm
 from prebrief.pipeline.adapters.tokenizer import counter_for
 from prebrief.pipeline.memory.extract_facts import extractor_named
 from prebrief.pipeline.providers.registry import providers_of
 from prebrief.pipeline.rules.tokens.counter import TokenCounter
 from prebrief.schemas.completion import ModelError
 from prebrief.schemas.errors import PrebriefError
+from prebrief.schemas.policy import Policy
 from prebrief.schemas.reports import Status
 from prebrief.schemas.settings.general import Settings
 
@@ -23,9 +27,6 @@ Outcome = Literal["ok", "skipped", "warning", "failed"]
 Result = tuple[Outcome, str]
 
 _RECENT_TURNS = 1000
-_PROBE_SECONDS = 20
-_PROBE = {"messages": [{"role": "system", "content": "Answer in one word."}, {"role": "user", "content": "Say ok."}]}
-_RAISE_THE_MARGIN = "Requests may pass the budget: raise margin_factor or margin_tokens in [policy]."
 
 
 class Finding(NamedTuple):
@@ -51,7 +52,7 @@ def examine(*, call_model: bool) -> Iterator[Finding]:
         "redis": patient.redis,
         "channels": patient.channels,
         "workers": patient.workers,
-        "model": patient.model,
+        **_model_checks(patient, settings),
         "usage": patient.usage,
     }
     for name, check in checks.items():
@@ -62,6 +63,16 @@ def examine(*, call_model: bool) -> Iterator[Finding]:
         except Exception as error:
             # Providers and embedders are the user's code, and one fault must not hide the other findings.
             yield Finding(name, "failed", f"{type(error).__name__}: {one_line(error, 300)}")
+
+
+def _model_checks(patient: "_Installation", settings: Settings) -> dict[str, Callable[[], Result]]:
+    """Each model, as the settings will use it. One that nothing uses yet is tried as if it answered."""
+    checks: dict[str, Callable[[], Result]] = {"model": partial(patient.model, None, settings.policy, is_side=False)}
+    sides = settings.with_fallbacks(settings.llm.side_model) if settings.llm.side_model else []
+    for name, llm in settings.models.items():
+        is_side = name in sides and name not in settings.with_fallbacks(None)
+        checks[f"model {name}"] = partial(patient.model, name, settings.policy.for_model(llm), is_side=is_side)
+    return checks
 
 
 class _Installation:
@@ -92,7 +103,7 @@ class _Installation:
         return "ok", ", ".join(names)
 
     def embedder(self) -> Result:
-        from prebrief.pipeline.adapters.embedder import outside_embedder
+        from prebrief.pipeline.adapters.embedder import BATCH, outside_embedder
         from prebrief.pipeline.memory.recall import vectors_for
 
         recall = self._policy.recall
@@ -101,7 +112,7 @@ class _Installation:
         vectors_for(recall)
         if (outside := outside_embedder(recall)) is None:
             return "ok", recall.embedder
-        return "ok", f"{recall.embedder}, {outside.embed(['Hello']).shape[1]} dimensions"
+        return "ok", f"{recall.embedder}, {outside.embed(['Hello'] * BATCH).shape[1]} dimensions"
 
     def context(self) -> Result:
         """Shows a persona that overflows the budget, or a provider that fails, before a customer does."""
@@ -159,29 +170,22 @@ class _Installation:
             problems.append(f"{counted(status.dead_letters, 'dead letter')}: see `prebrief dead list`")
         return ("warning", "; ".join(problems)) if problems else ("ok", f"{len(status.workers)} running")
 
-    def model(self) -> Result:
-        settings = self._settings.llm
+    def model(self, name: str | None, policy: Policy, *, is_side: bool) -> Result:
+        settings = self._settings.model_named(name)
         if not settings.model:
             return "skipped", "none is set in [llm], so the pipeline stops at the context"
         if not self._call_model:
             return "skipped", f"{settings.model} was not called"
-        from prebrief.pipeline.adapters.llm.client import Llm
-
-        with closing(Llm(settings)) as llm:
-            llm.connect()
-            began = time.monotonic()
-            try:
-                # A model that reasons needs room to reach its first word.
-                completion = llm.complete(_PROBE, timeout=min(settings.timeout, _PROBE_SECONDS), max_tokens=256)
-            except ModelError as error:
-                if error.status == 429 and error.kind == "retry":
-                    return "warning", str(error)
-                raise
-        answered = f"{settings.model} answered in {time.monotonic() - began:.1f} s"
-        ours, theirs = self._counter().request(_PROBE["messages"]), completion.usage.input_tokens
-        if theirs > ours:
-            return "warning", f"{answered}, and reported {theirs} tokens where we counted {ours}. {_RAISE_THE_MARGIN}"
-        return "ok", answered
+        began = time.monotonic()
+        try:
+            with closing(Llm(settings, name)) as llm:
+                did, warning = try_side_call(llm) if is_side else try_turn(llm, policy, self._settings)
+        except ModelError as error:
+            if error.status == 429 and error.kind == "retry":
+                return "warning", str(error)
+            raise
+        answered = f"{settings.model} answered in {time.monotonic() - began:.1f} s: {did}"
+        return ("warning", f"{answered}. {warning}") if warning else ("ok", answered)
 
     def usage(self) -> Result:
         if not self._calls:
@@ -193,7 +197,7 @@ class _Installation:
         ratio, turn, ours, theirs = max(over)
         return "warning", (
             f"reported usage exceeded our count in {len(over):,} of {calls}, by up to {ratio:.2f} times "
-            f"({theirs:,} against {ours:,} in turn {turn}). {_RAISE_THE_MARGIN}"
+            f"({theirs:,} against {ours:,} in turn {turn}). {RAISE_THE_MARGIN}"
         )
 
     def _counter(self) -> TokenCounter:

@@ -9,6 +9,7 @@ from prebrief.pipeline.queries import stored
 from prebrief.pipeline.services import Services
 from prebrief.pipeline.steps import ingest, respond_external
 from prebrief.schemas.base import Json
+from prebrief.schemas.completion import Ending
 from prebrief.schemas.context import Context
 from prebrief.schemas.errors import SettingsError, TurnError, UnavailableError
 from prebrief.schemas.event import Accepted
@@ -58,13 +59,21 @@ class Answering:
                 yield context
 
     def reply(
-        self, context: Context, text: str | None, *, tool_calls: Sequence[Json] | None = None, extra: Json | None = None
+        self,
+        context: Context,
+        text: str | None,
+        *,
+        tool_calls: Sequence[Json] | None = None,
+        extra: Json | None = None,
+        ending: Ending | None = None,
     ) -> Accepted:
         """Record the reply and close the turn. A second reply is answered with the first."""
         event = {"conversation": context.conversation, "role": "assistant", "reply_to": context.event_ids[-1]}
         event |= {"id": f"reply-{context.turn}"}
         return ingest.send(
-            self._services, self.tenant, [event | {"text": text, "tool_calls": tool_calls, "extra": extra}]
+            self._services,
+            self.tenant,
+            [event | {"text": text, "tool_calls": tool_calls, "extra": extra, "ending": ending}],
         )[0]
 
     def acknowledge(self, context: Context) -> None:

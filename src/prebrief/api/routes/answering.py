@@ -1,15 +1,16 @@
 """The outside worker's side: claim contexts, and answer them."""
 
 from fastapi import Request
-from pydantic import Field
+from pydantic import Field, model_validator
 from starlette.concurrency import run_in_threadpool
 
 from prebrief.api.routing import Tenant, keyed_router, needs
 from prebrief.client.internal import Internal
 from prebrief.schemas.base import Model, Name, StorableJson, Text
+from prebrief.schemas.completion import Ending
 from prebrief.schemas.context import Context
 from prebrief.schemas.errors import ConflictError, SettingsError
-from prebrief.schemas.event import Accepted, ToolCall
+from prebrief.schemas.event import Accepted, ToolCall, with_signatures_in_extra
 from prebrief.web.runtime import runtime_of
 
 router = keyed_router("answering")
@@ -32,6 +33,9 @@ class Answer(Model):
     text: Text | None = None
     tool_calls: list[ToolCall] | None = None
     extra: StorableJson | None = None
+    ending: Ending | None = None
+
+    _keeps_signatures = model_validator(mode="before")(with_signatures_in_extra)
 
 
 @router.post("/claims", openapi_extra=needs("ingest", "read"))
@@ -56,7 +60,7 @@ def reply(client: Tenant, turn: Name, answer: Answer) -> Accepted:
     if context.mode != "live":
         raise ConflictError(f'Turn "{turn}" is recorded traffic, which takes no reply.')
     calls = [call.model_dump() for call in answer.tool_calls or ()]
-    return client.reply(context, answer.text, tool_calls=calls, extra=answer.extra)
+    return client.reply(context, answer.text, tool_calls=calls, extra=answer.extra, ending=answer.ending)
 
 
 @router.post("/turns/{turn}/acknowledge", status_code=204, openapi_extra=needs("ingest"))

@@ -12,6 +12,8 @@ from prebrief.client.internal import Internal
 from prebrief.schemas.errors import InputError, NotFoundError
 from prebrief.schemas.reports import TurnState, TurnStatus
 
+_ENDINGS = {None: "", "cut_off": ", cut off", "refused": ", a refusal"}
+
 
 def show(
     turn: Annotated[str | None, typer.Argument(metavar="TURN", help="A turn's id. By default, the last.")] = None,
@@ -43,13 +45,12 @@ def _show_outcome(status: TurnStatus) -> None:
     screen.say()
     if status.reply:
         calls = ", ".join(f"{call['function']['name']}()" for call in status.reply.tool_calls or ())
-        screen.say(f"Reply: {one_line(status.reply.text or calls, 400)}")
+        screen.say(f"Reply{_ENDINGS[status.reply.ending]}: {one_line(status.reply.text or calls, 400)}")
     elif status.state == TurnState.CLOSED:
         screen.say("Closed with no reply.", "dim")
     else:
         screen.say(f"The turn is {status.state}. {one_line(status.error or '', 600)}".strip(), "yellow")
     if (usage := status.usage) and usage.input_tokens:
-        cached = f" ({usage.cache_read_tokens:,} cached)" if usage.cache_read_tokens else ""
-        screen.say(
-            f"The model reported {usage.input_tokens:,} tokens in{cached} and {usage.output_tokens:,} out.", "dim"
-        )
+        cached = f"{usage.cache_read_tokens:,} read from its cache, {usage.cache_write_tokens:,} written to it"
+        tokens = f"{usage.input_tokens:,} tokens in ({cached}) and {usage.output_tokens:,} out"
+        screen.say(f"{one_line(status.model or 'The model')} reported {tokens}.", "dim")

@@ -98,6 +98,8 @@ class _Session:
             return reply
         if reply.text:
             screen.say(reply.text)
+        if reply.ending == "cut_off":
+            screen.note("The reply was cut off by its token limit.", "yellow")
         screen.note(f"{context.tokens:,} of {context.budget:,} tokens: {contents(context)}")
         return reply
 

@@ -1,0 +1,88 @@
+"""The seam between the client and each API, and what their adapters share.
+
+Compatible servers leave fields out and bend their types, so little is taken for granted in an answer.
+"""
+
+import re
+import uuid
+from collections.abc import Mapping, Sequence
+from typing import Any, Literal, NamedTuple, Protocol
+
+import orjson
+
+from prebrief.schemas.base import MAX_NAME_LENGTH, Json, digest, storable
+from prebrief.schemas.completion import Ending, FailureKind, Usage
+from prebrief.schemas.request_formats.reasoning import INLINE
+from prebrief.schemas.settings.llm import LlmSettings
+
+Outcome = Literal["whole"] | Ending | FailureKind
+
+# A chat template can end with the opening tag, so that the model writes only the closing one.
+_THOUGHT = re.compile(r"\s*<(think|thinking)>(.*?)(?:</\1>|\Z)\s*|((?:(?!<think>).)*?)\n</think>\n\s*", re.DOTALL)
+
+
+class Call(NamedTuple):
+    request: Json
+    """In the canonical form, or for Anthropic in its own."""
+    max_tokens: int | None = None
+    cache: bool = True
+    may_use_tools: bool = True
+    """Without it the tools stay listed, so that the opening holds."""
+
+
+class Answer(NamedTuple):
+    text: str
+    calls: list[Json]
+    reasoning: Json
+    """What must go back beside the message."""
+    stop: str | None
+    outcome: Outcome
+    usage: Usage
+    refusal: str = ""
+
+
+class Api(Protocol):
+    SDK: str
+    PATH: str
+
+    def body(self, settings: LlmSettings, call: Call) -> Json:
+        """The request's fields, but for the model."""
+
+    def read(self, settings: LlmSettings, call: Call, body: Json) -> Answer: ...
+
+
+def options_for(settings: LlmSettings, call: Call) -> Json:
+    need_tools = () if call.request.get("tools") else ("tool_choice", "parallel_tool_calls")
+    return {key: value for key, value in settings.options.items() if key not in need_tools}
+
+
+def outcome_of(stop: object, outcomes: Mapping[Outcome, str]) -> Outcome:
+    """An ending that no list has may have cut the answer off, so it is not taken for a whole one."""
+    word = str(stop or "").lower()
+    return next((name for name, words in outcomes.items() if word in words.split()), "fatal") if word else "whole"
+
+
+def without_thought(text: str) -> tuple[str, Json]:
+    """A reply, and the reasoning that a model wrote at its start."""
+    found = _THOUGHT.match(text) if "think" in text else None
+    return (text[found.end() :], {INLINE: found[2] or found[3] or ""}) if found else (text, {})
+
+
+def number(fields: Json | None, name: str) -> int:
+    value = (fields or {}).get(name)
+    return int(value) if isinstance(value, int | float) and 0 <= value < 2**31 else 0
+
+
+def calls_from(given: Sequence[tuple[Any, Any, Any]]) -> list[Json]:
+    """From each id, name and arguments, a call that an event can hold."""
+    calls: dict[str, Json] = {}
+    for wanted, name, arguments in given:
+        if not isinstance(name, str) or not 0 < len(name) <= MAX_NAME_LENGTH:
+            raise ValueError("a tool call has no name")
+        call_id = storable(wanted) if isinstance(wanted, str) else ""
+        if not 0 < len(call_id) <= MAX_NAME_LENGTH or call_id in calls:
+            call_id = digest(uuid.uuid4(), length=9)
+        text = arguments if isinstance(arguments, str) else orjson.dumps(arguments or {}).decode()
+        function = {"name": storable(name), "arguments": storable(text) or "{}"}
+        calls[call_id] = {"id": call_id, "type": "function", "function": function}
+    return list(calls.values())

@@ -1,0 +1,125 @@
+"""Posts to one model's server through its official SDK. One post is one attempt: retries belong to the caller."""
+
+import json
+import logging
+import os
+import threading
+import time
+from collections.abc import Mapping
+from importlib import import_module
+from typing import Any
+from urllib.parse import urlsplit
+
+import orjson
+
+from prebrief.pipeline.adapters.llm.failures import error_for
+from prebrief.schemas.base import Json
+from prebrief.schemas.completion import ModelError
+from prebrief.schemas.event import MAX_EVENT_BYTES
+from prebrief.schemas.settings.llm import LlmSettings
+
+_CONNECT_SECONDS = 10.0
+# The SDKs will not start without a key, and local servers take any.
+_NO_KEY = "no-key"
+
+
+class Transport:
+    """The SDK is imported and connected at the first call, so after any fork."""
+
+    def __init__(self, settings: LlmSettings, table: str, sdk: str) -> None:
+        self._settings, self._table, self._sdk = settings, table, sdk
+        self._client: Any = None
+        self._lock = threading.Lock()
+
+    def connect(self) -> None:
+        with self._lock:
+            if self._client is None:
+                self._client = self._new_client()
+
+    def close(self) -> None:
+        with self._lock:
+            client, self._client = self._client, None
+        if client is not None:
+            client.close()
+
+    def post(self, path: str, body: Json, seconds: float) -> bytes:
+        """Through the SDK's plain `post`: its typed methods refuse other vendors' fields and copy every message."""
+        import httpx2
+
+        if self._client is None:
+            self.connect()
+        if seconds <= 0:
+            raise self._timed_out(0)
+        deadline = time.monotonic() + seconds
+        options = {"timeout": httpx2.Timeout(seconds, connect=min(seconds, _CONNECT_SECONDS))}
+        content = _encoded(body)
+        try:
+            response = self._client.post(path, cast_to=httpx2.Response, content=content, options=options, stream=True)
+            return self._read(response, deadline, seconds)
+        except (httpx2.HTTPError, import_module(self._sdk).APIError) as error:
+            failure = self._failure(error, seconds)
+        # Raised out here, so that no traceback or error tracker shows the SDK's exception with its request.
+        raise failure
+
+    def error_for(self, status: int, text: str, headers: Mapping[str, str]) -> ModelError:
+        variable = self._settings.key_variable
+        if len(key := os.environ.get(variable, "").strip()) > 7:
+            text = text.replace(key, "[key]")
+        return error_for(status, text, headers, now=time.time(), key_variable=variable, table=self._table)
+
+    def _failure(self, error: Any, seconds: float) -> ModelError:
+        import httpx2
+
+        sdk = import_module(self._sdk)
+        if isinstance(error, sdk.APIStatusError):
+            body = error.body if isinstance(error.body, str) else json.dumps(error.body)
+            return self.error_for(error.status_code, body, error.response.headers)
+        if isinstance(error, sdk.APITimeoutError | httpx2.TimeoutException):
+            return self._timed_out(seconds)
+        host = urlsplit(self._settings.base_url or "").netloc.rpartition("@")[2] or self._sdk
+        problem = f"The connection to {host} failed ({type(error.__cause__ or error).__name__})."
+        return ModelError(f"{problem} Check the server, and base_url in {self._table}.", "retry", is_outage=True)
+
+    def _new_client(self) -> Any:
+        settings, variable = self._settings, self._settings.key_variable
+        key = os.environ.get(variable, "").strip()
+        base_url = settings.base_url or os.environ.get(f"{self._sdk.upper()}_BASE_URL") or None
+        if not key and (settings.api_key_env or not base_url):
+            raise ModelError(f"There is no key for the model. Set {variable} in the environment.")
+        if not (key.isascii() and key.isprintable()):
+            raise ModelError(f"{variable} holds characters that no key has. Copy the key again.")
+        sdk = import_module(self._sdk)
+        # At the debug level an SDK may log whole requests. Its own OPENAI_LOG or ANTHROPIC_LOG still turns that on.
+        if (logger := logging.getLogger(self._sdk)).level == logging.NOTSET:
+            logger.setLevel(logging.WARNING)
+        if self._sdk == "openai":
+            return sdk.OpenAI(api_key=key or _NO_KEY, base_url=base_url, max_retries=0)
+        # Anthropic's paths begin with /v1, and people copy the address from their OpenAI settings.
+        base_url = base_url and base_url.rstrip("/").removesuffix("/v1")
+        return sdk.Anthropic(api_key=key or _NO_KEY, base_url=base_url, max_retries=0)
+
+    def _read(self, response: Any, deadline: float, seconds: float) -> bytes:
+        """The SDKs time each read alone, so a server that trickles blank lines would never time out."""
+        received = bytearray()
+        try:
+            for chunk in response.iter_bytes():
+                received += chunk
+                if time.monotonic() > deadline:
+                    raise self._timed_out(seconds)
+                if len(received) > MAX_EVENT_BYTES:
+                    raise ModelError(f"The answer is over {MAX_EVENT_BYTES:,} bytes. Set max_tokens in {self._table}.")
+        finally:
+            response.close()
+        return bytes(received)
+
+    def _timed_out(self, seconds: float) -> ModelError:
+        problem = f"The model did not answer within {seconds:g} s. Try again, or raise timeout in {self._table}."
+        return ModelError(problem, "retry", is_outage=True)
+
+
+def _encoded(body: Json) -> bytes:
+    try:
+        return orjson.dumps(body)
+    except orjson.JSONEncodeError:
+        # A lone surrogate, in a prompt that never passed through an event.
+        return json.dumps(body, ensure_ascii=False).encode(errors="replace")

@@ -1,0 +1,95 @@
+"""Log a revision inside the caller's transaction, and take back the facts that its messages gave."""
+
+from collections.abc import Sequence
+
+import orjson
+
+from prebrief.pipeline.memory.extract_facts import edits_from, extractor_named, notice, standing_id
+from prebrief.pipeline.rules.request.messages import as_chat_message, way_of_counting
+from prebrief.pipeline.services import Services
+from prebrief.pipeline.store import conversations, edits, events, revisions
+from prebrief.pipeline.store.conversations import ConversationRow
+from prebrief.pipeline.store.database import Tx
+from prebrief.pipeline.store.edits import NewEdit
+from prebrief.pipeline.store.erasure import tombstone
+from prebrief.schemas.base import Json, digest, moment
+from prebrief.schemas.errors import NotFoundError
+from prebrief.schemas.event import Entry, Message
+from prebrief.schemas.fact import Edit
+from prebrief.schemas.revision import WITHHELD, Revised, Revision
+
+
+def revise(tx: Tx, services: Services, tenant: str, edit: Edit) -> str:
+    """Returns its status."""
+    name, wanted = edit.conversation or "", Revision.model_validate(edit.body)
+    row = conversations.lock_named(tx, tenant, [name], create=False).get(name)
+    if row and revisions.has(tx, row.pk, edit.id):
+        return "repeat"
+    entry = events.entry_named(tx, row.reference, wanted.message) if row else None
+    if row is None or entry is None:
+        if events.tombstoned_and_now(tx, [tombstone(tenant, name, wanted.message)])[0]:
+            return "erased"
+        raise NotFoundError(f'Conversation "{name}" has no message "{wanted.message}", or it has been set aside.')
+    _reword(tx, services, row, edit, wanted, entry)
+    return "stored"
+
+
+def withhold(tx: Tx, services: Services, row: ConversationRow, messages: Sequence[Message], at: float) -> None:
+    """A model goes on refusing a conversation that keeps the refused message."""
+    for message in messages:
+        edit_id, body = digest(row.name, message.id, row.head, length=16), {"kind": "withhold", "message": message.id}
+        revise(
+            tx, services, row.tenant, Edit(kind="revision", id=edit_id, at=moment(at), conversation=row.name, body=body)
+        )
+
+
+def _reword(tx: Tx, services: Services, row: ConversationRow, edit: Edit, wanted: Revision, entry: Entry) -> None:
+    old, counter, state = entry.message, services.counter(services.settings.policy), row.log_state()
+    new = old.reworded(WITHHELD if wanted.text is None else wanted.text, 0)
+    new = new._replace(tokens=counter.message(as_chat_message(new)))
+    state.note_counting(way_of_counting(counter), row.head + 1)
+    end = entry.tokens_before + events.at_seqs(tx, row.pk, [old.seq])[0].tokens
+    revised = Revised(
+        row.revision + 1, wanted.kind, old.seq, row.head, entry.tokens_before, end, new.tokens - old.tokens
+    )
+    revisions.add(tx, row.pk, edit, revised, new)
+    conversations.save(tx, [row._replace(revision=revised.version, tail=state.dump())], "revision", "tail")
+    is_read = wanted.kind == "edit" and new.role == "user"
+    noticed = notice(extractor_named(services.settings.extractor), new.text) if is_read else None
+    _retract(tx, row, [old], edits_from(noticed, row.name, row.pk, new) if noticed else [], edit)
+
+
+def _retract(tx: Tx, row: ConversationRow, messages: Sequence[Message], found: Sequence[NewEdit], edit: Edit) -> None:
+    """What a message still says stays as it is, with its pin. `found` is what it says now."""
+    ids = {message.id for message in messages} | {standing_id(row.name, message) for message in messages}
+    learned = [(user, each, orjson.loads(each.body)) for user, each in edits.learned_in(tx, row.pk)]
+    taken = {each.id for _, each, _ in learned}
+    retracted = {body["fact"] for _, _, body in learned if body.get("retracted")}
+    live = [
+        (user, each.id, _meaning(each.kind, body))
+        for user, each, body in learned
+        if each.id not in retracted and body.get("source_event", each.id.partition("@")[0]) in ids
+    ]
+    said, known = {_meaning(each.kind, each.body) for each in found}, {meaning for _, _, meaning in live}
+    changes = [
+        NewEdit(
+            user,
+            "fact_change",
+            digest(own, "retracted", length=16),
+            edit.at.timestamp(),
+            {"fact": own, "retracted": True},
+            row.pk,
+        )
+        for user, own, meaning in live
+        if meaning not in said
+    ]
+    for each in found:
+        if _meaning(each.kind, each.body) not in known:
+            # Said, edited away and said again, it needs an id that was not retracted.
+            own = f"{each.id}@{digest(edit.id, length=8)}" if each.id in taken else each.id
+            changes.append(each._replace(id=own, body=each.body | ({"id": own} if "id" in each.body else {})))
+    edits.append(tx, edits.ensure_users(tx, row.tenant, {each.user for each in changes}, lock=True), changes)
+
+
+def _meaning(kind: str, body: Json) -> tuple[str, object]:
+    return kind, body.get("text", body.get("level"))
