@@ -1,6 +1,7 @@
 """Everything that a step needs from outside, wired in one place for workers, clients and tests alike."""
 
 import threading
+from collections.abc import Sequence
 from functools import cached_property
 from typing import TYPE_CHECKING
 
@@ -12,6 +13,7 @@ from prebrief.pipeline.rules.tokens.counter import TokenCounter
 from prebrief.pipeline.store import erasure, policies
 from prebrief.pipeline.store.database import Database, Tx
 from prebrief.pipeline.store.migrate import migrate
+from prebrief.schemas.plan import Posted
 from prebrief.schemas.policy import Policy
 from prebrief.schemas.settings.general import Settings
 
@@ -67,6 +69,11 @@ class Services:
         if self.has_bus:
             self.bus.wake()
 
+    def withdraw(self, posted: Sequence[Posted]) -> None:
+        """Take the contexts of turns that no longer await an answer off their streams."""
+        if posted and self.has_bus:
+            self.bus.withdraw(posted)
+
     def counter(self, policy: Policy, name: str | None = None) -> TokenCounter:
         settings = self.settings
         return counter_for(policy, offline=settings.offline, vocabulary_dir=settings.vocabulary_dir, name=name)
@@ -101,6 +108,7 @@ class Services:
             self.cache.close()
             self.batches.close()
             forget_all()
+            self._policies = {self.settings.policy.id: self.settings.policy}
             self.cache, self.batches = Cache(self.settings.worker.cache_megabytes * 2**20), Cache(_BATCHES_KEPT)
             self._erasures = 0
 

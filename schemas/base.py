@@ -3,6 +3,7 @@
 import hashlib
 import math
 import re
+from collections.abc import Mapping
 from datetime import UTC, datetime
 from typing import Annotated, Any
 
@@ -76,6 +77,17 @@ def digest(*parts: object, length: int = 24) -> str:
     """A stable id for a sequence of values."""
     framed = "".join([f"{len(text)}:{text}" for text in map(str, parts)])
     return hashlib.sha256(framed.encode("utf-8", "surrogatepass")).hexdigest()[:length]
+
+
+def merged(base: Mapping[str, Any], changes: Mapping[str, Any]) -> Json:
+    """`changes` laid over `base`, key by key at every depth."""
+    result = dict(base)
+    for name, value in changes.items():
+        if isinstance(value, Mapping):
+            old = result.get(name)
+            value = merged(old if isinstance(old, Mapping) else {}, value)
+        result[name] = value
+    return result
 
 
 def explain(error: ValidationError, noun: str = "field") -> str:

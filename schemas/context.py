@@ -58,6 +58,10 @@ class Context(Model):
     session: Session | None = None
     decision: Json | None = Field(None, description="What the first pass of the focused strategy chose.")
     expired: bool = False
+    assistant: str | None = None
+    assistant_version: int | None = Field(None, description="None unless a tenant stored it.")
+    params: Json | None = Field(None, description="Further fields of the model's request, from the turn's options.")
+    metadata: Json | None = Field(None, description="As the event gave it.")
 
     @property
     def system(self) -> str:
@@ -71,15 +75,16 @@ class Context(Model):
 
     def for_openai(self, model: str | None = None) -> Json:
         """Keyword arguments for `chat.completions.create`, less the model. Name it for its maker's own needs."""
-        return chat.for_openai(self._canonical(), model)
+        return chat.for_openai(self._canonical(), model) | (self.params or {})
 
     def for_responses(self, model: str | None = None) -> Json:
         """Keyword arguments for `responses.create`, less the model, which by default is the policy's."""
-        return responses.for_responses(self._canonical(), model or self.model)
+        return responses.for_responses(self._canonical(), model or self.model) | (self.params or {})
 
     def for_anthropic(self) -> Json:
         """Keyword arguments for `messages.create`, less the model and `max_tokens`."""
-        return self.request if self.format == "anthropic" else anthropic.for_anthropic(self.request)
+        request = self.request if self.format == "anthropic" else anthropic.for_anthropic(self.request)
+        return request | (self.params or {})
 
     def _canonical(self) -> Json:
         if self.format != "openai":

@@ -5,9 +5,12 @@ from typing import Annotated, Any, Literal, NamedTuple, Self
 import orjson
 from pydantic import BeforeValidator, ConfigDict, Field, ValidationError, field_validator, model_validator
 
+from prebrief.schemas.attachment import Attachment
 from prebrief.schemas.base import Json, Model, Moment, Name, StorableJson, Text, explain, storable_json
 from prebrief.schemas.completion import Ending
 from prebrief.schemas.errors import InputError
+from prebrief.schemas.options import MAX_METADATA_BYTES, Options, within
+from prebrief.schemas.revision import WITHHELD
 
 Role = Literal["user", "assistant", "tool"]
 
@@ -52,7 +55,7 @@ class Event(Model):
     """One chat message or tool result."""
 
     conversation: Name = Field(description="Any string, such as a phone number.")
-    text: Text | None = Field(None, description="The message. Required unless there are tool calls.")
+    text: Text | None = Field(None, description="The message. Required unless there are tool calls or attachments.")
     role: Annotated[Role, BeforeValidator(_lowered)] = "user"
     id: Name | None = Field(None, description="Unique in its conversation. A repeat is ignored.")
     at: Moment | None = Field(None, description="ISO 8601 time. By default, now.")
@@ -64,6 +67,10 @@ class Event(Model):
     extra: StorableJson | None = Field(None, description="The model provider's opaque parts, sent back unchanged.")
     ending: Ending | None = Field(None, description="Why an assistant's message is not a whole answer.")
     is_group: bool = Field(False, description="Others can read the conversation, though they may not have spoken.")
+    assistant: Name | None = Field(None, description="Who answers this conversation from here on.")
+    options: Options | None = None
+    metadata: StorableJson | None = Field(None, description="Comes back on the context and the reply, and no further.")
+    attachments: tuple[Attachment, ...] | None = None
 
     @model_validator(mode="before")
     @classmethod
@@ -76,11 +83,19 @@ class Event(Model):
 
     _keeps_signatures = model_validator(mode="before")(with_signatures_in_extra)
 
+    @field_validator("metadata")
+    @classmethod
+    def _is_small(cls, value: Json | None) -> Json | None:
+        within(value, MAX_METADATA_BYTES)
+        return value
+
     @model_validator(mode="after")
     def _is_coherent(self) -> Self:
         calls = self.tool_calls or ()
-        if self.text is None and not calls:
-            raise ValueError('field "text" is required unless there are tool_calls')
+        if self.text is None and not calls and not self.attachments:
+            raise ValueError('field "text" is required unless there are tool_calls or attachments')
+        if self.options and self.role == "assistant":
+            raise ValueError("field \"options\" belongs on an event that is answered: a user's, or a tool's result")
         if calls and self.role != "assistant":
             raise ValueError('field "tool_calls" belongs on an event whose role is assistant')
         if self.ending and (calls or self.role != "assistant"):
@@ -132,10 +147,14 @@ class Message(NamedTuple):
     reply_to: str | None = None
     extra: Json | None = None
     ending: Ending | None = None
+    attachments: list[Json] | None = None
+    choice: Json | None = None
+    """The assistant, options and metadata that came with it, as the fields of a `Choice`."""
 
     def reworded(self, text: str, tokens: int) -> "Message":
         """Reasoning could repeat the old words, so it stays only where calls need it."""
-        return self._replace(text=text, tokens=tokens, extra=self.extra if self.tool_calls else None, ending=None)
+        extra, attachments = self.extra if self.tool_calls else None, None if text == WITHHELD else self.attachments
+        return self._replace(text=text, tokens=tokens, extra=extra, ending=None, attachments=attachments)
 
 
 class Entry(NamedTuple):
@@ -153,6 +172,8 @@ class Entry(NamedTuple):
     """A model would answer it: a user's message, or the tool result that completes its calls."""
     session_position: int = 0
     """The tokens before its session's first message."""
+    set_aside: int | None = None
+    """The revision that set it aside."""
 
 
 class Accepted(Model):
@@ -160,5 +181,5 @@ class Accepted(Model):
 
     conversation: str
     id: str
-    status: Literal["stored", "repeat", "erased"]
+    status: Literal["stored", "repeat", "erased", "cancelled"]
     seq: int | None = None

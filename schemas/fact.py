@@ -67,9 +67,9 @@ class FactChange(Model):
 
 
 class Edit(Model):
-    """A logged change to facts, a profile, a conversation's state or its messages, as `export` prints it."""
+    """A logged change to facts, a profile, state, messages or an assistant, as `export` prints it."""
 
-    kind: Literal["fact", "fact_change", "profile", "state", "revision"]
+    kind: Literal["fact", "fact_change", "profile", "state", "revision", "assistant"]
     id: Name
     at: Moment
     user: Name | None = None
@@ -79,7 +79,7 @@ class Edit(Model):
     @model_validator(mode="after")
     def _is_coherent(self) -> Self:
         owner = "conversation" if self.kind in ("state", "revision") else "user"
-        if getattr(self, owner) is None:
+        if getattr(self, owner) is None and self.kind != "assistant":
             raise ValueError(f'field "{owner}" is required in an edit of kind {self.kind}')
         if self.kind in _BODIES:
             _BODIES[self.kind].model_validate(self.body)

@@ -5,6 +5,7 @@ from typing import Literal, NamedTuple
 from pydantic import ConfigDict, Field
 
 from prebrief.schemas.base import Json, Model
+from prebrief.schemas.options import NO_CHOICE, Choice
 from prebrief.schemas.settings.providers import Point
 
 Mode = Literal["live", "recorded", "preview"]
@@ -89,6 +90,9 @@ class Plan(Model):
     fallback: Fallback | None = None
     max_tokens: int | None = None
     """A higher limit on the answer, after one was cut off."""
+    choice: Choice = NO_CHOICE
+    model: str | None = None
+    """The name in [models] of the one that answers. None is [llm]."""
 
 
 class Batch(NamedTuple):

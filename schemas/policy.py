@@ -11,6 +11,7 @@ from prebrief.schemas.recall_tool import RECALL, RECALL_TOOL
 from prebrief.schemas.settings.llm import Counter, LlmSettings
 from prebrief.schemas.settings.providers import FocusSettings, Persona, ProviderSettings, checked_providers
 from prebrief.schemas.settings.recall import RecallSettings
+from prebrief.schemas.tools import Tools
 
 Strategy = Literal["full", "minimal", "focused"]
 
@@ -47,7 +48,7 @@ class Policy(Model):
     persona: Text | Persona = "You are a helpful assistant."
     personas: dict[str, Text | Persona] = Field(default_factory=dict)
     rules: tuple[Text, ...] = ()
-    tools: tuple[Json, ...] = ()
+    tools: Tools = ()
     timezone: str = "UTC"
 
     max_facts: int = Field(30, ge=0)
@@ -68,12 +69,9 @@ class Policy(Model):
         return checked_providers(value)
 
     @model_validator(mode="after")
-    def _has_function_tools(self) -> Self:
+    def _leaves_the_recall_tool_its_name(self) -> Self:
         for number, tool in enumerate(self.tools, 1):
-            function = tool.get("function")
-            if not isinstance(function, dict) or not isinstance(function.get("name"), str):
-                raise ValueError(f'tool {number} is not of the form {{"type": "function", "function": {{"name": …}}}}')
-            if self.recall_rounds and function["name"] == RECALL:
+            if self.recall_rounds and tool["function"]["name"] == RECALL:
                 raise ValueError(f"recall_rounds adds the tool {RECALL}. Rename tool {number}, or remove the setting")
         return self
 
@@ -90,6 +88,11 @@ class Policy(Model):
     @cached_property
     def id(self) -> str:
         return digest(self.model_dump_json())
+
+    @cached_property
+    def providers_id(self) -> str:
+        """Equal for policies that differ only in what a turn's options can set."""
+        return digest(self.model_dump_json(exclude={"persona", "personas", "tools", "budget"}))
 
     def changed(self, **changes: object) -> "Policy":
         """A validated copy. None leaves a setting as it is."""

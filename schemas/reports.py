@@ -35,6 +35,7 @@ class Reply(Model):
     tool_calls: list[Json] | None = None
     at: Moment
     ending: Ending | None = Field(None, description="Why it is not a whole answer.")
+    metadata: Json | None = Field(None, description="That of the event which it answers.")
 
 
 class TurnStatus(Model):
@@ -46,6 +47,8 @@ class TurnStatus(Model):
     state: TurnState
     error: str | None = None
     reply: Reply | None = None
+    cancelled: bool = False
+    ends_at: Moment | None = Field(None, description="When it becomes a dead letter, unless your worker answers.")
     model: str | None = Field(None, description="The model that answered.")
     fallback: str | None = Field(None, description="Its name in [models], if it answered in another's place.")
     usage: Usage | None = None
@@ -73,6 +76,9 @@ class Conversations(Model):
 
 class Logged(Event):
     seq: int = Field(description="Its number in the conversation, from 1.")
+    attachments: tuple[Json, ...] | None = Field(None, description="With a hash in place of the data.")  # type: ignore[assignment]
+    set_aside: bool = False
+    edited_to: str | None = Field(None, description="What later turns read in place of its text.")
 
 
 class Log(Model):

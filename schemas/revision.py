@@ -29,7 +29,7 @@ class Revised(NamedTuple):
     """Where a revision stands in the log, without its text."""
 
     version: int
-    kind: Kind
+    kind: Kind | Literal["erase"]
     seq: int
     head: int
     """The last message when it was made."""

@@ -9,12 +9,12 @@ from contextlib import suppress
 from typing import NamedTuple
 
 from prebrief.pipeline.providers.registry import branches_of, providers_of
-from prebrief.pipeline.steps import claim, publish
+from prebrief.pipeline.steps import claim, publish, respond_external
 from prebrief.pipeline.store import contexts, jobs, nodes, turns
 from prebrief.pipeline.store.database import Tx
 from prebrief.pipeline.store.nodes import DueWork
 from prebrief.pipeline.telemetry import metrics
-from prebrief.schemas.errors import UnavailableError
+from prebrief.schemas.errors import SettingsError, UnavailableError
 from prebrief.schemas.plan import Batch, Claim, Scope
 from prebrief.workers import enqueue
 from prebrief.workers.app import App
@@ -125,6 +125,7 @@ class Dispatcher:
         services, size = self._services, self._settings.batch
         has_unpublished, has_expired = due_work.has_come(due_work.publishing), due_work.has_come(due_work.gathering)
         if has_unpublished:
+            respond_external.end_unanswered(services, self._scope)
             services.bus.ping()
             publish.publish_again(services, self._scope)
         if has_expired:
@@ -149,7 +150,12 @@ class Dispatcher:
     def _send(self, claimed: claim.Claimed) -> None:
         with self._services.database.read() as tx:
             policy = self._services.policy(tx, claimed.policy)
-        batch = Batch(uuid.uuid4().hex, claimed.claims, branches_of(policy))
+        try:
+            batch = Batch(uuid.uuid4().hex, claimed.claims, branches_of(policy))
+        except SettingsError as error:
+            # A sender can name a provider that this node lacks.
+            claim.give_up(self._services, claimed.claims, str(error))
+            return
         required = [bound.branch for bound in providers_of(policy) if bound.traits.role == "history"]
         self._last_sent = time.monotonic()
         seconds = self._settings.deadline_seconds + (policy.focus.deadline if policy.strategy == "focused" else 0)

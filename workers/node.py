@@ -14,6 +14,7 @@ from prebrief.pipeline.services import Services
 from prebrief.pipeline.store import conversations
 from prebrief.schemas.event import as_event
 from prebrief.schemas.plan import Scope
+from prebrief.schemas.settings.general import Setup
 from prebrief.workers.app import App
 from prebrief.workers.dispatcher import Dispatcher
 from prebrief.workers.memory_broker import broker_at
@@ -35,19 +36,20 @@ def warm_up(services: Services, queues: Sequence[str]) -> None:
     """Fail now on what the settings name wrongly, and load what would otherwise slow the first turn."""
     settings = services.settings
     extractor_named(settings.extractor)
-    providers_of(settings.policy)
-    services.counter(settings.policy)
     if BACKGROUND in queues and settings.channels:
         from prebrief.pipeline.adapters.channels.kinds import channels_of
 
         channels_of(settings)
-    if ASSEMBLE in queues and settings.policy.recall.enabled:
-        vectors_for(settings.policy.recall)
-    decides = PROVIDERS in queues and (settings.policy.strategy, settings.policy.focus.decider) == ("focused", "model")
-    if decides:
-        services.models.side.connect()
-    for llm in services.models.with_fallbacks(None) if MODEL in queues and settings.reply == "llm" else ():
-        llm.connect()
+    assistants = [settings.setup([each.layer]) for each in settings.assistants.values()]
+    for policy, reply, model in (Setup(settings.policy, settings.reply), *assistants):
+        providers_of(policy)
+        services.counter(policy)
+        if ASSEMBLE in queues and policy.recall.enabled:
+            vectors_for(policy.recall)
+        if PROVIDERS in queues and (policy.strategy, policy.focus.decider) == ("focused", "model"):
+            services.models.side.connect()
+        for llm in services.models.with_fallbacks(model) if MODEL in queues and reply == "llm" else ():
+            llm.connect()
 
 
 def scope_of(services: Services, tenant: str, conversation: str | None) -> Scope:

@@ -8,6 +8,7 @@ from contextlib import ExitStack
 from itertools import islice
 
 from prebrief.pipeline.providers.registry import providers_of
+from prebrief.pipeline.queries.stored import whole
 from prebrief.pipeline.services import Services
 from prebrief.pipeline.steps import claim, ingest, join
 from prebrief.pipeline.store import contexts, nodes, turns
@@ -63,7 +64,7 @@ class _Runner:
                 if (row := rows.get(turn_id)) and row.state != TurnState.CLOSED:
                     self.failures.append(f"Turn {turn_id} failed: {row.error}")
                 elif turn_id in built:
-                    yield built[turn_id].context()
+                    yield whole(self._services, built[turn_id].context())
             if not done:
                 self._make_progress()
 

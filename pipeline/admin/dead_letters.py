@@ -3,13 +3,16 @@
 import re
 
 from prebrief.pipeline.services import Services
+from prebrief.pipeline.steps.choose import Binder, setup_for
 from prebrief.pipeline.steps.plan import plan_under
-from prebrief.pipeline.store import conversations, dead, inbox, policies, turns
+from prebrief.pipeline.store import conversations, dead, edits, inbox, policies, turns
 from prebrief.pipeline.store.conversations import ConversationRow
 from prebrief.pipeline.store.database import Tx
 from prebrief.pipeline.store.turns import TurnRow
-from prebrief.schemas.base import storable
+from prebrief.schemas.base import merged, storable
 from prebrief.schemas.errors import NotFoundError
+from prebrief.schemas.options import Choice
+from prebrief.schemas.plan import Plan
 from prebrief.schemas.reports import DeadLetter, TurnState
 
 _JOB = re.compile(r"job-([0-9]{1,18})")
@@ -50,33 +53,39 @@ def _dead_turn(tx: Tx, tenant: str, letter: str) -> tuple[TurnRow, ConversationR
 
 def _retry_turn(tx: Tx, services: Services, turn: TurnRow, conversation: ConversationRow) -> None:
     plan = turn.plan()
+    # An edit since may have taken facts back.
+    users = edits.find_users(tx, turn.tenant, [user.name for user in plan.users]) if turn.mode == "live" else {}
+    choice = _mended(tx, services, plan) if turn.mode == "live" else plan.choice
+    plan = plan.model_copy(update={"users": [users.get(user.name, user) for user in plan.users], "choice": choice})
     if turn.mode == "recorded":
         dead.reopen_turn(tx, turn)
         turns.requeue(tx, turn.pk, 0, None, plan)
     elif conversation.head == plan.as_of and not dead.has_later_turn(tx, turn):
-        # Today's policy, since the mend is often a larger budget.
-        policy = services.settings.policy
-        policies.save(tx, policy)
-        dead.reopen_turn(tx, turn)
-        turns.requeue(
-            tx,
-            turn.pk,
-            0,
-            None,
-            plan_under(
-                tx,
-                services,
-                plan.model_copy(update={"conversation": conversation.reference, "fallback": None, "max_tokens": None}),
-                policy,
-            ),
-        )
+        # Today's settings, since the mend is often a larger budget.
+        policy, reply, model = setup_for(tx, services, turn.tenant, plan.choice)
+        policies.save(tx, policy, plan.choice)
+        dead.reopen_turn(tx, turn._replace(reply_mode=reply))
+        changes = {"conversation": conversation.reference, "fallback": None, "max_tokens": None, "model": model}
+        turns.requeue(tx, turn.pk, 0, None, plan_under(tx, services, plan.model_copy(update=changes), policy))
     else:
         turns.end(tx, turn, TurnState.RETRIED, turn.error)
-        now = tx.now()
+        now, bound = tx.now(), choice.dump()
         inbox.add(
-            tx, [inbox.Waiting(turn.conversation, seq, conversation.head, -turn.pk, 1, now, now) for seq in plan.seqs]
+            tx,
+            [
+                inbox.Waiting(turn.conversation, seq, conversation.head, -turn.pk, 1, now, now, bound)
+                for seq in plan.seqs
+            ],
         )
         inbox.look_now(tx, turn.conversation)
+
+
+def _mended(tx: Tx, services: Services, plan: Plan) -> Choice:
+    """With its assistant's version of today, and the settings that this process has in code over its sender's."""
+    choice, conversation = plan.choice, plan.conversation
+    layer = merged(policies.load_layer(tx, choice.sender) if choice.sender else {}, services.settings.senders_layer)
+    binder = Binder(tx, services, conversation.tenant, policies.save_layer(tx, layer) if layer else None)
+    return binder.bind(conversation, choice.assistant, choice.model_dump(include={"options", "blobs", "metadata"}))
 
 
 def _not_found(letter: str) -> NotFoundError:

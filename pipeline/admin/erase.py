@@ -1,42 +1,48 @@
-"""Remove a user or a conversation from everything, keeping only hashed ids so that a redelivery revives nothing."""
+"""Remove a user, a conversation or a message, keeping only hashed ids so that a redelivery revives nothing."""
 
 import time
-from collections.abc import Collection, Mapping
+from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass, field
 from typing import Literal
 
+import orjson
+
 from prebrief.pipeline.rules.request.messages import NO_RESULT
 from prebrief.pipeline.services import Services
+from prebrief.pipeline.steps.close import reply_id, tombstone_of
 from prebrief.pipeline.steps.plan import plan_under
-from prebrief.pipeline.steps.respond import reply_id
-from prebrief.pipeline.store import contexts, conversations, edits, erasure, events, inbox, turns
+from prebrief.pipeline.steps.recall_tool import quotes
+from prebrief.pipeline.steps.revise import source_of, sources_of
+from prebrief.pipeline.store import contexts, conversations, edits, erasure, events, inbox, revisions, turns
 from prebrief.pipeline.store.conversations import ConversationRow
 from prebrief.pipeline.store.database import Tx
 from prebrief.pipeline.store.turns import TurnRow
-from prebrief.schemas.base import storable
-from prebrief.schemas.errors import UnavailableError
+from prebrief.schemas.base import digest, storable
+from prebrief.schemas.errors import NotFoundError, UnavailableError
+from prebrief.schemas.event import Entry, Message
 from prebrief.schemas.plan import Plan
 from prebrief.schemas.reports import Erased, TurnState
+from prebrief.schemas.revision import Revised
 
 _SCRUB_SECONDS = 30
 _QUOTES_NOTHING = frozenset({"framing", "history", "message", "persona", "summary", "time", "tool rounds", "tools"})
 
 
 def erase_user(services: Services, tenant: str, user: str) -> Erased:
-    return _erase(services, tenant, storable(user), None)
+    return _erase(services, tenant, lambda work: work.of_user(storable(user)))
 
 
 def erase_conversation(services: Services, tenant: str, conversation: str) -> Erased:
-    return _erase(services, tenant, None, storable(conversation))
+    return _erase(services, tenant, lambda work: work.of_conversation(storable(conversation)))
 
 
-def _erase(services: Services, tenant: str, user: str | None, conversation: str | None) -> Erased:
+def erase_message(services: Services, tenant: str, conversation: str, message: str) -> Erased:
+    return _erase(services, tenant, lambda work: work.of_message(storable(conversation), storable(str(message))))
+
+
+def _erase(services: Services, tenant: str, what: Callable[["_Erasure"], None]) -> Erased:
     with services.database.write() as tx:
-        work = _Erasure(tx, services, tenant)
-        if user is not None:
-            work.of_user(user)
-        elif conversation is not None:
-            work.of_conversation(conversation)
+        what(work := _Erasure(tx, services, tenant))
         erasures = erasure.count_one(tx)
     services.note_erasures(erasures)
     _scrub_file(services)
@@ -102,11 +108,58 @@ class _Erasure:
         row = conversations.lock_named(tx, self.tenant, [name], create=False).get(name)
         if row is None:
             return
-        # Facts that were learned here may be quoted in their users' other conversations.
-        learned = erasure.first_versions(tx, row.pk)
-        others = conversations.lock(tx, erasure.conversations_of(tx, learned) - {row.pk})
+        self._void_elsewhere(row, erasure.first_versions(tx, row.pk))
         self._delete_conversation(row)
-        for other in others.values():
+
+    def of_message(self, name: str, message_id: str) -> None:
+        tx = self.tx
+        row = conversations.lock_named(tx, self.tenant, [name], create=False).get(name)
+        entry = row and events.entries_by_id(tx, [(row.pk, message_id)]).get((row.pk, message_id))
+        if not row or not entry:
+            # Erasing again finishes what Redis or the file missed.
+            if events.tombstoned_and_now(tx, [erasure.tombstone(self.tenant, name, message_id)])[0]:
+                return
+            raise NotFoundError(f'Conversation "{name}" has no message "{message_id}".')
+        message = entry.message
+        texts = [message.text, *revisions.texts_of(tx, row.pk, message.seq)]
+        searches = events.searches_after(tx, row.pk, message.seq)
+        gone = [message, *(each for each in searches if any(quotes(each.text, text) for text in texts))]
+        erasure.add_tombstones(tx, [erasure.tombstone(self.tenant, name, each.id) for each in gone])
+        self.events += len(gone)
+        self._unlearn(row, message)
+        self._take_out(self._close_gap(row, entry), {each.seq for each in gone})
+
+    def _unlearn(self, row: ConversationRow, message: Message) -> None:
+        tx, sources = self.tx, sources_of(row.name, [message])
+        learned = [
+            (user, each)
+            for user, each in edits.learned_in(tx, row.pk)
+            if source_of(each.id, orjson.loads(each.body)) in sources
+        ]
+        users = edits.find_users(tx, self.tenant, {user for user, _ in learned})
+        self._void_elsewhere(row, {users[user].pk: each.version for user, each in sorted(learned, reverse=True)})
+        erasure.add_tombstones(tx, [erasure.tombstone(self.tenant, user, each.id, "edit") for user, each in learned])
+        erasure.delete_edits(tx, row.pk, [each.id for _, each in learned])
+        self.edits += len(learned)
+
+    def _close_gap(self, row: ConversationRow, entry: Entry) -> ConversationRow:
+        """Later messages move up, so that the budget holds all that it would have without this one."""
+        tx, logged = self.tx, entry.message
+        read = sum(each.tokens for each in events.at_seqs(tx, row.reference, [logged.seq]))
+        # Its edits go with it, and their shifts must not.
+        shift = sum(
+            each.shift for each in revisions.of(tx, row.reference) if each.seq == logged.seq and each.kind != "rewind"
+        )
+        start, version = entry.tokens_before, row.revision + 1
+        revised = Revised(version, "erase", logged.seq, row.head, start, start + logged.tokens, shift - read)
+        revisions.add(tx, row.pk, digest("erase", version), tx.now(), revised)
+        conversations.save(tx, [row := row._replace(revision=version)], "revision")
+        return row
+
+    def _void_elsewhere(self, row: ConversationRow, learned: Mapping[int, int]) -> None:
+        """Facts that were learned here, from these versions of their users on, may be quoted in other conversations."""
+        tx = self.tx
+        for other in conversations.lock(tx, erasure.conversations_of(tx, learned) - {row.pk}).values():
             for turn in erasure.turns_of(tx, other.pk):
                 plan = turn.plan()
                 if any(user.pk in learned and user.version >= learned[user.pk] for user in plan.users):
@@ -122,32 +175,37 @@ class _Erasure:
 
     def _take_out_of(self, row: ConversationRow, user: str) -> None:
         """From a group, whose other members keep their messages."""
+        if seqs := self._tombstone_events(row, user):
+            self._take_out(row, seqs | self._tombstone_shared_answers(row, seqs), user)
+
+    def _take_out(self, row: ConversationRow, seqs: set[int], user: str | None = None) -> None:
         tx, log_state = self.tx, row.log_state()
-        seqs = self._tombstone_events(row, user)
-        if not seqs:
-            return
-        seqs |= self._tombstone_shared_answers(row, seqs)
         log_state.user = None if log_state.user == user else log_state.user
         self._tombstone_calls(row, seqs)
         log_state.calls = {name: call for name, call in log_state.calls.items() if call[1] not in seqs}
+        log_state.results = {group: [seq for seq in own if seq not in seqs] for group, own in log_state.results.items()}
         erasure.delete_events(tx, row.pk, seqs, log_state.dump())
         first = min(seqs)
         for turn in erasure.turns_of(tx, row.pk):
             plan = turn.plan()
             if not seqs.isdisjoint(plan.seqs + plan.asked):
-                self._delete_turn(turn, [seq for seq in plan.asked if seq in plan.seqs and seq not in seqs])
-            elif plan.as_of >= first or turn.due_at is not None:
+                self._delete_turn(row, turn, [seq for seq in plan.asked if seq in plan.seqs and seq not in seqs])
+            elif turn.due_at is not None:
+                self._void(turn, plan.model_copy(update={"conversation": row.reference}), seqs)
+            elif plan.as_of >= first:
                 self._void(turn, plan, seqs)
 
-    def _delete_turn(self, turn: TurnRow, others: list[int]) -> None:
+    def _delete_turn(self, row: ConversationRow, turn: TurnRow, others: list[int]) -> None:
         """What others said in it, if it was still open, waits for a new turn."""
         tx = self.tx
         self.turns.add(turn.pk)
         turns.release(tx, [turn])
         erasure.delete_turn(tx, turn.pk)
+        if turn.due_at is not None:
+            erasure.add_tombstones(tx, [tombstone_of(self.tenant, row.name, reply_id(turn.id))])
         if turn.mode == "live" and (turn.due_at is not None or turn.state == TurnState.DEAD) and others:
-            at = turn.received_at
-            inbox.add(tx, [inbox.Waiting(turn.conversation, seq, seq, others[0], 0, at, at) for seq in others])
+            at, choice = turn.received_at, turn.plan().choice.model_copy(update={"metadata": None}).dump()
+            inbox.add(tx, [inbox.Waiting(turn.conversation, seq, seq, others[0], 0, at, at, choice) for seq in others])
             inbox.look_now(tx, turn.conversation)
 
     def _void(self, turn: TurnRow, plan: Plan, seqs: Collection[int]) -> None:

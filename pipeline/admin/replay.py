@@ -2,7 +2,8 @@
 
 import heapq
 from collections import Counter
-from collections.abc import Collection, Iterable, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
+from functools import partial
 
 from prebrief.pipeline.memory.turn import Turn
 from prebrief.pipeline.providers.registry import providers_of
@@ -11,6 +12,7 @@ from prebrief.pipeline.rules.explain.changes import compare, tokens_by_section
 from prebrief.pipeline.rules.request.assemble import request_hash
 from prebrief.pipeline.services import Services
 from prebrief.pipeline.steps.build import context_from, recorded_parts, turns_for
+from prebrief.pipeline.steps.choose import setup_for
 from prebrief.pipeline.steps.focus import decided_again
 from prebrief.pipeline.steps.plan import plan_under
 from prebrief.pipeline.steps.publish import Outgoing, publish
@@ -24,6 +26,8 @@ from prebrief.schemas.policy import Policy
 from prebrief.schemas.reports import Difference, TurnChange, Verified
 
 _MOST_LISTED = 100
+
+Build = Callable[[ContextRow], Context | None]
 
 
 def turn_again(services: Services, row: ContextRow, policy: Policy | None = None) -> Turn | None:
@@ -102,16 +106,46 @@ def _matches(services: Services, row: ContextRow) -> bool:
 
 def difference(services: Services, rows: Iterable[ContextRow], policy: Policy | None, top: int) -> Difference:
     """With no policy each turn keeps its own, so what differs is the work of an upgrade."""
+    return _difference(rows, ContextRow.context, lambda row: rebuilt(services, row, _under(services, row, policy)), top)
+
+
+def compare_versions(
+    services: Services, tenant: str, rows: Iterable[ContextRow], name: str, versions: tuple[int, int], top: int
+) -> Difference:
+    """Each turn is built under both, with its own options and its sender's settings."""
+
+    def under(version: int, row: ContextRow) -> Context | None:
+        choice = row.plan().choice.model_copy(update={"assistant": name, "version": version})
+        with services.database.read() as tx:
+            policy = setup_for(tx, services, tenant, choice).policy
+        return rebuilt(services, row, policy)
+
+    own = (row for row in rows if row.plan().choice.assistant == name)
+    return _difference(own, partial(under, versions[0]), partial(under, versions[1]), top)
+
+
+def _under(services: Services, row: ContextRow, policy: Policy | None) -> Policy | None:
+    """Another policy takes the place of the top-level one. A turn keeps its assistant and its options."""
+    plan = row.plan()
+    if policy is None:
+        return None
+    with services.database.read() as tx:
+        choice = plan.choice.model_copy(update={"sender": None})
+        return setup_for(tx, services, plan.conversation.tenant, choice, policy).policy
+
+
+def _difference(rows: Iterable[ContextRow], first: Build, second: Build, top: int) -> Difference:
     counts: Counter[str] = Counter()
     before, after, entered, left = (Counter[str]() for _ in range(4))
     most: list[tuple[bool, int, int, TurnChange]] = []
     for row in rows:
-        old, error = row.context(), None
+        old, new, error = None, None, None
         try:
-            new = rebuilt(services, row, policy)
-        except (BudgetError, TurnError) as failure:
-            new, error = None, str(failure)
-        if new is None and error is None:
+            old = first(row)
+            new = second(row)
+        except (BudgetError, TurnError, SettingsError) as failure:
+            old, error = old or row.context(), str(failure)
+        if old is None or (new is None and error is None):
             counts["skipped"] += 1
             continue
         change, came, went = compare(old, new or old)
@@ -146,7 +180,7 @@ def publish_as_replays(services: Services, rows: Iterable[ContextRow], policy: P
         raise SettingsError("Publishing needs a stream that others can read. Set PREBRIEF_REDIS_URL.")
     services.bus.ping()
     for row in rows:
-        context = row.context() if policy is None else rebuilt(services, row, policy)
+        context = row.context() if policy is None else rebuilt(services, row, _under(services, row, policy))
         if context is not None and not context.expired:
             context = context.model_copy(update={"mode": "replay"})
             if not publish(services, [Outgoing(Claim(row.pk, 0), context, False)]):

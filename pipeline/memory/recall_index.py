@@ -21,7 +21,7 @@ from prebrief.pipeline.rules.recall.segment import Segment, joined, with_rows
 from prebrief.pipeline.rules.recall.vectors import WordVectors
 from prebrief.pipeline.rules.text.importance import LOOK_BACK
 from prebrief.pipeline.services import Services
-from prebrief.pipeline.store import events, segments
+from prebrief.pipeline.store import events, revisions, segments
 from prebrief.schemas.errors import UnavailableError
 from prebrief.schemas.plan import Conversation
 from prebrief.schemas.revision import Revised
@@ -87,13 +87,10 @@ def index_before(services: Services, conversation: Conversation, recipe: Recipe,
 def _as_revised(
     services: Services, conversation: Conversation, recipe: Recipe, segment: Segment, revised: Sequence[Revised]
 ) -> Segment:
-    is_kept = np.ones(len(segment), bool)
-    for each in revised:
-        last = each.head if each.kind == "rewind" else each.seq
-        is_kept[segment.seq.searchsorted(each.seq) : segment.seq.searchsorted(last, "right")] = False
     with services.database.read() as tx:
+        gone = [*revisions.seqs_set_aside(tx, conversation), *(each.seq for each in revised)]
         edited = events.at_seqs(tx, conversation, {each.seq for each in revised if each.kind == "edit"})
-    rows = np.flatnonzero(np.append(is_kept, np.ones(len(edited), bool)))
+    rows = np.flatnonzero(np.append(np.isin(segment.seq, gone, invert=True), np.ones(len(edited), bool)))
     if edited:
         embeddings = recipe.outside.embed([each.text for each in edited], recipe.width) if recipe.outside else None
         segment = joined([segment, Indexer(recipe.vectors, segment).add(edited, embeddings)])

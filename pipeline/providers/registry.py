@@ -58,7 +58,7 @@ class Bound(NamedTuple):
 
 def providers_of(policy: Policy, *, from_log: bool = False) -> Sequence[Bound]:
     """With `from_log`, only those that a replay builds again. The rest are then not even imported."""
-    key = (policy.id, from_log)
+    key = (policy.providers_id, from_log)
     with _binding:
         if key not in _bound:
             if len(_bound) >= _POLICIES_KEPT:

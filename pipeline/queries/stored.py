@@ -8,7 +8,7 @@ from itertools import count
 import orjson
 
 from prebrief.pipeline.services import Services
-from prebrief.pipeline.store import contexts, conversations, events, inbox, nodes, tables, turns
+from prebrief.pipeline.store import blobs, contexts, conversations, events, inbox, nodes, tables, turns
 from prebrief.pipeline.store.contexts import Chosen
 from prebrief.pipeline.store.contexts import ContextRow as ContextRow
 from prebrief.pipeline.store.database import Tx
@@ -17,10 +17,11 @@ from prebrief.schemas.base import Json, moment, storable
 from prebrief.schemas.completion import Usage
 from prebrief.schemas.context import Context
 from prebrief.schemas.errors import InputError, NotFoundError, UnavailableError
-from prebrief.schemas.event import Accepted
+from prebrief.schemas.event import Accepted, Message
 from prebrief.schemas.plan import Conversation
 from prebrief.schemas.recall_tool import RECALL, last_result_id
 from prebrief.schemas.reports import Reply, Status, TurnStatus
+from prebrief.schemas.request_formats import media
 
 _PAGE = 50
 
@@ -29,9 +30,14 @@ def context(services: Services, tenant: str, turn_id: str) -> Context:
     with services.database.read() as tx:
         row = turns.get(tx, tenant, turn_id)
         stored = contexts.by_pk(tx, [row.pk])
-    if not stored:
-        raise NotFoundError(f'Turn "{turn_id}" has no context: it is {row.state}. {row.error or ""}'.strip())
-    return stored[0].context()
+        if not stored:
+            raise NotFoundError(f'Turn "{turn_id}" has no context: it is {row.state}. {row.error or ""}'.strip())
+        return blobs.with_attachments(tx, stored[0].context())
+
+
+def whole(services: Services, context: Context) -> Context:
+    """With the data of its attachments."""
+    return services.database.reader(blobs.with_attachments)(context) if media.hashes_in(context.request) else context
 
 
 def choose(
@@ -87,6 +93,8 @@ def status_of_event(services: Services, tenant: str, conversation: str, event_id
         if entry.message.role == "assistant":
             raise InputError("An assistant's event has no turn of its own to wait for.")
         row = turns.holding(tx, pk, entry.message.seq)
+        if row is None and entry.set_aside:
+            raise NotFoundError(f'Event "{event_id}" was set aside before it had a turn.')
         return row and _status_of(tx, row)
 
 
@@ -123,15 +131,19 @@ def _status_of(tx: Tx, row: TurnRow) -> TurnStatus:
         mode=row.mode,
         state=row.state,
         error=row.error,
-        reply=next(
-            (Reply(id=m.id, text=m.text, tool_calls=m.tool_calls, at=moment(m.at), ending=m.ending) for m in replies),
-            None,
-        ),
+        reply=next((_as_reply(message, row) for message in replies), None),
+        cancelled=bool(row.is_cancelled),
+        ends_at=moment(row.ends_at) if row.ends_at and row.due_at else None,
         model=usage and usage.get("model"),
         fallback=usage and usage.get("fallback"),
         usage=usage and Usage(**{name: usage[name] for name in Usage.model_fields}),
         timeline={"backlog": (row.received_at, row.claimed_at)} | orjson.loads(row.timeline or "{}"),
     )
+
+
+def _as_reply(message: Message, row: TurnRow) -> Reply:
+    fields = {name: getattr(message, name) for name in ("id", "text", "tool_calls", "ending")}
+    return Reply(**fields, at=moment(message.at), metadata=row.plan().choice.metadata)
 
 
 def export(services: Services, tenant: str, conversation: str | None) -> Iterator[Json]:

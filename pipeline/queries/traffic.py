@@ -104,8 +104,8 @@ def _repeated_opening(tx: Tx, cache: Cache, rows: Sequence[inspection.TimedTurn]
     key = ("repeated opening", turn.pk, turn.built_at)
     share: float | None = cache.get(key)
     if share is None and (earlier := inspection.last_built(tx, turn.conversation, turn.pk)):
-        pair = [row.request for row in contexts.by_pk(tx, [earlier.pk, turn.pk]) if row.request]
+        pair = [row.context().request for row in contexts.by_pk(tx, [earlier.pk, turn.pk]) if row.request]
         if len(pair) == 2:
-            share = repeated_share(contexts.unpack(pair[0]), contexts.unpack(pair[1]))
+            share = repeated_share(*pair)
             cache.put(key, share, _BYTES_A_SHARE)
     return share

@@ -1,5 +1,6 @@
 """Where an event stands in its conversation: its session, its place in reading order, and whose it is."""
 
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass, field
 from typing import Any, Self
 
@@ -35,6 +36,8 @@ class LogState:
     counted_by: str = ""
     counted_from: int = 0
     """From this message on, every stored count was made in one way, which `counted_by` names."""
+    assistant: str | None = None
+    """The last that a message named."""
 
     @classmethod
     def parse(cls, stored: str | None) -> Self:
@@ -69,6 +72,7 @@ class LogState:
         if gap >= idle and answered is None and call is None:
             self.session, self.session_position = seq, self.tokens
 
+        self.assistant = event.assistant or self.assistant
         if event.is_group:
             self.declare_group(seq)
         prompts: list[int] = []
@@ -101,6 +105,23 @@ class LogState:
         self.tokens += tokens
         return entry, prompts
 
+    def go_back(self, kept: Sequence[Entry], last_user: Message | None, gone: Collection[int]) -> None:
+        """To where it stood without the messages `gone`. `kept` is the last exchange that is left, in log order."""
+        last = kept[-1] if kept else None
+        self.at, self.burst = last and last.message.at, 0
+        self.session, self.session_position = (last.message.session, last.session_position) if last else (1, 0)
+        self.user, self.user_seq = (last_user.user, last_user.seq) if last_user else (None, 0)
+        self.calls = {name: call for name, call in self.calls.items() if call[1] not in gone}
+        self.results = {group: [seq for seq in seqs if seq not in gone] for group, seqs in self.results.items()}
+        for message in (entry.message for entry in kept):
+            if message.tool_calls:
+                self.results.pop(str(message.seq), None)
+                self._note_calls(
+                    [call["id"] for call in message.tool_calls], [message.anchor, message.seq, message.user]
+                )
+            elif call := self.calls.pop(message.tool_call_id or "", None):
+                self._note_result(call[1], message.seq)
+
     def _note_speaker(self, user: str, seq: int) -> None:
         if self.group_from is None and self.user not in (None, user):
             self.group_from = seq
@@ -131,6 +152,7 @@ def as_message(event: Event, event_id: str = "", at: float = 0.0) -> Message:
         reply_to=event.reply_to,
         extra=event.extra,
         ending=event.ending,
+        attachments=[each.described for each in event.attachments] if event.attachments else None,
     )
 
 
@@ -140,7 +162,7 @@ def first_difference(event: Event, stored: Entry) -> str | None:
     if new.extra and "tool_calls" not in (old.extra or {}):
         # The first release did not keep the signatures on an event's calls.
         new = new._replace(extra={key: value for key, value in new.extra.items() if key != "tool_calls"} or None)
-    for name in ("role", "text", "speaker", "tool_calls", "tool_call_id", "reply_to", "extra"):
+    for name in ("role", "text", "speaker", "tool_calls", "tool_call_id", "reply_to", "extra", "attachments"):
         if getattr(new, name) != getattr(old, name):
             return name
     if event.role == "user" and (event.user or event.conversation) != old.user:
@@ -148,3 +170,26 @@ def first_difference(event: Event, stored: Entry) -> str | None:
     if event.at is not None and stored.at_given and abs(event.at.timestamp() - old.at) > 0.001:
         return "at"
     return None
+
+
+def steps_of_runs(events: Sequence[Event], *, is_live: bool) -> dict[int, str]:
+    """The calls and results that lead up to an answer in the same batch, each with what that answer replies to.
+
+    In a history they must name it too, as an export's do.
+    """
+    steps: dict[int, str] = {}
+    answers: dict[str, tuple[str, list[int]]] = {}
+    for at in reversed(range(len(events))):
+        event = events[at]
+        target, run = answers.pop(event.conversation, (None, []))
+        names_it = event.reply_to == target or (is_live and event.reply_to is None)
+        if target and names_it and event.role != "user" and event.id != target:
+            run.append(at)
+            answers[event.conversation] = target, run
+            # Results count only once their call is found, since one that was logged earlier has had its own turn.
+            if event.tool_calls and len(run) > 1:
+                steps |= dict.fromkeys(run, target)
+                run.clear()
+        elif event.role == "assistant" and event.reply_to:
+            answers[event.conversation] = event.reply_to, []
+    return steps

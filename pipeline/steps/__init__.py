@@ -2,7 +2,9 @@
 
 receive           makes an event of what a channel has read
 ingest            checks events, and commits them
-append            places them in the log, with the facts and jobs that they cause
+choose            binds the assistant and options that the sender chose
+append            places them in the log, with the facts that they give
+outbox            lists the jobs that they cause
 claim             leases a conversation's next turn
 plan              fixes what that turn sees
 focus             with the focused strategy, chooses its providers
@@ -15,5 +17,11 @@ recall_tool       answers the model's searches
 respond_external  hands the context to the application's worker instead
 run_job           does the background work
 deliver           is the job that sends a reply through a channel
+
+Beside that way:
+
 preview           goes from plan to build, and stores nothing
+take_back         edits, rewinds, regenerates and cancels
+revise            logs an edit or a rewind
+close             ends a turn before its answer
 """

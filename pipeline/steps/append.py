@@ -5,23 +5,23 @@ from collections.abc import Collection, Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
-import orjson
-
 from prebrief.pipeline.memory.extract_facts import NOTHING, Noticed, edits_from, extractor_named, notice
-from prebrief.pipeline.rules.event_order import LogState, as_message, first_difference
+from prebrief.pipeline.rules.event_order import LogState, as_message, first_difference, steps_of_runs
 from prebrief.pipeline.rules.request.messages import as_chat_message, way_of_counting
 from prebrief.pipeline.services import Services
+from prebrief.pipeline.steps import close
+from prebrief.pipeline.steps.choose import Binder, Given, given_with
+from prebrief.pipeline.steps.outbox import jobs_after
 from prebrief.pipeline.steps.revise import withhold
-from prebrief.pipeline.store import conversations, edits, events, inbox, jobs, turns
+from prebrief.pipeline.store import blobs, conversations, edits, events, inbox, jobs, turns
 from prebrief.pipeline.store.conversations import ConversationRow
 from prebrief.pipeline.store.database import Tx, to_json
 from prebrief.pipeline.store.erasure import add_tombstones, tombstone
 from prebrief.schemas.base import Json
 from prebrief.schemas.errors import ConflictError, InputError
-from prebrief.schemas.event import Accepted, Entry, Event, Message
+from prebrief.schemas.event import Accepted, Entry, Event
 from prebrief.schemas.plan import Posted, UserVersion
-from prebrief.schemas.recall_tool import RECALL
-from prebrief.schemas.settings.general import Settings
+from prebrief.schemas.recall_tool import RESULT_PREFIX
 
 
 class Prepared(NamedTuple):
@@ -31,8 +31,11 @@ class Prepared(NamedTuple):
     id: str
     tokens: int
     noticed: Noticed
+    given: Given
     place: str = ""
     """Its file and line, for errors."""
+    is_step: bool = False
+    """A call or a result in an agent's run that has finished, so nothing waits on it."""
 
 
 class Arrival(NamedTuple):
@@ -44,6 +47,7 @@ class Arrival(NamedTuple):
     """Where the conversation's replies go. Its "is_group" says that others are there, even if none has spoken."""
     revisable: Collection[str] = ()
     """Conversations from exports in which a message can be edited later. The stored text stays."""
+    sender: str | None = None
 
 
 @dataclass
@@ -75,7 +79,7 @@ def prepare(services: Services, event: Event, place: str = "") -> Prepared:
     tokens = counter.message(as_chat_message(as_message(event)))
     is_read = event.role == "user" and event.text
     noticed = notice(extractor_named(services.settings.extractor), event.text or "") if is_read else NOTHING
-    return Prepared(event, event.id or uuid.uuid4().hex, tokens, noticed, place)
+    return Prepared(event, event.id or uuid.uuid4().hex, tokens, noticed, given_with(event), place)
 
 
 def check_repeat(event: Event, stored: Entry, place: str, revisable: Collection[str]) -> None:
@@ -91,7 +95,18 @@ def check_repeat(event: Event, stored: Entry, place: str, revisable: Collection[
 
 
 def append(tx: Tx, services: Services, tenant: str, items: Sequence[Prepared], arrival: Arrival) -> Appended:
+    steps = steps_of_runs([item.event for item in items], is_live=arrival.is_live)
+    items = [
+        item._replace(event=item.event.model_copy(update={"reply_to": steps[at]}), is_step=True)
+        if at in steps
+        else item
+        for at, item in enumerate(items)
+    ]
     return _Append(tx, services, tenant, arrival).of(items)
+
+
+def assistant_of(state: LogState, route: Json | None) -> str | None:
+    return state.assistant or (route or {}).get("assistant")
 
 
 class _Append:
@@ -101,9 +116,11 @@ class _Append:
         self._logs: dict[str, Log] = {}
         self._known: dict[tuple[int, str], Entry] = {}
         self._replies: dict[tuple[int, int], Entry] = {}
-        self._new: list[tuple[Log, Entry, Noticed]] = []
+        self._new: list[tuple[Log, Entry, Prepared]] = []
         self._waiting: list[inbox.Waiting] = []
         self._now = 0.0
+        self._cancelled: set[str] = set()
+        self._binder = Binder(tx, services, tenant, arrival.sender)
         self._counting = way_of_counting(services.counter(services.settings.policy))
 
     def of(self, items: Sequence[Prepared]) -> Appended:
@@ -115,12 +132,12 @@ class _Append:
         for item, outcome in zip(items, outcomes, strict=True):
             name = item.event.conversation
             entry = outcome and self._known.get((self._logs[name].row.pk, outcome[1].message.id), outcome[1])
-            message = entry and entry.message
+            message, missing = entry and entry.message, "erased" if (name, item.id) in erased else "cancelled"
             accepted.append(
                 Accepted(
                     conversation=name,
                     id=message.id if message else item.id,
-                    status="erased" if outcome is None else "stored" if outcome[0] else "repeat",
+                    status=missing if outcome is None else "stored" if outcome[0] else "repeat",
                     seq=message.seq if message else None,
                 )
             )
@@ -136,7 +153,9 @@ class _Append:
         named = {(item.event.conversation, name) for item in items for name in (item.id, item.event.reply_to) if name}
         hashes = {tombstone(tenant, *key): key for key in named}
         calls = {self._call_hash(item, call) for item in items if (call := item.event.tool_call_id)}
-        tombstoned, self._now = events.tombstoned_and_now(tx, hashes.keys() | calls)
+        cancels = {hashed for item in items for hashed in self._cancel_hashes(item)}
+        tombstoned, self._now = events.tombstoned_and_now(tx, hashes.keys() | calls | cancels)
+        self._cancelled, tombstoned = tombstoned & cancels, tombstoned - cancels
         erased = {hashes[one] for one in tombstoned - calls}
         erased |= {
             (item.event.conversation, item.id)
@@ -184,22 +203,34 @@ class _Append:
         add_tombstones(self._tx, refused)
         return late
 
+    def _cancel_hashes(self, item: Prepared) -> list[str]:
+        event = item.event
+        if not event.reply_to or not (event.role == "assistant" or item.is_step):
+            return []
+        return [close.tombstone_of(self._tenant, event.conversation, name) for name in (item.id, event.reply_to)]
+
     def _call_hash(self, item: Prepared, call: str) -> str:
         return tombstone(self._tenant, item.event.conversation, call, "call")
 
-    def _take(self, item: Prepared) -> tuple[bool, Entry]:
-        """Whether the event is new, and the entry that stands for it."""
+    def _take(self, item: Prepared) -> tuple[bool, Entry] | None:
+        """Whether the event is new, and the entry that stands for it. None if it answers what was taken back."""
         event, log = item.event, self._logs[item.event.conversation]
         pk = log.row.pk
+        if self._arrival.is_live and not self._cancelled.isdisjoint(self._cancel_hashes(item)):
+            return None
         if (stored := self._known.get((pk, item.id))) is not None:
             # A model that is asked twice words its reply anew.
-            if event.reply_to is None or event.reply_to != stored.message.reply_to:
+            if not item.is_step and (event.reply_to is None or event.reply_to != stored.message.reply_to):
                 check_repeat(event, stored, item.place, self._arrival.revisable)
             return False, stored
         answered = self._answered_by(item, pk)
         first = answered and self._replies.get((pk, answered.message.seq))
         if first and self._arrival.is_live:
             return False, first
+        if answered and answered.set_aside:
+            return None
+        if self._arrival.is_live:
+            self._binder.check(event.assistant)
 
         log.head += 1
         log.state.note_counting(self._counting, log.head)
@@ -207,22 +238,25 @@ class _Append:
         entry, prompts = log.state.place(
             event, item.id, log.head, self._now, item.tokens, answered and answered.message, idle
         )
-        entry = entry._replace(unread=item.noticed.failed, answers=None if first else entry.answers)
+        entry = entry._replace(unread=item.noticed.failed, answers=None if first or item.is_step else entry.answers)
+        if item.given.choice or item.is_step:
+            message = entry.message._replace(choice=item.given.choice)
+            entry = entry._replace(message=message, is_prompt=entry.is_prompt and not item.is_step)
         self._known[pk, item.id] = entry
         if entry.answers is not None:
             self._replies[pk, entry.answers] = entry
-        self._new.append((log, entry, item.noticed))
+        self._new.append((log, entry, item))
         spoke = entry.message.seq if event.role == "user" else conversations.SILENT
         log.speakers[entry.message.user] = min(spoke, log.speakers.get(entry.message.user, spoke))
         if (self._arrival.route or {}).get("is_group"):
             log.state.declare_group(entry.message.seq)
-        if self._arrival.is_live:
+        if self._arrival.is_live and not item.is_step:
             self._enqueue(log, entry, prompts)
         return True, entry
 
     def _answered_by(self, item: Prepared, pk: int) -> Entry | None:
         event = item.event
-        if event.role != "assistant" or event.reply_to is None:
+        if not (event.role == "assistant" or item.is_step) or event.reply_to is None:
             return None
         answered = self._known.get((pk, event.reply_to))
         if answered is None and self._arrival.is_live:
@@ -233,7 +267,7 @@ class _Append:
         if answered and self._arrival.is_live and answered.message.seq < self._logs[event.conversation].row.head:
             # Stored, it would leave the turn open, and the user would be answered twice.
             turn = turns.holding(self._tx, pk, answered.message.seq)
-            if turn and turn.reply_mode != "none" and turn.last_seq != answered.message.seq:
+            if turn and not answered.set_aside and turn.reply_mode != "none" and turn.last_seq != answered.message.seq:
                 raise InputError(
                     f'{item.place + ": " if item.place else ""}field "reply_to": event "{event.reply_to}" is not the '
                     "last of its turn. Use the last of the context's event_ids."
@@ -255,14 +289,20 @@ class _Append:
                 min(bursts.quiet_seconds if asked is None else asked, bursts.longest_seconds),
                 log.state.burst,
             )
-        self._waiting += [inbox.Waiting(log.row.pk, seq, message.anchor, burst, 0, now, now + quiet) for seq in prompts]
+        choice = self._binder.bind(log.row.reference, assistant_of(log.state, self._route(log)), message.choice).dump()
+        self._waiting += [
+            inbox.Waiting(log.row.pk, seq, message.anchor, burst, 0, now, now + quiet, choice) for seq in prompts
+        ]
         log.ready_at = min(now + quiet, log.ready_at or now + quiet)
+
+    def _route(self, log: Log) -> Json | None:
+        return self._arrival.route or log.row.stored_route()
 
     def _write_users(self) -> dict[str, UserVersion]:
         """Log what the messages say about their users, and note in each the version that this brought its user to."""
         tx = self._tx
         users = edits.ensure_users(tx, self._tenant, {entry.message.user for _, entry, _ in self._new}, lock=True)
-        found = [edits_from(noticed, log.row.name, log.row.pk, entry.message) for log, entry, noticed in self._new]
+        found = [edits_from(item.noticed, log.row.name, log.row.pk, entry.message) for log, entry, item in self._new]
         versions = iter(edits.append(tx, users, [edit for own in found for edit in own]))
         heads = {name: user.version for name, user in users.items()}
         for (log, entry, _), own in zip(self._new, found, strict=True):
@@ -283,6 +323,12 @@ class _Append:
     def _write_events(self) -> list[Posted]:
         tx, route = self._tx, self._arrival.route
         events.append(tx, [(log.row.pk, self._known[log.row.pk, entry.message.id]) for log, entry, _ in self._new])
+        uses = [
+            blobs.Use(log.row.pk, entry.message.seq, hashed)
+            for log, entry, item in self._new
+            for hashed in item.given.blobs
+        ]
+        blobs.add(tx, {hashed: data for _, _, item in self._new for hashed, data in item.given.blobs.items()}, uses)
         inbox.add(tx, self._waiting)
         moved = [
             log.row._replace(
@@ -299,14 +345,17 @@ class _Append:
         conversations.save(tx, moved, "head", "tail", "held_until", "ready_at", "route", "updated_at")
         answered: list[Posted] = []
         work: list[jobs.NewJob] = []
-        for log, entry, _ in self._new:
-            if entry.answers is not None and self._arrival.is_live:
-                closed = turns.answer(tx, log.row.pk, entry.answers, entry.message.seq)
-                answered += [Posted(turn.tenant, turn.stream_id) for turn in closed if turn.stream_id]
-                if entry.message.ending == "refused":
+        results = {item.event.tool_call_id for _, _, item in self._new if item.id.startswith(RESULT_PREFIX)}
+        for log, entry, item in self._new:
+            is_live, message = self._arrival.is_live and not item.is_step, entry.message
+            if entry.answers is not None and is_live:
+                answered += close.posted(turns.answer(tx, log.row.pk, entry.answers, message.seq))
+                if message.ending == "refused":
                     self._withhold(log, entry.answers)
-            own_route = route or (orjson.loads(log.row.route) if log.row.route else None)
-            work += _jobs_after(self._settings, log.row, own_route, entry, is_live=self._arrival.is_live)
+            if is_live and item.event.options and item.event.options.interrupt:
+                answered += close.interrupt(tx, log.row._replace(held_until=log.held_until), self._now)
+            searched = any(call["id"] in results for call in message.tool_calls or ())
+            work += jobs_after(self._settings, log.row, self._route(log), entry, is_live=is_live, searched=searched)
         jobs.add(tx, work)
         return answered
 
@@ -314,37 +363,3 @@ class _Append:
         turn = turns.holding(self._tx, log.row.pk, answered)
         seqs = {*turn.plan().asked, *turn.plan().seqs} if turn else {answered}
         withhold(self._tx, self._services, log.row, events.at_seqs(self._tx, log.row.reference, seqs), self._now)
-
-
-def _jobs_after(
-    settings: Settings, conversation: ConversationRow, route: Json | None, entry: Entry, *, is_live: bool
-) -> list[jobs.NewJob]:
-    """The background work that an event causes. They are committed together, so neither is lost without the other."""
-    message, tenant, pk = entry.message, conversation.tenant, conversation.pk
-    work = []
-    if entry.unread:
-        work.append(jobs.NewJob(tenant, pk, "extractor", {"seq": message.seq}))
-    if is_live and message.role == "user" and settings.llm.extract_facts:
-        work.append(jobs.NewJob(tenant, pk, "model_facts", {"seq": message.seq}))
-    if is_live and message.role == "assistant":
-        work += [
-            jobs.NewJob(tenant, pk, "deliver", {"seq": message.seq, "channel": name}, lane=f"deliver:{pk}:{name}")
-            for name in _channels_for(settings, tenant, route, message)
-        ]
-    return work
-
-
-def open_calls(settings: Settings, reply: Message) -> list[Json]:
-    """The tool calls that are the application's to answer. Our worker answers searches of the past itself."""
-    calls = reply.tool_calls or []
-    return [call for call in calls if not (settings.policy.recall_rounds and call["function"]["name"] == RECALL)]
-
-
-def _channels_for(settings: Settings, tenant: str, route: Json | None, reply: Message) -> list[str]:
-    calls, has_text = open_calls(settings, reply), bool(reply.text.strip())
-    is_only_searching = bool(reply.tool_calls) and not calls
-    if is_only_searching or not (has_text or calls):
-        return []
-    webhooks = [name for name, own in settings.channels.items() if own.kind == "webhook" and own.tenant == tenant]
-    # Not looked up in the settings: a process that lacks the channel must still queue the reply for one that has it.
-    return [route["channel"], *webhooks] if route and "channel" in route and has_text else webhooks

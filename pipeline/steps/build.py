@@ -1,6 +1,7 @@
 """From a plan to a turn that providers can read, and from its parts to a context and what replay will need."""
 
 from collections.abc import Sequence
+from copy import deepcopy
 
 from prebrief.pipeline.cache import Cache
 from prebrief.pipeline.memory.summary import SummaryBuilder
@@ -58,9 +59,12 @@ def context_from(turn: Turn, parts: Sequence[Part]) -> Context:
         raise TurnError(f"The history could not be loaded: {errors['history']}")
     own = list({message.seq: message for message in (*turn.asked, *turn.new)}.values())
     summarise = SummaryBuilder.of(turn).text if errors.get("summary", "absent") is None else None
-    return assemble(
+    context = assemble(
         turn.plan, turn.policy, parts, own, rooms=turn.rooms, counter=turn.counter, zone=turn.zone, summarise=summarise
     )
+    choice = turn.plan.choice
+    chosen = {"assistant": choice.assistant, "assistant_version": choice.version or None, "metadata": choice.metadata}
+    return context.model_copy(update=deepcopy(chosen | {"params": choice.options.get("params")}))
 
 
 def inputs_of(parts: Sequence[Part]) -> Json:

@@ -9,19 +9,24 @@ from typing import NamedTuple
 from prebrief.pipeline.rules.request.messages import NO_RESULT
 from prebrief.pipeline.services import Services
 from prebrief.pipeline.steps.append import Arrival, append, prepare
-from prebrief.pipeline.steps.plan import Draft, plan_for
+from prebrief.pipeline.steps.choose import in_a_loop, setup_for
+from prebrief.pipeline.steps.plan import Draft, loop_of, plan_for
 from prebrief.pipeline.store import conversations, edits, events, inbox, policies, turns
 from prebrief.pipeline.store.conversations import ConversationRow
 from prebrief.pipeline.store.database import Tx
 from prebrief.pipeline.store.inbox import Waiting
 from prebrief.pipeline.store.turns import TurnRow
 from prebrief.schemas.base import digest
-from prebrief.schemas.event import Event
+from prebrief.schemas.errors import SettingsError
+from prebrief.schemas.event import Entry, Event
+from prebrief.schemas.options import Choice
 from prebrief.schemas.plan import Claim, Scope
 from prebrief.schemas.reports import TurnState
+from prebrief.schemas.settings.general import Setup
 
 _MOST_IN_A_TURN = 100
 _LEAST_TOKENS_AN_EVENT = 40
+_BYTES_A_NOTE = 400
 _LOST = "its workers stopped or hung each time that it was tried"
 
 
@@ -39,7 +44,7 @@ class _Taken(NamedTuple):
 
 
 def claim_live(services: Services, scope: Scope, node: str, limit: int) -> list[Claimed]:
-    settings = services.settings
+    cache = services.cache
     with services.database.write() as tx:
         rows = inbox.lock_ready(tx, scope, limit)
         if not rows:
@@ -51,13 +56,27 @@ def claim_live(services: Services, scope: Scope, node: str, limit: int) -> list[
             settled.append(row._replace(ready_at=look_at))
             if burst:
                 taken.append(_Taken(row, burst))
-        new = _new_turns(tx, services, taken) if taken else []
-        turns.add(tx, new, node, settings.worker.lease_seconds)
-        made = turns.by_id(tx, [turn.plan.turn for turn in new]).values()
+        made, saved = _open(tx, services, taken, node)
         opened = {turn.conversation: turn.pk for turn in made}
-        inbox.remove(tx, [each for _, burst in taken for each in burst])
         conversations.save(tx, [row._replace(open_turn=opened.get(row.pk)) for row in settled], "open_turn", "ready_at")
+    for key in saved:
+        cache.put(key, True, _BYTES_A_NOTE)
     return _batches(made)
+
+
+def take_early(tx: Tx, services: Services, row: ConversationRow, seq: int) -> None:
+    """Make the turn of an event that still waits, out of its order, for a caller that is about to cancel it."""
+    waiting = inbox.first_of(tx, [row.pk], seq)[row.pk]
+    own = next(each for each in waiting if each.seq == seq)
+    burst = [each for each in waiting if _go_together(each, own) and each.seq <= seq]
+    _open(tx, services, [_Taken(row, burst)], "cancel")
+
+
+def give_up(services: Services, claims: Sequence[Claim], cause: str) -> None:
+    with services.database.write() as tx:
+        conversations.lock(tx, {row.conversation for row in turns.held(tx, claims, TurnState.GATHERING)})
+        for row in turns.held(tx, claims, TurnState.GATHERING, lock=True):
+            turns.end(tx, row, TurnState.DEAD, cause)
 
 
 def claim_queued(services: Services, scope: Scope, node: str, limit: int) -> list[Claimed]:
@@ -97,8 +116,9 @@ def _next_burst(
     if not waiting:
         return [], None
     settings, first = services.settings, waiting[0]
-    most = max(1, min(_MOST_IN_A_TURN, settings.policy.limit // _LEAST_TOKENS_AN_EVENT))
-    burst = list(takewhile(lambda each: each.burst == first.burst, waiting))
+    budget = _setup(tx, services, row, Choice.parse(first.choice))[0].policy.limit
+    most = max(1, min(_MOST_IN_A_TURN, budget // _LEAST_TOKENS_AN_EVENT))
+    burst = list(takewhile(lambda each: _go_together(each, first), waiting))
     calls = row.log_state().newest_calls if row.held_until is not None else {}
     if calls and first.anchor > next(iter(calls.values()))[0]:
         if row.held_until and row.held_until > now:
@@ -113,6 +133,19 @@ def _next_burst(
     return burst, now if len(waiting) > len(burst) else None
 
 
+def _go_together(one: Waiting, other: Waiting) -> bool:
+    is_alike = one.choice == other.choice or Choice.parse(one.choice).key == Choice.parse(other.choice).key
+    return one.burst == other.burst and is_alike
+
+
+def _setup(tx: Tx, services: Services, row: ConversationRow, choice: Choice) -> tuple[Setup, str | None]:
+    """With the cause, if this node cannot make it. The turn is then planned only to become a dead letter."""
+    try:
+        return setup_for(tx, services, row.tenant, choice), None
+    except SettingsError as error:
+        return Setup(services.settings.policy, services.settings.reply), str(error)
+
+
 def _close_calls(tx: Tx, services: Services, row: ConversationRow, calls: Sequence[str]) -> None:
     """The placeholders make no turn: a model that called again would hold the waiting messages for ever."""
     results = [
@@ -125,30 +158,43 @@ def _close_calls(tx: Tx, services: Services, row: ConversationRow, calls: Sequen
     conversations.save(tx, [row._replace(held_until=None)], "held_until")
 
 
-def _new_turns(tx: Tx, services: Services, taken: Sequence[_Taken]) -> list[turns.NewTurn]:
-    settings = services.settings
-    policies.save(tx, settings.policy)
+def _open(tx: Tx, services: Services, taken: Sequence[_Taken], node: str) -> tuple[list[TurnRow], set[object]]:
+    """Returns the turns that can be built, and the keys under which to note their policies as saved."""
+    if not taken:
+        return [], set()
     found = events.entries_in(tx, [(row.reference, [each.seq for each in burst]) for row, burst in taken])
     authors: dict[str, set[str]] = {}
     for (row, _), entries in zip(taken, found, strict=True):
         authors.setdefault(row.tenant, set()).update(entry.message.user for entry in entries.values())
     users = {tenant: edits.find_users(tx, tenant, names) for tenant, names in authors.items()}
-    new = []
+    new, failures, saved = [], {}, set[object]()
     for (row, burst), entries in zip(taken, found, strict=True):
-        own = [entries[each.seq] for each in burst]
+        own, turn = [entries[each.seq] for each in burst], uuid.uuid4().hex[:24]
+        choice, follows_loop = _choice_for(tx, row, burst, own)
+        setup, failures[turn] = _setup(tx, services, row, choice)
+        key = ("saved", setup.policy.id, *choice.blobs.values())
+        if key not in saved and not services.cache.get(key):
+            policies.save(tx, setup.policy, choice)
+            saved.add(key)
+        services.remember(setup.policy)
         retry_after = burst[0].anchor if burst[0].is_retry else None
-        conversation, log_state = row.reference, row.log_state()
-        draft = Draft(
-            uuid.uuid4().hex[:24],
-            "live",
-            conversation,
-            log_state,
-            row.state_version,
-            own,
-            row.head,
-            retry_after,
-            follows_loop=retry_after is None,
-        )
-        plan = plan_for(tx, services, settings.policy, draft, users[row.tenant])
-        new.append(turns.NewTurn(plan, own[-1].message.at, burst[0].received_at, settings.reply))
-    return new
+        draft = Draft(turn, "live", row.reference, row.log_state(), row.state_version, own, row.head, retry_after)
+        draft = draft._replace(follows_loop=follows_loop, choice=choice, model=setup.model)
+        plan = plan_for(tx, services, setup.policy, draft, users[row.tenant])
+        new.append(turns.NewTurn(plan, own[-1].message.at, burst[0].received_at, setup.reply))
+    turns.add(tx, new, node, services.settings.worker.lease_seconds)
+    inbox.remove(tx, [each for _, burst in taken for each in burst])
+    made = turns.by_id(tx, failures).values()
+    for failed in (each for each in made if failures[each.id]):
+        turns.end(tx, failed, TurnState.DEAD, failures[failed.id])
+    return [each for each in made if not failures[each.id]], saved
+
+
+def _choice_for(tx: Tx, row: ConversationRow, burst: Sequence[Waiting], own: Sequence[Entry]) -> tuple[Choice, bool]:
+    """And whether it is still that of the tool loop which the turn carries on."""
+    choice, given = Choice.parse(burst[-1].choice), [entry.message.choice or {} for entry in own]
+    if own[-1].message.role == "user" or burst[0].is_retry or not (loop := loop_of(tx, row.reference, own)):
+        metadata = next((each["metadata"] for each in reversed(given) if "metadata" in each), choice.metadata)
+        return choice if metadata == choice.metadata else choice.model_copy(update={"metadata": metadata}), False
+    choice = in_a_loop(loop.choice, choice, given)
+    return choice, choice.key == loop.choice.key

@@ -1,11 +1,9 @@
 """The outbox's job that sends one reply through one channel."""
 
-import orjson
-
 from prebrief.pipeline.adapters.channels.base import Channel, Chat, Outgoing
 from prebrief.pipeline.rules.request.messages import CUT_OFF
 from prebrief.pipeline.services import Services
-from prebrief.pipeline.steps.append import open_calls
+from prebrief.pipeline.steps.outbox import open_calls
 from prebrief.pipeline.store import conversations, events, jobs
 from prebrief.pipeline.store.jobs import Job
 from prebrief.schemas.errors import JobError, SettingsError
@@ -33,14 +31,14 @@ def deliver(services: Services, job: Job) -> None:
 
 
 def _outgoing(services: Services, job: Job) -> Outgoing | None:
-    """None if the reply has been erased."""
+    """None if the reply has been erased or set aside."""
     with services.database.read() as tx:
         row = conversations.by_pk(tx, job.conversation or 0)
-        if row is None or not (found := events.at_seqs(tx, row.pk, [job.payload["seq"]])):
+        if row is None or not (found := events.at_seqs(tx, row.reference, [job.payload["seq"]])):
             return None
         asked = [each for each in events.at_seqs(tx, row.pk, [found[0].anchor]) if each.role == "user"]
-    calls = open_calls(services.settings, found[0])
-    return Outgoing(row.name, found[0], asked[0] if asked else None, orjson.loads(row.route or "{}"), calls)
+    calls = open_calls(found[0], job.payload.get("searched", bool(services.settings.policy.recall_rounds)))
+    return Outgoing(row.name, found[0], asked[0] if asked else None, row.stored_route() or {}, calls)
 
 
 def _channel(services: Services, job: Job, outgoing: Outgoing) -> Channel:

@@ -6,12 +6,13 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from itertools import groupby
 from typing import TypeVar
 
-from prebrief.pipeline.memory import edits
+from prebrief.pipeline.memory import assistants, edits
 from prebrief.pipeline.rules.event_order import LogState
 from prebrief.pipeline.services import Services
+from prebrief.pipeline.steps import take_back
 from prebrief.pipeline.steps.append import Appended, Arrival, Prepared, append, check_repeat, prepare
+from prebrief.pipeline.steps.choose import check_options, sender_of
 from prebrief.pipeline.steps.plan import recorded_turns
-from prebrief.pipeline.steps.revise import revise
 from prebrief.pipeline.store import conversations, dead, events, policies, turns
 from prebrief.pipeline.store.database import Tx
 from prebrief.schemas.base import Json
@@ -32,13 +33,13 @@ def send(
     services: Services, tenant: str, records: Iterable[Record], *, quiet: float | None = None, route: Json | None = None
 ) -> list[Accepted]:
     """Commit live events, all or none."""
-    items = _prepared(services, _placed(records))
+    items = _prepared(services, _placed(records), is_checked=True)
     if not items:
         return []
-    results = _committed(services, lambda tx: _store(tx, services, tenant, items, Arrival(True, quiet, route)))
+    arrival = Arrival(True, quiet, route, sender=sender_of(services))
+    results = _committed(services, lambda tx: _store(tx, services, tenant, items, arrival))
     services.wake()
-    if (answered := [posted for result in results for posted in result.answered]) and services.has_bus:
-        services.bus.withdraw(answered)
+    services.withdraw([posted for result in results for posted in result.answered])
     return [accepted for result in results for accepted in result.accepted]
 
 
@@ -81,7 +82,7 @@ def record(
 ) -> Iterator[list[str]]:
     """Commit recorded traffic with a queued turn for each prompt. Yields the turns' ids, a chunk at a time."""
     for chunk in _chunks(_placed(records), _CHUNK_EVENTS // 4):
-        items = _prepared(services, chunk)
+        items = _prepared(services, chunk, is_checked=True)
         with services.database.write() as tx:
             policies.save(tx, policy)
             results = _store(tx, services, tenant, items, _history(records))
@@ -120,11 +121,13 @@ def _store(
             results.append(append(tx, services, tenant, [item for item in run if isinstance(item, Prepared)], arrival))
             continue
         given = [item for item in run if isinstance(item, Edit)]
-        statuses = (
-            [revise(tx, services, tenant, each) for each in given]
-            if kind == "revision"
-            else edits.apply(tx, tenant, given)
-        )
+        if kind == "revision":
+            results.append(Appended([], [], {}, {}, []))
+            statuses = [take_back.apply(tx, services, tenant, each, results[-1].answered) for each in given]
+        elif kind == "assistant":
+            statuses = [assistants.restore(tx, services, tenant, each) for each in given]
+        else:
+            statuses = edits.apply(tx, tenant, given)
         if edit_counts is not None:
             edit_counts.update(statuses)
     return results
@@ -141,8 +144,13 @@ def _placed(records: Iterable[Record]) -> Iterator[Placed]:
             raise error if is_alone else InputError(f"{place or f'event {number}'}: {error}") from None
 
 
-def _prepared(services: Services, placed: Iterable[Placed]) -> list[Prepared | Edit]:
-    return [item if isinstance(item, Edit) else prepare(services, item, place) for item, place in placed]
+def _prepared(services: Services, placed: Iterable[Placed], *, is_checked: bool = False) -> list[Prepared | Edit]:
+    """Only what will be answered `is_checked` against the operator's limits. History is as it was."""
+    items = [item if isinstance(item, Edit) else prepare(services, item, place) for item, place in placed]
+    for item in items if is_checked else ():
+        if isinstance(item, Prepared):
+            check_options(services, item.event)
+    return items
 
 
 def _chunks(placed: Iterable[Placed], most: int = _CHUNK_EVENTS) -> Iterator[list[Placed]]:

@@ -15,7 +15,7 @@ from prebrief.pipeline.steps.build import context_from, inputs_of
 from prebrief.pipeline.steps.claim import try_again
 from prebrief.pipeline.steps.focus import decide
 from prebrief.pipeline.steps.gather import Gathered, collect, decode, held_turns
-from prebrief.pipeline.store import contexts, conversations, events, jobs, turns
+from prebrief.pipeline.store import blobs, contexts, conversations, events, jobs, policies, turns
 from prebrief.pipeline.store.database import Tx, to_json
 from prebrief.pipeline.store.turns import TurnRow
 from prebrief.pipeline.telemetry import metrics, tracing
@@ -38,6 +38,7 @@ class _Built(NamedTuple):
     parts: Sequence[Part]
     context: Context
     packed: contexts.Packed
+    stretches: blobs.Blobs
 
 
 def join(services: Services, batch: Batch) -> None:
@@ -74,7 +75,7 @@ def finish(services: Services, batch: Batch, gathered: Mapping[str, Gathered], b
                 )
             else:
                 try_again(tx, services, row, cause_of(outcome))
-        outgoing = _commit(tx, done, to_json(timeline))
+        outgoing = _commit(tx, done, to_json(timeline), services.settings.worker.answer_seconds)
         metrics.count_contexts(tx, [(row, built.context) for row, built in done], timeline)
     publish.publish(services, outgoing)
     services.wake()
@@ -101,7 +102,8 @@ def _build(turn: Turn, claim: Claim, batch: Batch, gathered: Mapping[str, Gather
                 else parts_for([turn], lacking)[0]
             )
         context = context_from(turn, parts)
-        return _Built(turn, parts, context, contexts.pack(context, inputs_of(parts)))
+        stretches = policies.stretches_of(turn.policy.persona, turn.policy.tools)
+        return _Built(turn, parts, context, contexts.pack(context, inputs_of(parts), stretches), stretches)
     except UnavailableError:
         raise
     except Exception as error:
@@ -109,7 +111,9 @@ def _build(turn: Turn, claim: Claim, batch: Batch, gathered: Mapping[str, Gather
         return error
 
 
-def _commit(tx: Tx, done: Sequence[tuple[TurnRow, _Built]], timeline: str) -> list[publish.Outgoing]:
+def _commit(
+    tx: Tx, done: Sequence[tuple[TurnRow, _Built]], timeline: str, answer_seconds: float
+) -> list[publish.Outgoing]:
     replies = events.replies_to(tx, {(row.conversation, row.last_seq) for row, _ in done if row.mode == "live"})
     marks, closed, outgoing = [], [], []
     for row, built in done:
@@ -118,10 +122,14 @@ def _commit(tx: Tx, done: Sequence[tuple[TurnRow, _Built]], timeline: str) -> li
         state = TurnState.CLOSED if waits_for == "none" else TurnState.WAITING
         due_in = {"none": None, "llm": 0.0, "external": _PUBLISH_WITHIN_SECONDS}[waits_for]
         reply_seq, context = reply.message.seq if reply else None, built.context
-        marks.append(turns.Built(row.pk, state, due_in, context.tokens, reply_seq, timeline, _stats(context)))
+        ends_in = answer_seconds if waits_for == "external" else None
+        marks.append(turns.Built(row.pk, state, due_in, context.tokens, reply_seq, timeline, _stats(context), ends_in))
         if waits_for == "none":
             closed.append(row)
         outgoing.append(publish.Outgoing(row.claim, built.context, waits_for == "external"))
+    # An earlier release may have claimed them, and kept no stretches.
+    for built in {built.turn.plan.policy: built for _, built in done}.values():
+        policies.keep_stretches(tx, built.stretches, built.turn.plan.choice)
     contexts.save(tx, [(row.pk, built.packed) for row, built in done])
     turns.mark_built(tx, marks)
     turns.release(tx, closed)

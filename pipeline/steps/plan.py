@@ -9,12 +9,14 @@ from prebrief.pipeline.rules.positions import as_logged, as_read
 from prebrief.pipeline.rules.request.reasoning import call_before
 from prebrief.pipeline.rules.request.window import start_position
 from prebrief.pipeline.services import Services
-from prebrief.pipeline.steps.append import Appended
-from prebrief.pipeline.store import contexts, conversations, edits, events, revisions, turns
+from prebrief.pipeline.steps.append import Appended, Log
+from prebrief.pipeline.steps.choose import Binder, setup_for
+from prebrief.pipeline.store import contexts, conversations, edits, events, policies, revisions, turns
 from prebrief.pipeline.store.database import Tx
 from prebrief.pipeline.store.events import WindowStart
 from prebrief.schemas.base import digest
-from prebrief.schemas.event import Entry
+from prebrief.schemas.event import Entry, Message
+from prebrief.schemas.options import NO_CHOICE, Choice
 from prebrief.schemas.plan import Conversation, Mode, Plan, PreviousCall, UserVersion
 from prebrief.schemas.policy import Policy
 from prebrief.schemas.revision import Revised
@@ -35,6 +37,8 @@ class Draft(NamedTuple):
     """For a dead letter that is tried again, the last message that it is to read after."""
     follows_loop: bool = False
     """A turn in a tool loop keeps that loop's policy and model, whatever the settings say by now."""
+    choice: Choice = NO_CHOICE
+    model: str | None = None
 
 
 class _Loop(NamedTuple):
@@ -54,10 +58,10 @@ def plan_for(tx: Tx, services: Services, policy: Policy, draft: Draft, users: Ma
     until = (last.anchor, last.seq) if retry_after is None else (retry_after, draft.as_of)
     own = {"turn": draft.turn, "seqs": [entry.message.seq for entry in draft.new], "as_of": draft.as_of, "until": until}
     own["counted"] = (draft.log_state.counted_by, draft.log_state.counted_from)
-    own["previous"] = loop and loop.call
+    own |= {"previous": loop and loop.call, "choice": draft.choice, "model": draft.model}
     if origin and draft.follows_loop:
         policy = services.policy(tx, origin.policy)
-        own |= {"fallback": origin.fallback, "max_tokens": origin.max_tokens}
+        own |= {"fallback": origin.fallback, "max_tokens": origin.max_tokens, "model": origin.model}
     if origin and origin.policy == policy.id and origin.conversation == draft.conversation:
         return origin.model_copy(update=own | {"origin": origin.origin or origin.turn, "extractor_failed": False})
     if origin and loop and loop.call and services.policy(tx, origin.policy).model != policy.model:
@@ -137,6 +141,8 @@ def plan_under(tx: Tx, services: Services, plan: Plan, policy: Policy, new: Sequ
         new or events.entries_at(tx, conversation, plan.seqs),
         plan.as_of,
         plan.until[0] if plan.is_retry else None,
+        choice=plan.choice,
+        model=plan.model,
     )
     fresh = plan_for(tx, services, policy, draft, {user.name: user for user in plan.users})
     return fresh.model_copy(
@@ -157,13 +163,34 @@ def recorded_turns(
         return []
     tenant, now = prompts[0][0].row.tenant, tx.now()
     users = edits.find_users(tx, tenant, {entry.message.user for _, entry in prompts})
-    new = []
+    new, binder = [], Binder(tx, services, tenant, None)
     for log, entry in prompts:
         row, message = log.row, entry.message
-        turn = digest(tenant, row.name, message.id, policy.id)
-        draft = Draft(turn, "recorded", row.reference, log.state, row.state_version, [entry], message.seq)
-        new.append(turns.NewTurn(plan_for(tx, services, policy, draft, users), message.at, now, owner=owner))
+        choice, own = _recorded_choice(tx, binder, log, message), policy
+        if choice != NO_CHOICE:
+            own = setup_for(tx, services, tenant, choice, policy).policy
+            policies.save(tx, own, choice)
+        turn = digest(tenant, row.name, message.id, own.id)
+        draft = Draft(
+            turn, "recorded", row.reference, log.state, row.state_version, [entry], message.seq, choice=choice
+        )
+        new.append(turns.NewTurn(plan_for(tx, services, own, draft, users), message.at, now, owner=owner))
     return new
+
+
+def _recorded_choice(tx: Tx, binder: Binder, log: Log, message: Message) -> Choice:
+    """As things stood at that message, though the log has gone on since."""
+    conversation = log.row.reference
+    assistant = log.state.assistant and events.last_assistant(tx, conversation, message.seq)
+    asked = [message] if message.role == "user" else events.at_seqs(tx, conversation, [message.anchor])
+    return binder.bind(conversation, assistant, asked[0].choice if asked else None)
+
+
+def loop_of(tx: Tx, conversation: Conversation, results: Sequence[Entry]) -> Plan | None:
+    """That of the live turn whose answer made the calls."""
+    asked = events.last_user_entry(tx, conversation, results[-1].message.anchor)
+    row = asked and turns.last_of_loop(tx, conversation.pk, asked.message.seq, results[0].message.seq)
+    return row.plan() if row else None
 
 
 def _asked_in(tx: Tx, draft: Draft) -> tuple[_Loop | None, Sequence[Entry]]:

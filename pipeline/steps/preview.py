@@ -6,11 +6,12 @@ from prebrief.pipeline.providers.base import EVERY_POINT
 from prebrief.pipeline.providers.registry import providers_of
 from prebrief.pipeline.rules.event_order import LogState
 from prebrief.pipeline.services import Services
-from prebrief.pipeline.steps.append import prepare
+from prebrief.pipeline.steps.append import assistant_of, prepare
 from prebrief.pipeline.steps.build import build_inline, turn_of
+from prebrief.pipeline.steps.choose import Binder, check_options, given_with, in_a_loop, setup_for
 from prebrief.pipeline.steps.focus import decided
 from prebrief.pipeline.steps.plan import Draft, plan_for, with_last_messages
-from prebrief.pipeline.store import conversations, edits, events
+from prebrief.pipeline.store import blobs, conversations, edits, events, turns
 from prebrief.schemas.context import Context
 from prebrief.schemas.errors import InputError
 from prebrief.schemas.event import Event
@@ -19,8 +20,26 @@ from prebrief.schemas.policy import Policy
 from prebrief.schemas.settings.providers import Point
 
 
-def preview(services: Services, tenant: str, event: Event, policy: Policy, point: Point = "turn") -> Context:
-    return build_inline(next_turn(services, tenant, event, policy, point))
+def preview(services: Services, tenant: str, event: Event, point: Point = "turn", **changes: object) -> Context:
+    """`changes` to the policy outrank the event's assistant and options."""
+    check_options(services, event)
+    given = given_with(event)
+    with services.database.read() as tx:
+        row = conversations.find_row(tx, tenant, event.conversation)
+        (binder := Binder(tx, services, tenant, None)).check(event.assistant)
+        assistant = event.assistant or (assistant_of(row.log_state(), row.stored_route()) if row else None)
+        choice = binder.bind(
+            row.reference if row else Conversation(0, tenant, event.conversation), assistant, given.choice
+        )
+        if row and (call := row.log_state().calls.get(event.tool_call_id or "")):
+            loop = turns.last_of_loop(tx, row.pk, call[0], call[1])
+            choice = in_a_loop(loop.plan().choice, choice, [given.choice or {}]) if loop else choice
+        policy = setup_for(tx, services, tenant, choice, unsaved=given.blobs, is_sender=True).policy.changed(**changes)
+    turn = next_turn(services, tenant, event, policy, point)
+    turn.plan = turn.plan.model_copy(update={"choice": choice})
+    context = build_inline(turn)
+    with services.database.read() as tx:
+        return blobs.with_attachments(tx, context, given.blobs)
 
 
 def next_turn(services: Services, tenant: str, event: Event, policy: Policy, point: Point = "turn") -> Turn:

@@ -5,11 +5,13 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from prebrief.pipeline.services import Services
-from prebrief.pipeline.store import contexts, turns
+from prebrief.pipeline.steps import close
+from prebrief.pipeline.store import blobs, contexts, turns
 from prebrief.schemas.context import Context
 from prebrief.schemas.errors import UnavailableError
 from prebrief.schemas.plan import Claim, Posted, Scope
 from prebrief.schemas.reports import TurnState
+from prebrief.schemas.request_formats import media
 
 log = logging.getLogger(__name__)
 
@@ -28,7 +30,7 @@ def publish(services: Services, outgoing: Sequence[Outgoing]) -> bool:
     if not outgoing or not services.has_bus:
         return True
     try:
-        entries = services.bus.publish([(each.context, each.awaits_answer) for each in outgoing])
+        entries = services.bus.publish([(_as_published(services, each), each.awaits_answer) for each in outgoing])
     except UnavailableError as error:
         log.warning("contexts are stored, and were not published: %s", error)
         return False
@@ -49,10 +51,19 @@ def publish(services: Services, outgoing: Sequence[Outgoing]) -> bool:
     return True
 
 
+def _as_published(services: Services, outgoing: Outgoing) -> Context:
+    """Only a context that is to be answered carries its attachments' data, and it leaves the stream with its reply."""
+    if not outgoing.awaits_answer or not media.hashes_in(outgoing.context.request):
+        return outgoing.context
+    with services.database.read() as tx:
+        return blobs.with_attachments(tx, outgoing.context)
+
+
 def publish_again(services: Services, scope: Scope) -> None:
     with services.database.write() as tx:
-        rows = {row.pk: row for row in turns.claim_for_publishing(tx, scope, _AT_ONCE, _RETRY_SECONDS)}
+        ends_in = services.settings.worker.answer_seconds
+        rows = {row.pk: row for row in turns.claim_for_publishing(tx, scope, _AT_ONCE, _RETRY_SECONDS, ends_in)}
         stored = contexts.by_pk(tx, rows)
-    services.bus.withdraw([Posted(row.tenant, row.stream_id) for row in rows.values() if row.stream_id])
+    services.withdraw(close.posted(rows.values()))
     outgoing = [Outgoing(rows[row.pk].claim, row.context(), True) for row in stored]
     publish(services, outgoing)

@@ -1,5 +1,7 @@
 """Answer the model's calls of the recall tool. Searching has no effects, so a retry may repeat it."""
 
+import re
+
 import orjson
 
 from prebrief.pipeline.memory.recall import search
@@ -20,6 +22,9 @@ _SEARCHES_A_ROUND = 4
 _MOST_FOUND = 8
 _CANDIDATES = 40
 _LEAST_TOKENS = 60
+_STAMP_OR_CUT = re.compile(r"^\[[\d :-]+\] [^:\n]*: |\n|\[?…\]?", re.MULTILINE)
+_TELLING_CHARACTERS = 12
+OUTDATED = "(what this search found has since been changed; search again)"
 _NO_MORE = "No searches are left. Answer with what you have."
 
 
@@ -53,6 +58,13 @@ def with_results(services: Services, plan: Plan, reply: Event) -> list[Event]:
             for call, event_id, text in zip(searches, ids, texts, strict=True)
         ),
     ]
+
+
+def quotes(result: str, text: str) -> bool:
+    """Whether a search's result holds a message, or a passage of it."""
+    words = " ".join(text.split())
+    pieces = (" ".join(piece.split()) for piece in _STAMP_OR_CUT.split(result))
+    return any(piece and len(piece) >= min(len(words), _TELLING_CHARACTERS) and piece in words for piece in pieces)
 
 
 def _result(turn: Turn, call: ToolCall, room: int) -> str:

@@ -3,6 +3,7 @@
 import logging
 import time
 from collections.abc import Callable
+from concurrent.futures import CancelledError, Future
 from functools import partial
 
 import orjson
@@ -12,9 +13,10 @@ from prebrief.pipeline.adapters.llm.client import Llm
 from prebrief.pipeline.adapters.llm.failures import retry_delay
 from prebrief.pipeline.services import Services
 from prebrief.pipeline.steps.append import Arrival, Prepared, append, prepare
+from prebrief.pipeline.steps.close import reply_id
 from prebrief.pipeline.steps.plan import plan_under
 from prebrief.pipeline.steps.recall_tool import with_results
-from prebrief.pipeline.store import contexts, conversations, policies, turns
+from prebrief.pipeline.store import blobs, contexts, conversations, policies, turns
 from prebrief.pipeline.store.database import Tx, to_json
 from prebrief.pipeline.store.turns import TurnRow
 from prebrief.pipeline.telemetry import metrics, tracing
@@ -23,6 +25,7 @@ from prebrief.schemas.completion import Completion, ModelError
 from prebrief.schemas.context import Context
 from prebrief.schemas.errors import UnavailableError
 from prebrief.schemas.event import Event
+from prebrief.schemas.options import answer_limit
 from prebrief.schemas.plan import Claim, Fallback, Plan
 from prebrief.schemas.policy import Policy
 from prebrief.schemas.reports import TurnState
@@ -35,24 +38,27 @@ _SMALLER, _UNDER_THE_LIMIT = 0.7, 0.9
 _MORE_ROOM, _LEAST_ROOM = 4, 1024
 
 
-def reply_id(turn: str) -> str:
-    return f"reply-{turn}"
-
-
 def respond(services: Services, claim: Claim) -> None:
     with services.database.read() as tx:
         rows = turns.held(tx, [claim], TurnState.RESPONDING)
         stored = contexts.by_pk(tx, [claim.pk]) if rows else ()
-    if not stored:
-        return
-    _Response(services, rows[0], stored[0].context()).run()
+        if not stored:
+            return
+        context = blobs.with_attachments(tx, stored[0].context())
+    if (model := rows[0].plan().model) is not None and model not in services.settings.models:
+        with services.database.write() as tx:
+            conversations.lock(tx, [rows[0].conversation])
+            for turn in turns.held(tx, [claim], TurnState.RESPONDING, lock=True):
+                turns.end(tx, turn, TurnState.DEAD, f"The worker that calls models has no [models.{model}].")
+    else:
+        _Response(services, rows[0], context).run()
     services.wake()
 
 
 class _Response:
     def __init__(self, services: Services, turn: TurnRow, context: Context) -> None:
         self._services, self._turn, self._context, self._plan = services, turn, context, turn.plan()
-        self._llms = services.models.with_fallbacks(None)
+        self._llms = services.models.with_fallbacks(self._plan.model)
         wanted = self._plan.fallback.model if self._plan.fallback else None
         self._llm = next((llm for llm in self._llms if llm.name == wanted), self._llms[0])
         self._attempts = sum(llm.settings.attempts for llm in self._llms)
@@ -67,16 +73,22 @@ class _Response:
             if turn.calls == 1 and self._llm.is_down and not (other := self._other()).is_down:
                 self._write(lambda tx: self._rebuild_for(tx, other, 0, f"{settings.model} is down."))
                 return
-            with services.leases.keeping(turns.renew, [turn.claim], longest=2 * settings.timeout + 60):
-                completion, is_recorded = self._answer()
+            with (
+                services.leases.keeping(turns.renew, [turn.claim], longest=2 * settings.timeout + 60),
+                services.leases.watching(turn.claim) as lost,
+            ):
+                completion, is_recorded = self._answer(lost)
             tracing.trace_call(turn, self._context, settings, self._began, completion, is_last=is_recorded)
+        except CancelledError:
+            log.info("the model call of turn %s was stopped", turn.id)
         except ModelError as error:
             log.warning("the model call of turn %s failed: %s", turn.id, error)
             self._write(partial(self._after_failure, error))
             tracing.trace_call(turn, self._context, settings, self._began, error, is_last=self._is_final(error))
 
-    def _answer(self) -> tuple[Completion, bool]:
-        complete = partial(self._llm.complete, self._context.request, max_tokens=self._plan.max_tokens)
+    def _answer(self, lost: Future[None]) -> tuple[Completion, bool]:
+        limit, params = self._plan.max_tokens or answer_limit(self._context.params), self._context.params
+        complete = partial(self._llm.complete, self._context.request, max_tokens=limit, params=params, stop=lost)
         completion = complete()
         if completion.ending == "cut_off" and self._needs_more_room(completion):
             self._write(partial(self._ask_with_more_room, completion))
@@ -93,7 +105,7 @@ class _Response:
     def _needs_more_room(self, completion: Completion) -> bool:
         """Words that reach the operator's own limit are the reply, marked as cut off. The limit is raised only once."""
         is_reply = completion.text.strip() and self._llm.settings.max_tokens
-        return not is_reply and self._plan.max_tokens is None
+        return not is_reply and self._plan.max_tokens is None and not answer_limit(self._context.params)
 
     def _events(self, completion: Completion) -> list[Event]:
         fields = completion.model_dump(include={"text", "tool_calls", "extra", "ending"})
@@ -178,7 +190,7 @@ class _Response:
         self._rebuild(tx, plan, policy.for_model(llm.settings) if fallback else policy, delay, cause)
 
     def _rebuild(self, tx: Tx, plan: Plan, policy: Policy, delay: float, cause: str) -> None:
-        policies.save(tx, policy)
+        policies.save(tx, policy, plan.choice)
         turns.requeue(tx, self._turn.pk, delay, cause, plan_under(tx, self._services, plan, policy))
 
 

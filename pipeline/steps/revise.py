@@ -7,11 +7,11 @@ import orjson
 from prebrief.pipeline.memory.extract_facts import edits_from, extractor_named, notice, standing_id
 from prebrief.pipeline.rules.request.messages import as_chat_message, way_of_counting
 from prebrief.pipeline.services import Services
-from prebrief.pipeline.store import conversations, edits, events, revisions
+from prebrief.pipeline.store import conversations, dead, edits, events, inbox, revisions
 from prebrief.pipeline.store.conversations import ConversationRow
 from prebrief.pipeline.store.database import Tx
 from prebrief.pipeline.store.edits import NewEdit
-from prebrief.pipeline.store.erasure import tombstone
+from prebrief.pipeline.store.erasure import add_tombstones, tombstone
 from prebrief.schemas.base import Json, digest, moment
 from prebrief.schemas.errors import NotFoundError
 from prebrief.schemas.event import Entry, Message
@@ -30,17 +30,46 @@ def revise(tx: Tx, services: Services, tenant: str, edit: Edit) -> str:
         if events.tombstoned_and_now(tx, [tombstone(tenant, name, wanted.message)])[0]:
             return "erased"
         raise NotFoundError(f'Conversation "{name}" has no message "{wanted.message}", or it has been set aside.')
-    _reword(tx, services, row, edit, wanted, entry)
+    if wanted.kind == "rewind":
+        _rewind(tx, row, edit, entry)
+    else:
+        _reword(tx, services, row, edit, wanted, entry)
     return "stored"
+
+
+def revision(row: ConversationRow, at: float, wanted: Revision, edit_id: str | None = None) -> Edit:
+    edit_id = edit_id or digest(row.name, wanted.message, row.head, row.revision, length=16)
+    body = wanted.model_dump(exclude_none=True)
+    return Edit(kind="revision", id=edit_id, at=moment(at), conversation=row.name, body=body)
 
 
 def withhold(tx: Tx, services: Services, row: ConversationRow, messages: Sequence[Message], at: float) -> None:
     """A model goes on refusing a conversation that keeps the refused message."""
     for message in messages:
-        edit_id, body = digest(row.name, message.id, row.head, length=16), {"kind": "withhold", "message": message.id}
-        revise(
-            tx, services, row.tenant, Edit(kind="revision", id=edit_id, at=moment(at), conversation=row.name, body=body)
-        )
+        revise(tx, services, row.tenant, revision(row, at, Revision(kind="withhold", message=message.id)))
+
+
+def _rewind(tx: Tx, row: ConversationRow, edit: Edit, first: Entry) -> None:
+    found, state = events.read_from(tx, row.reference, first.message), row.log_state()
+    gone = [entry.message for entry in found]
+    seqs, shift = {message.seq for message in gone}, -sum(message.tokens for message in gone)
+    revised = Revised(row.revision + 1, "rewind", gone[0].seq, row.head, found[0].tokens_before, state.tokens, shift)
+    revisions.add(tx, row.pk, edit.id, edit.at.timestamp(), revised)
+    revisions.set_aside(tx, row.pk, revised.version, seqs)
+    row, was_open = row._replace(revision=revised.version, held_until=None), set(state.calls)
+
+    user, last = events.last_user_entry(tx, row.reference, row.head), events.last_entry(tx, row.reference)
+    kept = events.read_from(tx, row.reference, start.message) if (start := user or last) else []
+    state.go_back(kept, user and user.message, seqs)
+    if any("assistant" in (message.choice or ()) for message in gone):
+        state.assistant = events.last_assistant(tx, row.reference, row.head)
+    conversations.save(tx, [row._replace(tail=state.dump())], "revision", "tail", "held_until")
+    # A tool that is still running will send its result.
+    add_tombstones(tx, [tombstone(row.tenant, row.name, call, "call") for call in was_open - state.calls.keys()])
+    inbox.forget(tx, row.pk, seqs)
+    inbox.look_now(tx, row.pk)
+    dead.drop_turns(tx, row.pk, seqs)
+    _retract(tx, row, gone, [], edit)
 
 
 def _reword(tx: Tx, services: Services, row: ConversationRow, edit: Edit, wanted: Revision, entry: Entry) -> None:
@@ -52,7 +81,7 @@ def _reword(tx: Tx, services: Services, row: ConversationRow, edit: Edit, wanted
     revised = Revised(
         row.revision + 1, wanted.kind, old.seq, row.head, entry.tokens_before, end, new.tokens - old.tokens
     )
-    revisions.add(tx, row.pk, edit, revised, new)
+    revisions.add(tx, row.pk, edit.id, edit.at.timestamp(), revised, new)
     conversations.save(tx, [row._replace(revision=revised.version, tail=state.dump())], "revision", "tail")
     is_read = wanted.kind == "edit" and new.role == "user"
     noticed = notice(extractor_named(services.settings.extractor), new.text) if is_read else None
@@ -61,14 +90,14 @@ def _reword(tx: Tx, services: Services, row: ConversationRow, edit: Edit, wanted
 
 def _retract(tx: Tx, row: ConversationRow, messages: Sequence[Message], found: Sequence[NewEdit], edit: Edit) -> None:
     """What a message still says stays as it is, with its pin. `found` is what it says now."""
-    ids = {message.id for message in messages} | {standing_id(row.name, message) for message in messages}
+    ids = sources_of(row.name, messages)
     learned = [(user, each, orjson.loads(each.body)) for user, each in edits.learned_in(tx, row.pk)]
     taken = {each.id for _, each, _ in learned}
     retracted = {body["fact"] for _, _, body in learned if body.get("retracted")}
     live = [
         (user, each.id, _meaning(each.kind, body))
         for user, each, body in learned
-        if each.id not in retracted and body.get("source_event", each.id.partition("@")[0]) in ids
+        if each.id not in retracted and source_of(each.id, body) in ids
     ]
     said, known = {_meaning(each.kind, each.body) for each in found}, {meaning for _, _, meaning in live}
     changes = [
@@ -89,6 +118,16 @@ def _retract(tx: Tx, row: ConversationRow, messages: Sequence[Message], found: S
             own = f"{each.id}@{digest(edit.id, length=8)}" if each.id in taken else each.id
             changes.append(each._replace(id=own, body=each.body | ({"id": own} if "id" in each.body else {})))
     edits.append(tx, edits.ensure_users(tx, row.tenant, {each.user for each in changes}, lock=True), changes)
+
+
+def sources_of(conversation: str, messages: Sequence[Message]) -> set[str]:
+    """All that `source_of` can give for what was learned from these messages."""
+    said = [message for message in messages if message.role == "user"]
+    return {message.id for message in said} | {standing_id(conversation, message) for message in said}
+
+
+def source_of(edit_id: str, body: Json) -> str:
+    return str(body.get("source_event", edit_id.partition("@")[0]))
 
 
 def _meaning(kind: str, body: Json) -> tuple[str, object]:

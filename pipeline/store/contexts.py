@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 
 import orjson
 
+from prebrief.pipeline.store import blobs
 from prebrief.pipeline.store.database import Tx
 from prebrief.schemas.base import Json
 from prebrief.schemas.context import Context
@@ -24,12 +25,16 @@ class ContextRow(NamedTuple):
     receipt: bytes
     request: bytes | None
     inputs: bytes | None
+    stretches: blobs.Blobs
+    """What its request was folded around."""
 
     def plan(self) -> Plan:
         return Plan.model_validate_json(self.stored_plan)
 
     def context(self) -> Context:
-        request = {} if self.request is None else unpack(self.request)
+        request = (
+            {} if self.request is None else orjson.loads(blobs.unfolded(zlib.decompress(self.request), self.stretches))
+        )
         return Context.model_validate(unpack(self.receipt) | {"request": request, "expired": self.request is None})
 
     @property
@@ -41,6 +46,7 @@ class Packed(NamedTuple):
     receipt: bytes
     request: bytes
     inputs: bytes
+    blobs: str | None
 
 
 class Chosen(NamedTuple):
@@ -52,9 +58,11 @@ class Chosen(NamedTuple):
     until: float | None = None
 
 
-def pack(context: Context, inputs: Json) -> Packed:
+def pack(context: Context, inputs: Json, stretches: blobs.Blobs) -> Packed:
     receipt = context.model_dump_json(exclude={"request"}, exclude_none=True).encode()
-    return Packed(*(zlib.compress(body, 1) for body in (receipt, orjson.dumps(context.request), orjson.dumps(inputs))))
+    request = blobs.folded(orjson.dumps(context.request), stretches)
+    receipt, request, recorded = (zlib.compress(body, 1) for body in (receipt, request, orjson.dumps(inputs)))
+    return Packed(receipt, request, recorded, " ".join(stretches) or None)
 
 
 def unpack(blob: bytes) -> Any:
@@ -64,18 +72,20 @@ def unpack(blob: bytes) -> Any:
 def save(tx: Tx, contexts: Sequence[tuple[int, Packed]]) -> None:
     """Only a turn that is built again smaller, or retried as a dead letter, replaces its context."""
     tx.many(
-        """INSERT INTO contexts (turn, built_at, builder, receipt, request, inputs)
-        VALUES (:turn, {now}, :builder, :receipt, :request, :inputs)
+        """INSERT INTO contexts (turn, built_at, builder, receipt, request, inputs, blobs)
+        VALUES (:turn, {now}, :builder, :receipt, :request, :inputs, :blobs)
         ON CONFLICT (turn) DO UPDATE SET built_at = excluded.built_at, builder = excluded.builder,
-            receipt = excluded.receipt, request = excluded.request, inputs = excluded.inputs""",
+            receipt = excluded.receipt, request = excluded.request, inputs = excluded.inputs, blobs = excluded.blobs""",
         [packed._asdict() | {"turn": turn, "builder": str(BUILDER)} for turn, packed in contexts],
     )
 
 
 def _where(tx: Tx, condition: str, /, **parameters: object) -> list[ContextRow]:
-    sql = f"""SELECT t.pk, t.id, t.plan, x.builder, x.receipt, x.request, x.inputs
+    sql = f"""SELECT t.pk, t.id, t.plan, x.builder, x.receipt, x.request, x.inputs, x.blobs
         FROM turns t JOIN contexts x ON x.turn = t.pk WHERE {condition}"""
-    return tx.rows(ContextRow, sql, **parameters)
+    rows = tx.all(sql, **parameters)
+    stretches = blobs.load(tx, {hashed for row in rows for hashed in (row[-1] or "").split()})
+    return [ContextRow._make((*row[:-1], stretches)) for row in rows]
 
 
 def by_pk(tx: Tx, pks: Collection[int]) -> list[ContextRow]:

@@ -3,8 +3,11 @@
 from collections.abc import Collection, Sequence
 from typing import NamedTuple
 
+import orjson
+
 from prebrief.pipeline.rules.event_order import LogState
 from prebrief.pipeline.store.database import Tx, columns
+from prebrief.schemas.base import Json
 from prebrief.schemas.errors import NotFoundError
 from prebrief.schemas.plan import Conversation
 
@@ -31,6 +34,9 @@ class ConversationRow(NamedTuple):
     @property
     def reference(self) -> Conversation:
         return Conversation(self.pk, self.tenant, self.name, self.generation, self.revision)
+
+    def stored_route(self) -> Json | None:
+        return orjson.loads(self.route) if self.route else None
 
     def log_state(self) -> LogState:
         return LogState.parse(self.tail)

@@ -1,6 +1,6 @@
 """Dead letters: the turns and jobs that kept failing."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 
 from prebrief.pipeline.store.database import Tx
 from prebrief.pipeline.store.turns import TurnRow
@@ -39,8 +39,14 @@ def has_later_turn(tx: Tx, turn: TurnRow) -> bool:
     return bool(tx.value(sql, conversation=turn.conversation, pk=turn.pk))
 
 
+def drop_turns(tx: Tx, conversation: int, seqs: Collection[int]) -> None:
+    """Those that end with one of these messages."""
+    sql = "UPDATE turns SET state = 'dropped' WHERE conversation = :pk AND state = 'dead' AND last_seq IN :seqs"
+    tx.run(sql, pk=conversation, seqs=seqs)
+
+
 def reopen_turn(tx: Tx, turn: TurnRow) -> None:
-    tx.run("UPDATE turns SET calls = 0 WHERE pk = :pk", pk=turn.pk)
+    tx.update("turns", [{"pk": turn.pk, "calls": 0, "reply_mode": turn.reply_mode}])
     if turn.mode == "live":
         tx.run("UPDATE conversations SET open_turn = :turn WHERE pk = :pk", turn=turn.pk, pk=turn.conversation)
     else:

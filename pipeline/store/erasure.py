@@ -1,11 +1,11 @@
 """The deletions behind an erasure. `tables` says which rows go with what."""
 
 from collections.abc import Collection, Iterator
-from typing import Literal, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 import orjson
 
-from prebrief.pipeline.store import turns
+from prebrief.pipeline.store import blobs, turns
 from prebrief.pipeline.store.database import Tx
 from prebrief.pipeline.store.tables import TABLES
 from prebrief.pipeline.store.turns import TurnRow
@@ -25,6 +25,10 @@ def tombstone(tenant: str, owner: str, item_id: str, kind: str = "event") -> str
 
 def add_tombstones(tx: Tx, hashes: Collection[str]) -> None:
     tx.insert("tombstones", [{"hash": one} for one in hashes], unless_there=True)
+
+
+def remove_tombstone(tx: Tx, hashed: str) -> None:
+    tx.run("DELETE FROM tombstones WHERE hash = :hash", hash=hashed)
 
 
 def conversations_of(tx: Tx, users: Collection[int]) -> set[int]:
@@ -61,10 +65,16 @@ def edit_tombstones(tx: Tx, tenant: str, column: Literal["owner", "conversation"
     return [tombstone(tenant, owner, edit, "edit") for owner, edit in tx.all(sql, pk=pk)]
 
 
-def _delete(tx: Tx, by: Literal["by_conversation", "by_messages", "by_user"], **parameters: object) -> None:
+def delete_edits(tx: Tx, conversation: int, ids: Collection[str]) -> None:
+    tx.run("DELETE FROM edits WHERE conversation = :pk AND owner IS NOT NULL AND id IN :ids", pk=conversation, ids=ids)
+
+
+def _delete(tx: Tx, by: Literal["by_conversation", "by_messages", "by_user"], **parameters: Any) -> None:
+    used = [] if by == "by_user" else blobs.lock_used(tx, parameters["conversation"])
     for name, table in TABLES.items():
         if condition := getattr(table, by):
             tx.run(f"DELETE FROM {name} WHERE {condition}", **parameters)
+    blobs.delete_unused(tx, used)
 
 
 def delete_conversation(tx: Tx, pk: int) -> None:

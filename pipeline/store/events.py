@@ -9,11 +9,13 @@ from typing import Any, NamedTuple, TypeVar
 
 import orjson
 
-from prebrief.pipeline.store import conversations, revisions
+from prebrief.pipeline.store import blobs, conversations, revisions
 from prebrief.pipeline.store.database import Database, Tx, to_json
+from prebrief.schemas.attachment import as_given
 from prebrief.schemas.base import Json, moment
 from prebrief.schemas.event import Entry, Message
 from prebrief.schemas.plan import Conversation, Plan
+from prebrief.schemas.recall_tool import RESULT_PREFIX
 
 T = TypeVar("T")
 
@@ -23,9 +25,9 @@ SEEN = "conversation = :pk AND (set_aside IS NULL OR set_aside > :revision)"
 # Nothing after the user's message counts, so that a tool loop keeps what was recalled for it.
 _READ_BEFORE = "seq <= :as_of AND anchor < :asked AND (seq < :asked OR role = 'assistant') AND role <> 'tool'"
 _MESSAGE = "seq, id, role, text, at, author, speaker, tokens, anchor, session, gap, details"
-_ENTRY = f"{_MESSAGE}, tokens_before, at_given, answers, author_version, unread, is_prompt, session_position"
+_ENTRY = f"{_MESSAGE}, {', '.join(Entry._fields[1:])}"
 _STORED = ("conversation", *_ENTRY.split(", "))
-_DETAILS = ("tool_calls", "tool_call_id", "reply_to", "extra", "ending")
+_DETAILS = Message._fields[11:]
 _NO_DETAILS = (None,) * len(_DETAILS)
 
 
@@ -42,7 +44,7 @@ def _message(row: tuple[Any, ...]) -> Message:
 
 
 def _entry(row: tuple[Any, ...]) -> Entry:
-    return Entry(_message(row), row[12], bool(row[13]), row[14], row[15], bool(row[16]), bool(row[17]), row[18])
+    return Entry(_message(row), row[12], bool(row[13]), row[14], row[15], bool(row[16]), bool(row[17]), *row[18:20])
 
 
 def append(tx: Tx, entries: Sequence[tuple[int, Entry]]) -> None:
@@ -97,6 +99,28 @@ def quotable(tx: Tx, plan: Plan, asked: int, seqs: Collection[int]) -> list[Mess
     said = f"SELECT text FROM events WHERE {SEEN} AND {_READ_BEFORE} AND seq >= :start"
     condition = f"seq IN :seqs AND text NOT IN ({said})"
     return _read(tx, plan.conversation, condition, seqs=seqs, asked=asked, as_of=plan.as_of, start=plan.start)
+
+
+def read_from(tx: Tx, conversation: Conversation, first: Message) -> list[Entry]:
+    """That message and all that are read after it, in log order."""
+    condition = "seq >= :anchor AND (anchor > :anchor OR anchor = :anchor AND seq >= :seq) ORDER BY seq"
+    return _read_entries(tx, conversation, condition, anchor=first.anchor, seq=first.seq)
+
+
+def last_entry(tx: Tx, conversation: Conversation) -> Entry | None:
+    return next(iter(_read_entries(tx, conversation, "1 = 1 ORDER BY seq DESC LIMIT 1")), None)
+
+
+def last_assistant(tx: Tx, conversation: Conversation, upto: int) -> str | None:
+    """The last that a message named."""
+    condition = "seq <= :upto AND details LIKE :mark ORDER BY seq DESC LIMIT 20"
+    named = _read(tx, conversation, condition, upto=upto, mark='%"choice":{"assistant":%')
+    return next((name for each in named if (name := (each.choice or {}).get("assistant"))), None)
+
+
+def searches_after(tx: Tx, conversation: Conversation | int, seq: int) -> list[Message]:
+    """What the recall tool has answered. These hold copies of earlier messages."""
+    return _read(tx, conversation, "seq > :seq AND role = 'tool' AND id LIKE :ids", seq=seq, ids=f"{RESULT_PREFIX}%")
 
 
 def results_saying(tx: Tx, conversation: int, text: str) -> list[Message]:
@@ -176,11 +200,26 @@ def habit(tx: Tx, conversation: Conversation, author: str, before: int, count: i
 
 
 def exported(conversation: str, message: Message) -> Json:
+    """Less what is in blobs."""
     names = ("id", "role", "text", "user", "speaker", "tool_calls", "tool_call_id", "reply_to", "extra", "ending")
-    fields = {name: value for name in names if (value := getattr(message, name)) is not None}
+    fields = {name: value for name in (*names, "attachments") if (value := getattr(message, name)) is not None}
     if message.tool_calls and not message.text:
         del fields["text"]
+    fields |= {name: value for name, value in (message.choice or {}).items() if name != "blobs"}
     return {"conversation": conversation, **fields, "at": moment(message.at).isoformat().replace("+00:00", "Z")}
+
+
+def _from_blobs(database: Database, message: Message) -> Json:
+    hashes, attachments = (message.choice or {}).get("blobs", {}), message.attachments or ()
+    if not hashes and not attachments:
+        return {}
+    with database.read() as tx:
+        found = blobs.load(tx, [*hashes.values(), *(each["hash"] for each in attachments if "hash" in each)])
+    fields = {
+        "options": (message.choice or {}).get("options", {}) | blobs.options_from(hashes, found),
+        "attachments": [as_given(each, found.get(each.get("hash", ""))) for each in attachments],
+    }
+    return {name: value for name, value in fields.items() if value}
 
 
 def export(database: Database, tenant: str, conversation: int | None) -> Iterator[Json]:
@@ -190,7 +229,11 @@ def export(database: Database, tenant: str, conversation: int | None) -> Iterato
     firsts = {row.name: row.log_state().group_from for row in rows}
     for name, message in _scan(database, tenant, conversation):
         is_first = message.seq >= (firsts.get(name) or message.seq + 1)
-        yield exported(name, message) | ({"is_group": bool(firsts.pop(name))} if is_first else {})
+        yield (
+            exported(name, message)
+            | _from_blobs(database, message)
+            | ({"is_group": bool(firsts.pop(name))} if is_first else {})
+        )
         yield from revised.get((name, message.seq), ())
 
 

@@ -20,6 +20,7 @@ class Waiting(NamedTuple):
     is_retry: int
     received_at: float
     quiet_until: float
+    choice: str | None = None
 
 
 def add(tx: Tx, rows: Sequence[Waiting]) -> None:
@@ -68,6 +69,10 @@ def remove(tx: Tx, rows: Sequence[Waiting]) -> None:
         "DELETE FROM inbox WHERE conversation = :conversation AND seq = :seq",
         [{"conversation": row.conversation, "seq": row.seq} for row in rows],
     )
+
+
+def forget(tx: Tx, conversation: int, seqs: Collection[int]) -> None:
+    tx.run("DELETE FROM inbox WHERE conversation = :pk AND seq IN :seqs", pk=conversation, seqs=seqs)
 
 
 def holds(tx: Tx, conversation: int, seq: int) -> bool:

@@ -1,6 +1,6 @@
 """Revisions of a conversation's messages. The messages' own rows keep their first text."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 
 from prebrief.pipeline.store.database import Tx, columns
 from prebrief.schemas.base import Json, moment
@@ -12,13 +12,27 @@ from prebrief.schemas.revision import Revised, Revision
 _SEEN = "conversation = :pk AND version <= :revision"
 
 
-def add(tx: Tx, conversation: int, edit: Edit, revised: Revised, message: Message | None) -> None:
-    """`message` is the one that takes the old one's place. A rewind has none."""
-    row = {"conversation": conversation, "id": edit.id, "at": edit.at.timestamp()} | revised._asdict()
+def add(tx: Tx, conversation: int, edit_id: str, at: float, revised: Revised, message: Message | None = None) -> None:
+    """`message` is the one that takes the old one's place. A rewind or an erasure has none."""
+    row = {"conversation": conversation, "id": edit_id, "at": at} | revised._asdict()
     tx.insert("revisions", [row | {"text": message and message.text, "tokens": message.tokens if message else 0}])
-    if revised.kind == "rewind":
-        sql = "UPDATE events SET set_aside = :version WHERE conversation = :pk AND seq >= :seq AND set_aside IS NULL"
-        tx.run(sql, pk=conversation, version=revised.version, seq=revised.seq)
+
+
+def set_aside(tx: Tx, conversation: int, version: int, seqs: Collection[int]) -> None:
+    """A reply that is set aside leaves its place free for another."""
+    sql = "UPDATE events SET set_aside = :version, answers = NULL WHERE conversation = :pk AND seq IN :seqs"
+    tx.run(sql, pk=conversation, version=version, seqs=seqs)
+
+
+def seqs_set_aside(tx: Tx, conversation: Conversation) -> list[int]:
+    sql = "SELECT seq FROM events WHERE conversation = :pk AND set_aside IS NOT NULL AND set_aside <= :revision"
+    return [row[0] for row in tx.all(sql, pk=conversation.pk, revision=conversation.revision)]
+
+
+def texts_of(tx: Tx, conversation: int, seq: int) -> list[str]:
+    """All that edits have made of a message, oldest first."""
+    sql = "SELECT text FROM revisions WHERE conversation = :pk AND seq = :seq AND kind = 'edit' ORDER BY version"
+    return [row[0] for row in tx.all(sql, pk=conversation, seq=seq)]
 
 
 def has(tx: Tx, conversation: int, edit_id: str) -> bool:
@@ -52,8 +66,9 @@ def exported(tx: Tx, tenant: str, conversation: int | None) -> dict[tuple[str, i
     rows = tx.all(
         f"""SELECT c.name, r.id, r.at, r.kind, r.text,
             (SELECT max(seq) FROM events WHERE conversation = c.pk AND seq <= r.head),
-            (SELECT id FROM events WHERE conversation = c.pk AND seq >= r.seq AND seq <= r.head
-                AND (r.text IS NOT NULL OR set_aside = r.version) ORDER BY seq LIMIT 1)
+            CASE WHEN r.text IS NOT NULL THEN (SELECT id FROM events WHERE conversation = c.pk AND seq = r.seq)
+            ELSE (SELECT id FROM events WHERE conversation = c.pk AND seq >= r.seq AND set_aside = r.version
+                ORDER BY anchor, seq LIMIT 1) END
         FROM revisions r JOIN conversations c ON c.pk = r.conversation
         WHERE c.tenant = :tenant {"" if conversation is None else "AND c.pk = :pk"} ORDER BY r.version""",
         tenant=tenant,

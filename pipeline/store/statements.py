@@ -32,10 +32,12 @@ class Statement:
 def written(sql: str, is_postgres: bool) -> Statement:
     lists = set(_LIST.findall(sql))
     if is_postgres:
-        sql = _LIST.sub(r"= ANY(:\1)", sql).replace("{now}", "date_part('epoch', statement_timestamp())")
+        sql = _LIST.sub(r"= ANY(:\1)", sql.replace("{keep}", "FOR KEY SHARE")).replace(
+            "{now}", "date_part('epoch', statement_timestamp())"
+        )
         sql = _LOCK.sub(lambda m: f"FOR UPDATE{f' OF{m[2]}' if m[2] else ''}{' SKIP LOCKED' * (m[1] == 'claim')}", sql)
     else:
-        sql = _LIST.sub(r"IN (SELECT value FROM json_each(:\1))", _LOCK.sub("", sql))
+        sql = _LIST.sub(r"IN (SELECT value FROM json_each(:\1))", _LOCK.sub("", sql.replace("{keep}", "")))
         sql = sql.replace("{now}", "((julianday('now') - 2440587.5) * 86400.0)")
     return Statement(sa.text(sql), is_postgres, lists)
 

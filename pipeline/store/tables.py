@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterator
 from typing import NamedTuple
 
-from prebrief.pipeline.store import edits, events
+from prebrief.pipeline.store import assistants, edits, events
 from prebrief.pipeline.store.database import Database
 from prebrief.schemas.base import Json
 
@@ -32,6 +32,10 @@ TABLES = {
     # A rewind holds no text, and the positions of later messages rest on it.
     "revisions": Table("It is printed among the events.", _OWN, f"{_THOSE} AND text IS NOT NULL"),
     "edits": Table(edits.export, _OWN, by_user="owner = :user"),
+    "assistants": Table(assistants.export),
+    # A blob goes with its last use.
+    "blob_uses": Table(_DERIVED, _OWN, _THOSE),
+    "blobs": Table("Each is printed in the events that use it."),
     "summaries": Table(_DERIVED, _OWN, _OWN),
     "segments": Table(_DERIVED, _OWN, _OWN),
     "members": Table(_DERIVED, _OWN, by_user="member = :user"),

@@ -33,6 +33,8 @@ class TurnRow(NamedTuple):
     usage: str | None
     timeline: str | None
     stream_id: str | None
+    is_cancelled: int
+    ends_at: float | None
 
     @property
     def claim(self) -> Claim:
@@ -51,12 +53,14 @@ class Built(NamedTuple):
     reply_seq: int | None
     timeline: str
     stats: str
+    ends_in: float | None
 
 
 COLUMNS = columns(TurnRow).replace("stored_plan", "plan").replace("stream_id", "entry")
 ANSWERABLE = "state IN ('waiting', 'responding') AND due_at IS NOT NULL"
 # The concatenation keeps the planner on the index of open turns.
-_FOR_OUTSIDE = "reply_mode = 'external' AND tenant || '' = :tenant AND (state = 'waiting' OR due_at <= {now})"
+_FOR_OUTSIDE = """reply_mode = 'external' AND tenant || '' = :tenant AND (state = 'waiting' OR due_at <= {now})
+    AND (ends_at IS NULL OR ends_at > {now})"""
 
 
 class NewTurn(NamedTuple):
@@ -110,6 +114,10 @@ def by_id(tx: Tx, ids: Collection[str]) -> dict[str, TurnRow]:
     return {row.id: row for row in _where(tx, "id IN :ids", ids=ids)}
 
 
+def by_pk(tx: Tx, pk: int | None) -> TurnRow | None:
+    return next(iter(_where(tx, "pk = :pk", pk=pk)), None) if pk else None
+
+
 def find(tx: Tx, tenant: str, turn_id: str) -> TurnRow | None:
     return next(iter(_where(tx, "id = :id AND tenant = :tenant", id=turn_id, tenant=tenant)), None)
 
@@ -143,11 +151,15 @@ def last_of_loop(tx: Tx, conversation: int, asked: int, before: int) -> TurnRow 
 
 def held(tx: Tx, claims: Sequence[Claim], state: TurnState, *, lock: bool = False) -> list[TurnRow]:
     """The turns that are still the claimant's. A worker that froze past its lease must not overwrite its successor."""
-    fences = dict(claims)
+    wanted = dict(claims)
     rows = tx.rows(
-        TurnRow, f"SELECT {COLUMNS} FROM turns WHERE pk IN :pks ORDER BY pk {'{lock}' if lock else ''}", pks=fences
+        TurnRow, f"SELECT {COLUMNS} FROM turns WHERE pk IN :pks ORDER BY pk {'{lock}' if lock else ''}", pks=wanted
     )
-    return [row for row in rows if row.state == state and row.fence == fences[row.pk]]
+    return [row for row in rows if row.state == state and row.fence == wanted[row.pk]]
+
+
+def fences(tx: Tx, pks: Collection[int]) -> dict[int, int]:
+    return dict(tx.all("SELECT pk, fence FROM turns WHERE pk IN :pks", pks=pks))
 
 
 def renew(tx: Tx, claims: Sequence[Claim], lease: float) -> None:
@@ -174,11 +186,20 @@ def claim_queued(tx: Tx, scope: Scope, node: str, limit: int, lease: float) -> S
 
 
 def lock_expired(tx: Tx, scope: Scope, limit: int) -> Sequence[TurnRow]:
+    return _lock_due(tx, "state = 'gathering'", scope, limit)
+
+
+def lock_unanswered(tx: Tx, scope: Scope, limit: int) -> Sequence[TurnRow]:
+    """External turns that are past their end, and that no worker holds."""
+    return _lock_due(tx, f"{ANSWERABLE} AND reply_mode = 'external' AND ends_at <= {{now}}", scope, limit)
+
+
+def _lock_due(tx: Tx, condition: str, scope: Scope, limit: int) -> Sequence[TurnRow]:
     """With their conversations. It waits for no lock, since the holder may be the node that froze."""
     return tx.rows(
         TurnRow,
         f"""SELECT {COLUMNS} FROM turns JOIN (SELECT pk AS own FROM conversations) c ON c.own = conversation
-        WHERE state = 'gathering' AND due_at IS NOT NULL AND due_at <= {{now}} AND {in_scope(scope)}
+        WHERE {condition} AND due_at IS NOT NULL AND due_at <= {{now}} AND {in_scope(scope)}
         ORDER BY due_at LIMIT :limit {{claim}}""",
         limit=limit,
         **scope._asdict(),
@@ -214,14 +235,17 @@ def any_for_outside(tx: Tx, tenant: str) -> bool:
     return bool(tx.value(f"SELECT 1 FROM turns WHERE {ANSWERABLE} AND {_FOR_OUTSIDE} LIMIT 1", tenant=tenant))
 
 
-def claim_for_publishing(tx: Tx, scope: Scope, limit: int, again_in: float) -> Sequence[TurnRow]:
-    due = f"{ANSWERABLE} AND reply_mode = 'external'"
-    return _claim(tx, "state = 'waiting'", due, scope, limit=limit, lease=again_in)
+def claim_for_publishing(tx: Tx, scope: Scope, limit: int, again_in: float, ends_in: float) -> Sequence[TurnRow]:
+    """A turn that an earlier release built gets its end here."""
+    due = f"{ANSWERABLE} AND reply_mode = 'external' AND (ends_at IS NULL OR ends_at > {{now}})"
+    changes = "state = 'waiting', ends_at = coalesce(ends_at, {now} + :ends_in)"
+    return _claim(tx, changes, due, scope, limit=limit, lease=again_in, ends_in=ends_in)
 
 
 def note_published(tx: Tx, entries: Sequence[tuple[Claim, str]], again_in: float) -> None:
     tx.many(
-        """UPDATE turns SET entry = :entry, due_at = {now} + :again_in
+        """UPDATE turns SET entry = :entry,
+            due_at = CASE WHEN ends_at < {now} + :again_in THEN ends_at ELSE {now} + :again_in END
         WHERE pk = :pk AND fence = :fence AND state = 'waiting'""",
         [claim._asdict() | {"entry": entry, "again_in": again_in} for claim, entry in sorted(entries)],
     )
@@ -243,6 +267,7 @@ def mark_built(tx: Tx, rows: Sequence[Built]) -> None:
     tx.many(
         """UPDATE turns SET state = :state, built_at = {now}, tokens = :tokens, timeline = :timeline, stats = :stats,
             reply_seq = :reply_seq, error = NULL, due_at = {now} + CAST(:due_in AS double precision),
+            ends_at = {now} + CAST(:ends_in AS double precision),
             closed_at = CASE WHEN :state = 'closed' THEN {now} END WHERE pk = :pk""",
         [row._asdict() for row in rows],
     )
@@ -301,6 +326,11 @@ def end(tx: Tx, turn: TurnRow, state: TurnState, error: str | None = None) -> No
         error=error,
     )
     release(tx, [turn])
+
+
+def cancel(tx: Tx, turn: TurnRow, reply_seq: int | None) -> None:
+    end(tx, turn, TurnState.CLOSED)
+    tx.update("turns", [{"pk": turn.pk, "is_cancelled": 1, "reply_seq": reply_seq}])
 
 
 def release(tx: Tx, turns: Sequence[TurnRow]) -> None:

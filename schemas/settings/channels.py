@@ -9,9 +9,9 @@ from pydantic import AfterValidator, Field, field_validator, model_validator
 from prebrief.schemas.base import DEFAULT_TENANT, MAX_TENANT_LENGTH, Model, Text
 
 _SETTINGS_OF = {
-    "twilio": {"token_env", "base_url", "quiet_seconds"},
-    "telegram": {"token_env", "base_url", "quiet_seconds", "groups", "username"},
-    "slack": {"token_env", "base_url", "quiet_seconds", "groups"},
+    "twilio": {"token_env", "base_url", "quiet_seconds", "assistant"},
+    "telegram": {"token_env", "base_url", "quiet_seconds", "assistant", "groups", "username"},
+    "slack": {"token_env", "base_url", "quiet_seconds", "assistant", "groups"},
     "webhook": {"url"},
 }
 _SETTINGS_OF_ALL = {"kind", "tenant", "secret_env"}
@@ -37,6 +37,7 @@ class ChannelSettings(Model):
     quiet_seconds: float = Field(2, ge=0, description="The silence that ends a burst.")
     groups: Literal["mentions", "all", "off"] = Field("mentions", description="Which group messages are answered.")
     username: str | None = Field(None, pattern=r"^@?\w+$", description="The Telegram bot's, to find mentions of it.")
+    assistant: str | None = Field(None, description="Who answers its conversations, until one is handed on.")
 
     @field_validator("token_env", "secret_env")
     @classmethod

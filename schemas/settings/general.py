@@ -1,11 +1,14 @@
 """Everything that `prebrief.toml` and the environment can set."""
 
+from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
-from typing import Annotated, Any, Literal, Self
+from typing import Any, Literal, NamedTuple, Self
 
-from pydantic import Field, StringConstraints, ValidationError, model_validator
+from pydantic import BaseModel, Field, PrivateAttr, ValidationError, model_validator
 
-from prebrief.schemas.base import Model
+from prebrief.schemas.assistants import AssistantSettings, OptionLimits, ShortName
+from prebrief.schemas.assistants import ReplyMode as ReplyMode
+from prebrief.schemas.base import Json, Model, explain, merged
 from prebrief.schemas.errors import SettingsError
 from prebrief.schemas.package import Purpose
 from prebrief.schemas.policy import Policy
@@ -13,8 +16,14 @@ from prebrief.schemas.settings.channels import ChannelName, ChannelSettings
 from prebrief.schemas.settings.llm import LlmSettings, table_of
 from prebrief.schemas.settings.server import ServerSettings
 
-ReplyMode = Literal["llm", "external", "none"]
-ModelName = Annotated[str, StringConstraints(pattern=r"^[\w.-]{1,64}$")]
+
+class Setup(NamedTuple):
+    """How a turn is built and answered."""
+
+    policy: Policy
+    reply: ReplyMode
+    model: str | None = None
+    """A name in [models]. None is [llm]."""
 
 
 class WorkerSettings(Model):
@@ -25,6 +34,7 @@ class WorkerSettings(Model):
     job_attempts: int = Field(8, ge=1, description="Tries at a delivery or other background work.")
     model_slots: int = Field(128, ge=1, description="Model calls that one node makes at once.")
     redeliver_seconds: float = Field(12, gt=0, description="When an unanswered turn is published again.")
+    answer_seconds: float = Field(900, gt=0, description="When a turn that your worker leaves open ends.")
     tool_timeout_seconds: float = Field(60, gt=0, description="When a placeholder result closes an open tool call.")
     drain_seconds: float = Field(25, ge=0, description="How long a node that is told to stop finishes its work.")
     cache_megabytes: int = Field(96, ge=1)
@@ -51,7 +61,7 @@ class Settings(Model):
     extractor: str = Field("builtin", description='"builtin", "none", or "module:function".')
 
     llm: LlmSettings = LlmSettings()
-    models: dict[ModelName, LlmSettings] = Field(default_factory=dict)
+    models: dict[ShortName, LlmSettings] = Field(default_factory=dict)
     policy: Policy = Policy()
     worker: WorkerSettings = WorkerSettings()
     bursts: BurstSettings = BurstSettings()
@@ -59,6 +69,10 @@ class Settings(Model):
     server: ServerSettings = ServerSettings()
     channels: dict[ChannelName, ChannelSettings] = Field(default_factory=dict)
     purposes: dict[str, Purpose] = Field(default_factory=dict)
+    assistants: dict[ShortName, AssistantSettings] = Field(default_factory=dict)
+    options: OptionLimits = OptionLimits()
+
+    _in_code: Json = PrivateAttr(default_factory=dict)
 
     @model_validator(mode="before")
     @classmethod
@@ -102,17 +116,83 @@ class Settings(Model):
         return names
 
     @model_validator(mode="after")
-    def _has_the_model_it_needs(self) -> Self:
-        if self.reply == "llm" and not self.llm.model:
+    def _has_the_models_it_needs(self) -> Self:
+        self._check(Setup(self.policy, self.reply))
+        for name, assistant in self.assistants.items():
+            try:
+                self.setup([assistant.layer])
+            except ValueError as error:
+                cause = explain(error, "setting") if isinstance(error, ValidationError) else error
+                raise ValueError(f"in [assistants.{name}], {cause}") from None
+        for name in self.options.models or ():
+            self.model_key(name)
+        return self
+
+    @model_validator(mode="wrap")
+    @classmethod
+    def _notes_its_keys(cls, data: Any, validate: Callable[[Any], Self]) -> Self:
+        settings = validate(data)
+        return settings.given_in_code(data) if isinstance(data, Mapping) else settings
+
+    def given_in_code(self, given: Mapping[str, Any]) -> Self:
+        self._in_code = {name: _keys_of(given[name]) for name in ("policy", "reply") if name in given}
+        return self
+
+    @property
+    def senders_layer(self) -> Json:
+        """What was given in code, which goes with each event to whichever worker takes it."""
+        return dict(_only(self.model_dump(mode="json", include=set(self._in_code)), self._in_code))
+
+    def model_key(self, name: str | None) -> str | None:
+        """The model of [llm] can be picked by its own name."""
+        if name is None or name in self.models:
+            return name
+        if name != self.llm.model:
+            raise ValueError(f'there is no model "{name}". Those in [models] are: {", ".join(self.models) or "none"}')
+        return None
+
+    def setup(self, layers: Sequence[Json], base: Policy | None = None) -> Setup:
+        """Each layer has the keys of an assistant, and outranks those before it. Raises `ValueError`."""
+        chosen = {key: layer[key] for layer in layers for key in ("model", "reply") if layer.get(key)}
+        model, reply = self.model_key(chosen.get("model")), chosen.get("reply", self.reply)
+        llm, policy = self.model_named(model), base or self.policy
+        if model is not None:
+            policy = policy.for_model(llm)
+        fields, room = policy.model_dump(), policy.limit
+        if (model, reply) != (None, self.reply):
+            # Only our own worker answers the recall tool.
+            fields["recall_rounds"] = (llm.recall_rounds or policy.recall_rounds) if reply == "llm" else 0
+        for layer in layers:
+            fields = merged(fields, layer.get("policy", {})) | layer.get("replacing", {})
+        policy = Policy.model_validate(fields)
+        if llm.window and policy.limit > (most := max(room, Policy(window=llm.window, shares=policy.shares).limit)):
+            policy = policy.changed(budget=most)
+        return self._check(Setup(policy, reply, model))
+
+    def _check(self, setup: Setup) -> Setup:
+        policy, llm = setup.policy, self.model_named(setup.model)
+        if setup.reply == "llm" and not llm.model:
             raise ValueError('reply = "llm" needs a model. Set model in [llm]')
         needs = {
-            'summary_writer = "model"': self.policy.summary_writer == "model",
-            'decider = "model"': self.policy.focus.decider == "model",
+            'summary_writer = "model"': policy.summary_writer == "model",
+            'decider = "model"': policy.focus.decider == "model",
             "extract_facts = true": self.llm.extract_facts,
         }
         for setting, needed in needs.items():
             if needed and not (self.llm.model or self.llm.side_model):
                 raise ValueError(f"{setting} needs a model. Set model in [llm]")
-        if self.reply == "llm" and self.policy.format == "anthropic" != self.llm.api:
-            raise ValueError(f'format = "anthropic" in [policy] cannot be sent with api = "{self.llm.api}" in [llm]')
-        return self
+        if setup.reply == "llm" and policy.format == "anthropic" != llm.api:
+            table = table_of(setup.model)
+            raise ValueError(f'format = "anthropic" in [policy] cannot be sent with api = "{llm.api}" in {table}')
+        return setup
+
+
+def _keys_of(given: Any) -> Json | None:
+    given = given.model_dump(exclude_unset=True) if isinstance(given, BaseModel) else given
+    return {key: _keys_of(value) for key, value in given.items()} if isinstance(given, Mapping) else None
+
+
+def _only(values: Any, keys: Json | None) -> Any:
+    if keys is None or not isinstance(values, dict):
+        return values
+    return {key: _only(values[key], keys[key]) for key in keys if key in values}

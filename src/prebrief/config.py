@@ -13,7 +13,7 @@ from typing import Any, Literal, Union, get_args, get_origin
 from pydantic import BaseModel, ValidationError
 
 from prebrief.encoding import decoded
-from prebrief.schemas.base import Json, storable
+from prebrief.schemas.base import Json, merged, storable
 from prebrief.schemas.errors import SettingsError
 from prebrief.schemas.settings.general import Settings
 
@@ -33,13 +33,13 @@ def load_settings(path: Path | str | None = None, **overrides: Any) -> Settings:
     text = _read_text(file) if file else ""
     saved = _with_paths_resolved(_in_our_case(_parse(text, file)), file.absolute().parent) if file else {}
     environment = {name: value for name in _FROM_ENVIRONMENT if (value := os.environ.get(_variable(name), "").strip())}
-    given = _with_paths_resolved(_merged(_in_our_case(environment), overrides), Path.cwd())
+    given = _with_paths_resolved(merged(_in_our_case(environment), overrides), Path.cwd())
     try:
-        return Settings.model_validate(_merged(saved, given))
+        return Settings.model_validate(merged(saved, given)).given_in_code(overrides)
     except ValidationError as error:
         problem = max(error.errors(include_url=False), key=lambda problem: problem["type"] == "extra_forbidden")
 
-    keys = _as_written(problem["loc"], _merged(saved, given))
+    keys = _as_written(problem["loc"], merged(saved, given))
     if keys and _as_written(keys, overrides) == keys:
         origin = ""
     elif keys and keys[0] in environment:
@@ -128,16 +128,6 @@ def _in_our_case(table: Json, model: Any = Settings) -> Json:
     return result
 
 
-def _merged(base: Mapping[str, Any], changes: Mapping[str, Any]) -> Json:
-    result = dict(base)
-    for name, value in changes.items():
-        if isinstance(value, Mapping):
-            old = result.get(name)
-            value = _merged(old if isinstance(old, Mapping) else {}, value)
-        result[name] = value
-    return result
-
-
 def _absolute(path: str | Path, folder: Path) -> Path:
     return folder / os.path.expanduser(path)  # noqa: PTH111
 
@@ -149,15 +139,14 @@ def _table(parent: Any, name: str) -> Json:
 
 def _with_paths_resolved(layer: Json, folder: Path) -> Json:
     """Changes `layer` in place, so that no later change of directory can alter what a path means."""
-    policy = _table(layer, "policy")
-    providers = _table(policy, "providers").values()
+    policies = [_table(owner, "policy") for owner in (layer, *_table(layer, "assistants").values())]
+    providers = [each for policy in policies for each in _table(policy, "providers").values()]
     for table, name in [(layer, "vocabulary_dir"), *((_table(each, "options"), "folder") for each in providers)]:
         if isinstance(table.get(name), str | Path):
             table[name] = str(_absolute(table[name], folder))
-    if isinstance(policy.get("tools"), str | Path):
-        policy["tools"] = _read_tools(_absolute(policy["tools"], folder))
-    if isinstance(policy.get("tools"), list | tuple):
-        policy["tools"] = [_wrapped(tool) for tool in policy["tools"]]
+    for policy in policies:
+        if isinstance(policy.get("tools"), str | Path):
+            policy["tools"] = _read_tools(_absolute(policy["tools"], folder))
     return layer
 
 
@@ -173,12 +162,6 @@ def _read_tools(file: Path) -> list[Any]:
     if not isinstance(tools, list):
         raise SettingsError(f'{file}: the setting "policy.tools" needs a JSON list of OpenAI function definitions.')
     return tools
-
-
-def _wrapped(tool: Any) -> Any:
-    if not isinstance(tool, dict) or "function" in tool or "name" not in tool:
-        return tool
-    return {"type": "function", "function": {key: value for key, value in tool.items() if key != "type"}}
 
 
 def _as_written(location: Sequence[int | str], data: Any) -> Keys:

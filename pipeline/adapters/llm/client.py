@@ -3,6 +3,7 @@
 import json
 import re
 import time
+from concurrent.futures import Future
 
 from prebrief.pipeline.adapters.llm import anthropic, chat, responses
 from prebrief.pipeline.adapters.llm.api import Answer, Api, Call, without_thought
@@ -10,6 +11,7 @@ from prebrief.pipeline.adapters.llm.failures import RefusedError
 from prebrief.pipeline.adapters.llm.transport import Transport
 from prebrief.schemas.base import Json
 from prebrief.schemas.completion import Completion, ModelError
+from prebrief.schemas.options import LIMITS_ON_THE_ANSWER
 from prebrief.schemas.request_formats.anthropic import is_anthropic
 from prebrief.schemas.request_formats.canonical import with_object_arguments
 from prebrief.schemas.settings.llm import LlmSettings, table_of
@@ -38,13 +40,22 @@ class Llm:
         return self._failures >= _FAILURES_WHEN_DOWN and time.monotonic() < self._failed_at + _DOWN_SECONDS
 
     def complete(
-        self, request: Json, *, timeout: float | None = None, max_tokens: int | None = None, may_use_tools: bool = True
+        self,
+        request: Json,
+        *,
+        timeout: float | None = None,
+        max_tokens: int | None = None,
+        may_use_tools: bool = True,
+        params: Json | None = None,
+        stop: Future[None] | None = None,
     ) -> Completion:
-        """One attempt, with a request in the canonical form or Anthropic's. Raises `ModelError`."""
+        """One attempt, with a request in the canonical form or Anthropic's.
+
+        Raises `ModelError`, or `CancelledError` once `stop` is done.
+        """
         settings = self.settings
-        return self._call(
-            Call(request, max_tokens or settings.max_tokens, settings.cache_breakpoints, may_use_tools), timeout
-        )
+        call = Call(request, max_tokens or settings.max_tokens, settings.cache_breakpoints, may_use_tools)
+        return self._call(call, timeout, params, stop)
 
     def ask(self, system: str, user: str, *, timeout: float | None = None, tokens: int = 0) -> str:
         """A whole answer of about `tokens` at most. Reasoning counts towards a limit, so there is room for that too."""
@@ -71,15 +82,18 @@ class Llm:
     def close(self) -> None:
         self._transport.close()
 
-    def _call(self, call: Call, timeout: float | None) -> Completion:
-        settings = self.settings
+    def _call(
+        self, call: Call, timeout: float | None, params: Json | None = None, stop: Future[None] | None = None
+    ) -> Completion:
+        fields = {name: value for name, value in (params or {}).items() if name not in LIMITS_ON_THE_ANSWER}
+        settings = self.settings.model_copy(update={"options": self.settings.options | fields})
         if not settings.model:
             raise ModelError(f"No model is set. Set model in {self.table}.")
         if settings.api != "anthropic" and is_anthropic(call.request):
             raise ModelError('The request is in Anthropic\'s form. Set format = "openai" in [policy].')
         body = {"model": settings.model} | self._api.body(settings, call)
         try:
-            raw = self._transport.post(self._api.PATH, body, settings.timeout if timeout is None else timeout)
+            raw = self._transport.post(self._api.PATH, body, settings.timeout if timeout is None else timeout, stop)
             completion = self._read(call, raw.decode(errors="replace"))
         except RefusedError as error:
             completion = Completion(text="", finish_reason=error.code, ending="refused")

@@ -1,11 +1,13 @@
 """Posts to one model's server through its official SDK. One post is one attempt: retries belong to the caller."""
 
+import asyncio
 import json
 import logging
 import os
 import threading
 import time
 from collections.abc import Mapping
+from concurrent.futures import Future
 from importlib import import_module
 from typing import Any
 from urllib.parse import urlsplit
@@ -24,39 +26,53 @@ _NO_KEY = "no-key"
 
 
 class Transport:
-    """The SDK is imported and connected at the first call, so after any fork."""
+    """The SDK is imported and connected at the first call, so after any fork.
+
+    It is the asynchronous one, on a thread of its own, since a blocking call cannot be stopped from outside.
+    """
 
     def __init__(self, settings: LlmSettings, table: str, sdk: str) -> None:
         self._settings, self._table, self._sdk = settings, table, sdk
         self._client: Any = None
+        self._loop: asyncio.AbstractEventLoop | None = None
         self._lock = threading.Lock()
 
-    def connect(self) -> None:
+    def connect(self) -> tuple[Any, asyncio.AbstractEventLoop]:
         with self._lock:
-            if self._client is None:
-                self._client = self._new_client()
+            if self._loop is None:
+                self._client, self._loop = self._new_client(), asyncio.new_event_loop()
+                threading.Thread(target=_serve, args=[self._loop], name="prebrief-model", daemon=True).start()
+            return self._client, self._loop
 
     def close(self) -> None:
         with self._lock:
-            client, self._client = self._client, None
-        if client is not None:
-            client.close()
+            client, loop, self._client, self._loop = self._client, self._loop, None, None
+        if loop is not None:
+            asyncio.run_coroutine_threadsafe(_shut(client), loop).result()
+            loop.call_soon_threadsafe(loop.stop)
 
-    def post(self, path: str, body: Json, seconds: float) -> bytes:
+    def post(self, path: str, body: Json, seconds: float, stop: Future[None] | None = None) -> bytes:
+        """Once `stop` is done, it hangs up and raises `CancelledError`."""
+        client, loop = self.connect()
+        if seconds <= 0:
+            raise self._timed_out(0)
+        posting = asyncio.run_coroutine_threadsafe(self._post(client, path, _encoded(body), seconds), loop)
+        if stop is not None:
+            stop.add_done_callback(lambda _: posting.cancel())
+        return posting.result()
+
+    async def _post(self, client: Any, path: str, content: bytes, seconds: float) -> bytes:
         """Through the SDK's plain `post`: its typed methods refuse other vendors' fields and copy every message."""
         import httpx2
 
-        if self._client is None:
-            self.connect()
-        if seconds <= 0:
-            raise self._timed_out(0)
-        deadline = time.monotonic() + seconds
         options = {"timeout": httpx2.Timeout(seconds, connect=min(seconds, _CONNECT_SECONDS))}
-        content = _encoded(body)
         try:
-            response = self._client.post(path, cast_to=httpx2.Response, content=content, options=options, stream=True)
-            return self._read(response, deadline, seconds)
-        except (httpx2.HTTPError, import_module(self._sdk).APIError) as error:
+            # The SDKs time each read alone, so a server that trickles blank lines would never time out.
+            async with asyncio.timeout(seconds):
+                return await self._read(
+                    await client.post(path, cast_to=httpx2.Response, content=content, options=options, stream=True)
+                )
+        except (TimeoutError, httpx2.HTTPError, import_module(self._sdk).APIError) as error:
             failure = self._failure(error, seconds)
         # Raised out here, so that no traceback or error tracker shows the SDK's exception with its request.
         raise failure
@@ -74,7 +90,7 @@ class Transport:
         if isinstance(error, sdk.APIStatusError):
             body = error.body if isinstance(error.body, str) else json.dumps(error.body)
             return self.error_for(error.status_code, body, error.response.headers)
-        if isinstance(error, sdk.APITimeoutError | httpx2.TimeoutException):
+        if isinstance(error, TimeoutError | sdk.APITimeoutError | httpx2.TimeoutException):
             return self._timed_out(seconds)
         host = urlsplit(self._settings.base_url or "").netloc.rpartition("@")[2] or self._sdk
         problem = f"The connection to {host} failed ({type(error.__cause__ or error).__name__})."
@@ -93,28 +109,38 @@ class Transport:
         if (logger := logging.getLogger(self._sdk)).level == logging.NOTSET:
             logger.setLevel(logging.WARNING)
         if self._sdk == "openai":
-            return sdk.OpenAI(api_key=key or _NO_KEY, base_url=base_url, max_retries=0)
+            return sdk.AsyncOpenAI(api_key=key or _NO_KEY, base_url=base_url, max_retries=0)
         # Anthropic's paths begin with /v1, and people copy the address from their OpenAI settings.
         base_url = base_url and base_url.rstrip("/").removesuffix("/v1")
-        return sdk.Anthropic(api_key=key or _NO_KEY, base_url=base_url, max_retries=0)
+        return sdk.AsyncAnthropic(api_key=key or _NO_KEY, base_url=base_url, max_retries=0)
 
-    def _read(self, response: Any, deadline: float, seconds: float) -> bytes:
-        """The SDKs time each read alone, so a server that trickles blank lines would never time out."""
+    async def _read(self, response: Any) -> bytes:
         received = bytearray()
         try:
-            for chunk in response.iter_bytes():
+            async for chunk in response.aiter_bytes():
                 received += chunk
-                if time.monotonic() > deadline:
-                    raise self._timed_out(seconds)
                 if len(received) > MAX_EVENT_BYTES:
                     raise ModelError(f"The answer is over {MAX_EVENT_BYTES:,} bytes. Set max_tokens in {self._table}.")
         finally:
-            response.close()
+            await response.aclose()
         return bytes(received)
 
     def _timed_out(self, seconds: float) -> ModelError:
         problem = f"The model did not answer within {seconds:g} s. Try again, or raise timeout in {self._table}."
         return ModelError(problem, "retry", is_outage=True)
+
+
+def _serve(loop: asyncio.AbstractEventLoop) -> None:
+    with asyncio.Runner(loop_factory=lambda: loop) as runner:
+        runner.get_loop().run_forever()
+
+
+async def _shut(client: Any) -> None:
+    """Calls that are still in flight end as cancelled, so that no thread waits for them."""
+    for task in (tasks := asyncio.all_tasks() - {asyncio.current_task()}):
+        task.cancel()
+    await asyncio.gather(*tasks, return_exceptions=True)
+    await client.close()
 
 
 def _encoded(body: Json) -> bytes:

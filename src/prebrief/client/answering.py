@@ -11,7 +11,7 @@ from prebrief.pipeline.steps import ingest, respond_external
 from prebrief.schemas.base import Json
 from prebrief.schemas.completion import Ending
 from prebrief.schemas.context import Context
-from prebrief.schemas.errors import SettingsError, TurnError, UnavailableError
+from prebrief.schemas.errors import TurnError, UnavailableError
 from prebrief.schemas.event import Accepted
 from prebrief.schemas.reports import FAILED, NO_TURN, UNBUILT, Reply, TurnState, TurnStatus
 
@@ -31,6 +31,8 @@ class Answering:
         status = self._wait(event, timeout, lambda status: status.state not in UNBUILT)
         if status.state in FAILED and "join" not in status.timeline:
             raise TurnError(f"Turn {status.turn} failed: {status.error}")
+        if status.cancelled and "join" not in status.timeline:
+            raise TurnError(f"Turn {status.turn} was cancelled before it had a context.")
         return stored.context(self._services, self.tenant, status.turn)
 
     def wait_for_reply(self, event: Accepted, *, timeout: float = 120) -> Reply | None:
@@ -48,8 +50,7 @@ class Answering:
         Each is held for as long as the loop's body runs. One that is left unanswered is delivered again.
         """
         services = self._services
-        if services.settings.reply != "external":
-            raise SettingsError('Contexts wait for your worker only with reply = "external".')
+        respond_external.check_offered(services, self.tenant)
         lease = services.settings.worker.lease_seconds
         while claimed := _poll(
             lambda: _unless_away(lambda: respond_external.claim(services, self.tenant, 1, lease)), timeout

@@ -9,12 +9,13 @@ from typing import Self
 
 from prebrief.client.answering import Answering
 from prebrief.client.arguments import listed, policy_with, repeatable, settings_from, tenant_name
+from prebrief.client.assistants import Assistants
 from prebrief.client.facts import Facts
 from prebrief.client.operations import DeadLetters, Replay
 from prebrief.pipeline.memory import edits
 from prebrief.pipeline.queries import stored
 from prebrief.pipeline.services import Services
-from prebrief.pipeline.steps import ingest
+from prebrief.pipeline.steps import ingest, take_back
 from prebrief.pipeline.steps.ingest import Record
 from prebrief.schemas.base import DEFAULT_TENANT, Json, storable
 from prebrief.schemas.context import Context
@@ -43,6 +44,7 @@ class Client(Answering):
         self.facts = Facts(services, tenant)
         self.dead_letters = DeadLetters(services, tenant)
         self.replay = Replay(services, tenant)
+        self.assistants = Assistants(services, tenant)
 
     def for_tenant(self, tenant: str) -> Self:
         """A client of another tenant that shares this one's connections. Close only the first."""
@@ -60,8 +62,28 @@ class Client(Answering):
         """The context that an event would get as the next message. Nothing is added."""
         from prebrief.pipeline.steps.preview import preview
 
-        policy = policy_with(self.settings.policy, budget=budget, strategy=strategy)
-        return preview(self._services, self.tenant, as_event(event), policy, point)
+        policy_with(self.settings.policy, budget=budget, strategy=strategy)
+        return preview(self._services, self.tenant, as_event(event), point, budget=budget, strategy=strategy)
+
+    def edit(self, conversation: str, id: str, text: str) -> None:
+        """Later turns read the new text. What followed it stays."""
+        take_back.edit(self._services, self.tenant, conversation, id, text, None)
+
+    def rewind(self, conversation: str, id: str) -> None:
+        """Later turns read nothing from that message on."""
+        take_back.rewind(self._services, self.tenant, conversation, id)
+
+    def regenerate(self, conversation: str) -> Accepted:
+        """Set the last reply aside, and start its turn anew. Returns what `wait_for_context` takes."""
+        return take_back.regenerate(self._services, self.tenant, conversation)
+
+    def cancel(self, turn: str | Context | Accepted, text: str | None = None) -> TurnStatus:
+        """Close an open turn and stop its model call. `text` is what the user has seen, and stays as the reply."""
+        if isinstance(turn, Accepted):
+            turn = take_back.cancel_event(self._services, self.tenant, turn.conversation, turn.id, text)
+        else:
+            take_back.cancel(self._services, self.tenant, turn := turn if isinstance(turn, str) else turn.turn, text)
+        return self.turn_status(turn)
 
     def run(self, events: Iterable[Record], *, budget: int | None = None, inline: bool = False) -> Iterator[Context]:
         """Recorded traffic: a context for each user event and completed tool round. It runs as it is iterated."""
@@ -94,7 +116,8 @@ class Client(Answering):
     def turns(self, conversation: str | None = None) -> Iterator[Context]:
         """The stored contexts, oldest first."""
         chosen = stored.choose(self._services, self.tenant, conversation)
-        return (row.context() for row in stored.stored_rows(self._services, self.tenant, chosen))
+        rows = stored.stored_rows(self._services, self.tenant, chosen)
+        return (stored.whole(self._services, row.context()) for row in rows)
 
     def turn(self, turn: str) -> Context:
         return stored.context(self._services, self.tenant, turn)
@@ -151,6 +174,12 @@ class Client(Answering):
         if conversation is not None and user is None:
             return erase.erase_conversation(self._services, self.tenant, conversation)
         raise InputError("Name either a user or a conversation to erase.")
+
+    def erase_message(self, conversation: str, id: str) -> Erased:
+        """Remove one message, with its edits, its attachments and the facts that it gave. It cannot be undone."""
+        from prebrief.pipeline.admin import erase
+
+        return erase.erase_message(self._services, self.tenant, conversation, id)
 
     def rebuild(self, conversation: str | None = None) -> int:
         """Make the index and summaries anew from the log, and read it for facts. Returns how many conversations."""

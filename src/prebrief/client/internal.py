@@ -16,6 +16,7 @@ class Internal(Listing):
         self.status_of_event = partial(stored.status_of_event, services, tenant)
         self.status_of_reply = partial(stored.status_of_reply, services, tenant)
         self.claim = partial(respond_external.claim, services, tenant)
+        self.check_offered = partial(respond_external.check_offered, services, tenant)
         self.extend = partial(respond_external.extend, services, tenant)
         self.acknowledge = partial(respond_external.acknowledge, services, tenant)
         self.receive = partial(receive.store, services)

@@ -47,24 +47,27 @@ class Replay:
         """Build each context again from the log and its recorded inputs, and compare the bytes."""
         from prebrief.pipeline.admin.replay import verify
 
-        return verify(self._services, self._rows(which))
+        return verify(self._services, rows_of(self._services, self._tenant, which))
 
     def diff(self, policy: Policy | str | Path | None = None, *, top: int = 10, **which: Unpack[Which]) -> Difference:
         """What past traffic would have been under a policy or settings file; with neither, under its own policy."""
         from prebrief.pipeline.admin.replay import difference
 
-        return difference(self._services, self._rows(which), _policy(policy), top)
+        return difference(self._services, rows_of(self._services, self._tenant, which), _policy(policy), top)
 
     def publish(self, policy: Policy | str | Path | None = None, **which: Unpack[Which]) -> int:
         """Put contexts on the replay stream, as stored or under another policy. Returns how many."""
         from prebrief.pipeline.admin.replay import publish_as_replays
 
-        return sum(1 for _ in publish_as_replays(self._services, self._rows(which), _policy(policy)))
+        return sum(
+            1 for _ in publish_as_replays(self._services, rows_of(self._services, self._tenant, which), _policy(policy))
+        )
 
-    def _rows(self, which: Which) -> Iterator[stored.ContextRow]:
-        progress = which.pop("progress", None)
-        chosen = stored.choose(self._services, self._tenant, **which)  # type: ignore[misc]
-        return stored.stored_rows(self._services, self._tenant, chosen, progress)
+
+def rows_of(services: Services, tenant: str, which: Which) -> Iterator[stored.ContextRow]:
+    progress = which.pop("progress", None)
+    chosen = stored.choose(services, tenant, **which)  # type: ignore[misc]
+    return stored.stored_rows(services, tenant, chosen, progress)
 
 
 def _policy(given: Policy | str | Path | None) -> Policy | None:

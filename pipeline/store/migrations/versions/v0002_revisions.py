@@ -1,4 +1,4 @@
-"""Revisions of messages. Plans and events also gain fields, which older nodes must not be given."""
+"""Revisions, assistants and blobs. Plans and events also gain fields, which older nodes must not be given."""
 
 import sqlalchemy as sa
 from alembic import op
@@ -25,3 +25,32 @@ def upgrade() -> None:
     )
     op.create_index("revisions_by_id", "revisions", ["conversation", "id"], unique=True)
     op.create_index("revisions_by_message", "revisions", ["conversation", "seq"])
+    aside = sa.text("set_aside IS NOT NULL")
+    op.create_index(
+        "events_set_aside", "events", ["conversation", "seq", "set_aside"], sqlite_where=aside, postgresql_where=aside
+    )
+
+    op.add_column("inbox", sa.Column("choice", sa.Text))
+    op.add_column("turns", sa.Column("is_cancelled", sa.Integer, nullable=False, server_default="0"))
+    op.add_column("turns", sa.Column("ends_at", sa.Double))
+    op.add_column("contexts", sa.Column("blobs", sa.Text))
+    op.create_table(
+        "assistants",
+        sa.Column("tenant", sa.Text, primary_key=True),
+        sa.Column("name", sa.Text, primary_key=True),
+        sa.Column("version", sa.BigInteger, primary_key=True),
+        sa.Column("body", sa.Text, nullable=False),
+        sa.Column("share", sa.Double),
+        sa.Column("last_conversation", sa.BigInteger, nullable=False),
+        sa.Column("at", sa.Double, nullable=False),
+    )
+    op.create_table(
+        "blobs", sa.Column("hash", sa.Text, primary_key=True), sa.Column("data", sa.LargeBinary, nullable=False)
+    )
+    op.create_table(
+        "blob_uses",
+        sa.Column("conversation", sa.BigInteger, primary_key=True),
+        sa.Column("seq", sa.BigInteger, primary_key=True),
+        sa.Column("hash", sa.Text, primary_key=True),
+    )
+    op.create_index("blob_uses_by_hash", "blob_uses", ["hash"])

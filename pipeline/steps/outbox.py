@@ -1,0 +1,48 @@
+"""The background work that an event causes. They are committed together, so neither is lost without the other."""
+
+from prebrief.pipeline.store import jobs
+from prebrief.pipeline.store.conversations import ConversationRow
+from prebrief.schemas.base import Json
+from prebrief.schemas.event import Entry, Message
+from prebrief.schemas.recall_tool import RECALL
+from prebrief.schemas.settings.general import Settings
+
+
+def jobs_after(
+    settings: Settings,
+    conversation: ConversationRow,
+    route: Json | None,
+    entry: Entry,
+    *,
+    is_live: bool,
+    searched: bool,
+) -> list[jobs.NewJob]:
+    """`searched` says that our worker has answered the message's searches of the past itself."""
+    message, tenant, pk = entry.message, conversation.tenant, conversation.pk
+    work = []
+    if entry.unread:
+        work.append(jobs.NewJob(tenant, pk, "extractor", {"seq": message.seq}))
+    if is_live and message.role == "user" and settings.llm.extract_facts:
+        work.append(jobs.NewJob(tenant, pk, "model_facts", {"seq": message.seq}))
+    if is_live and message.role == "assistant":
+        payload = {"seq": message.seq, "searched": searched}
+        work += [
+            jobs.NewJob(tenant, pk, "deliver", payload | {"channel": name}, lane=f"deliver:{pk}:{name}")
+            for name in _channels_for(settings, tenant, route, message, searched)
+        ]
+    return work
+
+
+def open_calls(reply: Message, searched: bool) -> list[Json]:
+    """The tool calls that are the application's to answer."""
+    return [call for call in reply.tool_calls or () if not (searched and call["function"]["name"] == RECALL)]
+
+
+def _channels_for(settings: Settings, tenant: str, route: Json | None, reply: Message, searched: bool) -> list[str]:
+    calls, has_text = open_calls(reply, searched), bool(reply.text.strip())
+    is_only_searching = bool(reply.tool_calls) and not calls
+    if is_only_searching or not (has_text or calls):
+        return []
+    webhooks = [name for name, own in settings.channels.items() if own.kind == "webhook" and own.tenant == tenant]
+    # Not looked up in the settings: a process that lacks the channel must still queue the reply for one that has it.
+    return [route["channel"], *webhooks] if route and "channel" in route and has_text else webhooks

@@ -1,0 +1,182 @@
+"""Edit, rewind, regenerate and cancel: each changes the log, and then the turn that was open."""
+
+import uuid
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+
+from pydantic import ValidationError
+
+from prebrief.pipeline.services import Services
+from prebrief.pipeline.steps import claim, close
+from prebrief.pipeline.steps.append import Arrival, append, assistant_of, prepare
+from prebrief.pipeline.steps.choose import Binder, sender_of
+from prebrief.pipeline.steps.plan import plan_under
+from prebrief.pipeline.steps.recall_tool import OUTDATED, quotes
+from prebrief.pipeline.steps.revise import revise, revision
+from prebrief.pipeline.store import conversations, edits, events, inbox, jobs, revisions, turns
+from prebrief.pipeline.store.conversations import ConversationRow
+from prebrief.pipeline.store.database import Tx
+from prebrief.schemas.base import explain, storable
+from prebrief.schemas.errors import ConflictError, InputError, NotFoundError
+from prebrief.schemas.event import Accepted, Entry, Message, as_event
+from prebrief.schemas.fact import Edit
+from prebrief.schemas.plan import Posted
+from prebrief.schemas.revision import WITHHELD, Revision
+
+
+def edit(services: Services, tenant: str, conversation: str, message: str, text: str, edit_id: str | None) -> str:
+    """Returns its status. Of two with one `edit_id`, the second is a repeat."""
+    text = as_event({"conversation": conversation, "text": text}).text or ""
+    with _changing(services, tenant, conversation) as (tx, row, posted):
+        old = _named(tx, row, message).message
+        wanted = revision(row, tx.now(), _revision("edit", message, text), edit_id or uuid.uuid4().hex[:16])
+        if old.text == text or revisions.has(tx, row.pk, wanted.id):
+            return "repeat"
+        for search in events.searches_after(tx, row.reference, old.seq):
+            if quotes(search.text, old.text):
+                revise(tx, services, tenant, revision(row, tx.now(), _revision("edit", search.id, OUTDATED)))
+        if old.role == "user" and services.settings.llm.extract_facts:
+            jobs.add(tx, [jobs.NewJob(tenant, row.pk, "model_facts", {"seq": old.seq})])
+        return apply(tx, services, tenant, wanted, posted)
+
+
+def rewind(services: Services, tenant: str, conversation: str, message: str) -> None:
+    with _changing(services, tenant, conversation) as (tx, row, posted):
+        _named(tx, row, message)
+        apply(tx, services, tenant, revision(row, tx.now(), _revision("rewind", message)), posted)
+
+
+def regenerate(services: Services, tenant: str, conversation: str) -> Accepted:
+    sender = sender_of(services)
+    with _changing(services, tenant, conversation) as (tx, row, posted):
+        prompt, after = _last_prompt(tx, row)
+        if after:
+            revise(tx, services, tenant, revision(row, tx.now(), _revision("rewind", after[0].id)))
+            row = conversations.get_row(tx, tenant, row.name)
+        if not inbox.holds(tx, row.pk, prompt.seq):
+            turn = turns.holding(tx, row.pk, prompt.seq)
+            if (other := turns.by_pk(tx, row.open_turn)) and other.pk != (turn and turn.pk):
+                posted += close.cancel(tx, row, other)
+            plan = turn.plan() if turn else None
+            own = (
+                [each for each in events.at_seqs(tx, row.reference, plan.seqs) if each.seq <= prompt.seq]
+                if plan
+                else [prompt]
+            )
+            _bring_back(
+                tx, services, row, events.at_seqs(tx, row.reference, {prompt.seq, *(plan.asked if plan else ())})
+            )
+            assistant = assistant_of(row.log_state(), row.stored_route())
+            choice = Binder(tx, services, tenant, sender).bind(row.reference, assistant, prompt.choice)
+            posted += close.start_anew(tx, row, turn, own, choice)
+    return Accepted(conversation=row.name, id=prompt.id, status="stored", seq=prompt.seq)
+
+
+def cancel(services: Services, tenant: str, turn_id: str, text: str | None) -> None:
+    """A turn that has already ended stays as it is."""
+    with services.database.read() as tx:
+        row = conversations.by_pk(tx, turns.get(tx, tenant, turn_id).conversation)
+    with _changing(services, tenant, row.name if row else "") as (tx, row, posted):
+        posted += _cancel(tx, services, row, turns.get(tx, tenant, turn_id), text)
+
+
+def cancel_event(services: Services, tenant: str, conversation: str, event_id: str, text: str | None) -> str:
+    """The turn that holds an event, which is made here if the event still waits for one. Returns the turn's id."""
+    with _changing(services, tenant, conversation) as (tx, row, posted):
+        seq = _named(tx, row, event_id).message.seq
+        if inbox.holds(tx, row.pk, seq):
+            claim.take_early(tx, services, row, seq)
+        if (turn := turns.holding(tx, row.pk, seq)) is None:
+            raise ConflictError(f'Event "{event_id}" has no live turn to cancel.')
+        posted += _cancel(tx, services, row, turn, text)
+    return turn.id
+
+
+def apply(tx: Tx, services: Services, tenant: str, wanted: Edit, posted: list[Posted]) -> str:
+    """Returns its status, and adds the stream entries that it voids to `posted`."""
+    status = revise(tx, services, tenant, wanted)
+    row = conversations.find_row(tx, tenant, wanted.conversation or "")
+    if status != "stored" or row is None or (turn := turns.by_pk(tx, row.open_turn)) is None:
+        return status
+    plan = turn.plan()
+    left = events.at_seqs(tx, row.reference, plan.seqs)
+    if len(left) == len(plan.seqs):
+        users = edits.find_users(tx, tenant, [user.name for user in plan.users])
+        changes = {"conversation": row.reference, "users": [users.get(user.name, user) for user in plan.users]}
+        fresh = plan_under(tx, services, plan.model_copy(update=changes), services.policy(tx, plan.policy))
+        turns.requeue(tx, turn.pk, 0, None, fresh)
+        posted += close.posted([turn])
+    elif left and left[-1].role == "user":
+        posted += close.start_anew(tx, row, turn, left, plan.choice)
+    else:
+        posted += close.cancel(tx, row, turn)
+    return status
+
+
+@contextmanager
+def _changing(services: Services, tenant: str, name: str) -> Iterator[tuple[Tx, ConversationRow, list[Posted]]]:
+    posted: list[Posted] = []
+    with services.database.write() as tx:
+        row = conversations.lock_named(tx, tenant, [storable(name)], create=False).get(storable(name))
+        if row is None:
+            raise NotFoundError(f'There is no conversation "{storable(name)}".')
+        yield tx, row, posted
+    services.wake()
+    services.withdraw(posted)
+
+
+def _revision(kind: str, message: str, text: str | None = None) -> Revision:
+    try:
+        return Revision.model_validate({"kind": kind, "message": message, "text": text})
+    except ValidationError as error:
+        raise InputError(explain(error)) from None
+
+
+def _named(tx: Tx, row: ConversationRow, message: str) -> Entry:
+    if (entry := events.entry_named(tx, row.reference, storable(str(message)))) is None:
+        raise NotFoundError(
+            f'Conversation "{row.name}" has no message "{storable(str(message))}", or it was set aside.'
+        )
+    return entry
+
+
+def _last_prompt(tx: Tx, row: ConversationRow) -> tuple[Message, list[Message]]:
+    """The last message that a model has answered or is to answer, and all that is read after it."""
+    user = events.last_user_entry(tx, row.reference, row.head)
+    if user is None:
+        raise ConflictError(f'Conversation "{row.name}" has no message of a user\'s to answer again.')
+    tail = sorted(
+        events.read_from(tx, row.reference, user.message), key=lambda each: (each.message.anchor, each.message.seq)
+    )
+    at = max(n for n, entry in enumerate(tail) if entry.is_prompt or not n)
+    return tail[at].message, [entry.message for entry in tail[at + 1 :]]
+
+
+def _bring_back(tx: Tx, services: Services, row: ConversationRow, messages: Sequence[Message]) -> None:
+    """What a model refused was withheld. Asked for another answer, it is shown the words again."""
+    for message in (each for each in messages if each.text == WITHHELD):
+        text = [events.at_seqs(tx, row.pk, [message.seq])[0].text, *revisions.texts_of(tx, row.pk, message.seq)][-1]
+        revise(
+            tx,
+            services,
+            row.tenant,
+            revision(row, tx.now(), _revision("edit", message.id, text), uuid.uuid4().hex[:16]),
+        )
+
+
+def _cancel(tx: Tx, services: Services, row: ConversationRow, turn: turns.TurnRow, text: str | None) -> list[Posted]:
+    if turn.due_at is None:
+        return []
+    if turn.mode != "live":
+        raise ConflictError(f'Turn "{turn.id}" is of recorded traffic, and only a live turn can be cancelled.')
+    reply_seq = None
+    if text is not None:
+        (last,) = events.at_seqs(tx, row.pk, [turn.last_seq])
+        fields = {"conversation": row.name, "role": "assistant", "id": close.reply_id(turn.id), "reply_to": last.id}
+        seen = as_event(fields | {"text": text})
+        # As history, since the user has it already and no channel is to send it.
+        if (seen.text or "").strip():
+            reply_seq = (
+                append(tx, services, row.tenant, [prepare(services, seen)], Arrival(is_live=False)).accepted[0].seq
+            )
+    return close.cancel(tx, row, turn, reply_seq)
