@@ -18,6 +18,9 @@ from prebrief.schemas.event import Entry, Message
 from prebrief.schemas.fact import Edit
 from prebrief.schemas.revision import WITHHELD, Revised, Revision
 
+_TIED_AT_MOST = 1000
+_A_SHADE = 0.00001
+
 
 def revise(tx: Tx, services: Services, tenant: str, edit: Edit) -> str:
     """Returns its status."""
@@ -85,7 +88,29 @@ def _reword(tx: Tx, services: Services, row: ConversationRow, edit: Edit, wanted
     conversations.save(tx, [row._replace(revision=revised.version, tail=state.dump())], "revision", "tail")
     is_read = wanted.kind == "edit" and new.role == "user"
     noticed = notice(extractor_named(services.settings.extractor), new.text) if is_read else None
-    _retract(tx, row, [old], edits_from(noticed, row.name, row.pk, new) if noticed else [], edit)
+    found = edits_from(noticed, row.name, row.pk, new) if noticed else []
+    _retract(tx, row, [old], _in_their_place(tx, row, old, found), edit)
+
+
+def _in_their_place(tx: Tx, row: ConversationRow, message: Message, found: list[NewEdit]) -> list[NewEdit]:
+    """Of two facts with one time the later edit wins, so one that a later message overruled is made a shade older."""
+    later = events.between(tx, row.reference, message.seq + 1, row.head + 1, _TIED_AT_MOST) if found else ()
+    if not (tied := sources_of(row.name, [each for each in later if each.at == message.at])):
+        return found
+    learned = [(each.id, orjson.loads(each.body)) for _, each in edits.learned_in(tx, row.pk)]
+    overruled = {_slot(body) for own, body in learned if source_of(own, body) in tied}
+    at = message.at - _A_SHADE
+    earlier = {"valid_from": moment(at).isoformat()}
+    return [
+        each._replace(at=at, body=each.body | (earlier if each.kind == "fact" else {}))
+        if _slot(each.body) in overruled
+        else each
+        for each in found
+    ]
+
+
+def _slot(body: Json) -> str:
+    return str(body.get("key", "")).partition("!")[0]
 
 
 def _retract(tx: Tx, row: ConversationRow, messages: Sequence[Message], found: Sequence[NewEdit], edit: Edit) -> None:

@@ -1,10 +1,9 @@
-import zlib
-
 import pytest
 from sqlalchemy import inspect
 
 from prebrief.pipeline.rules.request.messages import NO_RESULT
 from prebrief.pipeline.store.tables import TABLES
+from tests.support.database import everything_in
 from tests.support.events import assistant, call, exchanges, result, user
 from tests.support.requests import text_of
 
@@ -12,22 +11,6 @@ from tests.support.requests import text_of
 @pytest.fixture
 def client(make_client, database_url):
     return make_client(database_url=database_url, reply="external", policy={"budget": 1200})
-
-
-def everything_in(client):
-    """Every value of every table, with what is compressed opened."""
-    database, values = client._services.database, []
-    with database.read() as tx:
-        for table in inspect(database.engine).get_table_names():
-            values += [value for row in tx.all(f"SELECT * FROM {table}") for value in row]
-    return " ".join(str(opened(value)) for value in values).lower()
-
-
-def opened(value):
-    try:
-        return zlib.decompress(value)
-    except (TypeError, zlib.error):
-        return value
 
 
 def secrets(conversation, **who):
