@@ -29,7 +29,7 @@ def services(server, tmp_path):
     url = f"sqlite:///{tmp_path}/memory.db"
     services = Services(Settings(database_url=url, llm=server.settings(), policy=Policy(budget=BUDGET)))
     yield services
-    services.llm.close()
+    services.models.close()
     services.close()
 
 
