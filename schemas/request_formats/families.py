@@ -5,7 +5,7 @@ from functools import lru_cache
 from typing import NamedTuple
 
 _NAMES = {
-    "gpt": r"gpt-(?!oss)(?:(\d)(?:\.(\d+))?)?|\bo\d\b",
+    "gpt": r"gpt-?(\d)(?:(?:\.|-(?=\d\b))(\d+))?|(?<![\w-])gpt-(?!oss|j\b|neo)|\bo\d\b",
     "claude": r"claude-(?:[a-z]+-)?(?:(\d)(?:[-.](\d\d?)(?!\d))?)?",
     "deepseek": "deepseek",
     "gemini": "gemini",

@@ -18,7 +18,8 @@ from prebrief.schemas.settings.llm import LlmSettings
 Outcome = Literal["whole"] | Ending | FailureKind
 
 # A chat template can end with the opening tag, so that the model writes only the closing one.
-_THOUGHT = re.compile(r"\s*<(think|thinking)>(.*?)(?:</\1>|\Z)\s*|((?:(?!<think>).)*?)\n</think>\n\s*", re.DOTALL)
+_THOUGHT_CLOSED = re.compile(r"((?:(?!<think>|```).)*?)(?:\n</think>|</think>\n)\s*", re.DOTALL)
+_THOUGHT = re.compile(r"\s*(?:<(think|thinking|thought)>|\[THINK\])(.*?)(?:</\1>|\[/THINK\]|\Z)\s*", re.DOTALL)
 
 
 class Call(NamedTuple):
@@ -56,16 +57,34 @@ def options_for(settings: LlmSettings, call: Call) -> Json:
     return {key: value for key, value in settings.options.items() if key not in need_tools}
 
 
+def with_options(rendered: Json, options: Json) -> Json:
+    """An option adds to a table or list of ours, so that setting a cache's lifetime does not undo its mode."""
+    fields = rendered | options
+    for name in rendered.keys() & options.keys():
+        ours, theirs = rendered[name], options[name]
+        if isinstance(ours, dict) and isinstance(theirs, dict):
+            fields[name] = ours | theirs
+        elif isinstance(ours, list) and isinstance(theirs, list) and theirs:
+            fields[name] = ours + [each for each in theirs if each not in ours]
+    return fields
+
+
 def outcome_of(stop: object, outcomes: Mapping[Outcome, str]) -> Outcome:
     """An ending that no list has may have cut the answer off, so it is not taken for a whole one."""
-    word = str(stop or "").lower()
+    # Gemini gives its own reason after a colon.
+    word = str(stop or "").lower().partition(":")[0]
     return next((name for name, words in outcomes.items() if word in words.split()), "fatal") if word else "whole"
 
 
 def without_thought(text: str) -> tuple[str, Json]:
     """A reply, and the reasoning that a model wrote at its start."""
-    found = _THOUGHT.match(text) if "think" in text else None
-    return (text[found.end() :], {INLINE: found[2] or found[3] or ""}) if found else (text, {})
+    thoughts, end = [], 0
+    while found := _THOUGHT.match(text, end):
+        thoughts.append(found[2])
+        end = found.end()
+    if not thoughts and "</think>" in text and (found := _THOUGHT_CLOSED.match(text)):
+        thoughts, end = [found[1]], found.end()
+    return text[end:], {INLINE: "\n".join(thoughts)} if thoughts else {}
 
 
 def number(fields: Json | None, name: str) -> int:

@@ -2,7 +2,16 @@
 
 from urllib.parse import urlsplit
 
-from prebrief.pipeline.adapters.llm.api import Answer, Call, Outcome, calls_from, number, options_for, outcome_of
+from prebrief.pipeline.adapters.llm.api import (
+    Answer,
+    Call,
+    Outcome,
+    calls_from,
+    number,
+    options_for,
+    outcome_of,
+    with_options,
+)
 from prebrief.schemas.base import Json
 from prebrief.schemas.completion import Usage
 from prebrief.schemas.request_formats.chat import REASONING_FIELDS, for_openai
@@ -15,14 +24,15 @@ SDK, PATH = "openai", "/chat/completions"
 _OUTCOMES: dict[Outcome, str] = {
     "whole": "stop tool_calls function_call tool_call tool_use eos eos_token end_turn stop_sequence complete completed",
     "cut_off": "length max_tokens",
-    "refused": "content_filter refusal safety sensitive recitation prohibited_content guardrail_intervened",
+    "refused": "content_filter content_filtered refusal safety sensitive recitation prohibited_content blocklist spii "
+    "guardrail_intervened",
     "overflow": "model_length model_context_window_exceeded",
-    "retry": "error abort network_error insufficient_system_resource malformed_function_call",
+    "retry": "error abort network_error insufficient_system_resource malformed_function_call function_call_filter",
 }
 
 
 def body(settings: LlmSettings, call: Call) -> Json:
-    fields = options_for(settings, call) | for_openai(call.request, settings.family, cache=call.cache)
+    fields = with_options(for_openai(call.request, settings.family, cache=call.cache), options_for(settings, call))
     fields |= {} if call.may_use_tools else {"tool_choice": "none"}
     return fields | ({_limit_parameter(settings): call.max_tokens} if call.max_tokens else {})
 
@@ -37,7 +47,8 @@ def _limit_parameter(settings: LlmSettings) -> str:
 
 def read(settings: LlmSettings, call: Call, body: Json) -> Answer:
     choice = body["choices"][0]
-    message, stop = choice["message"], choice.get("finish_reason")
+    # A filtered or cut-off choice may have no message at all.
+    message, stop = choice.get("message") or {}, choice.get("finish_reason")
     given = message.get("tool_calls") or [{"function": old} for old in [message.get("function_call")] if old]
     calls = calls_from(
         [(each.get("id"), each["function"]["name"], each["function"].get("arguments")) for each in given]
@@ -50,8 +61,9 @@ def read(settings: LlmSettings, call: Call, body: Json) -> Answer:
         reasoning["tool_calls"] = by_call
     # Most servers need it back only beside tool calls. On a final reply it would only use up the budget.
     is_wanted = calls or (family_of(settings.family).maker == "deepseek" and call.request.get("tools"))
-    text = message.get("content") or ""
+    text, refusal = message.get("content") or "", message.get("refusal") or ""
     if isinstance(text, list):
+        refusal += "".join(part["refusal"] for part in text if part.get("type") == "refusal")
         text = "".join(part["text"] for part in text if part.get("type") == "text")
     usage = body.get("usage") or {}
     details = usage.get("prompt_tokens_details")
@@ -60,12 +72,12 @@ def read(settings: LlmSettings, call: Call, body: Json) -> Answer:
         calls,
         reasoning if is_wanted else {},
         stop,
-        "refused" if message.get("refusal") else outcome_of(stop, _OUTCOMES),
+        "refused" if refusal else outcome_of(stop, _OUTCOMES),
         Usage(
             input_tokens=number(usage, "prompt_tokens"),
             output_tokens=number(usage, "completion_tokens"),
             cache_read_tokens=number(details, "cached_tokens") or number(usage, "prompt_cache_hit_tokens"),
             cache_write_tokens=number(details, "cache_write_tokens"),
         ),
-        message.get("refusal") or "",
+        refusal,
     )

@@ -16,18 +16,31 @@ _LONGEST_DELAY = 30.0
 _LONGEST_ASKED_DELAY = 600.0
 
 # Every server words an overflow in its own way, so a 400 that speaks of size at all is tried smaller.
-_SIZE = re.compile(r"(?<![a-z_])tokens|length|context|too[ _](?:long|large|big)")
-_PLAINLY_OVERFLOW = re.compile(r"context[ _](?:length|window|size|limit)|(?:prompt|input) is too long|number of tokens")
-_OVER_THE_MINUTE = re.compile(r"request too large|requested\D{1,3}\d+\D+reduce")
+_SIZE = re.compile(r"(?<![a-z_])token(?:s|[ _](?:limit|count))|length|_len\b|context|longer|too[ _](?:long|large|big)")
+_PLAINLY_OVERFLOW = re.compile(
+    r"context[ _](?:length|window|size|limit)|(?:prompt|input) is too long|number of tokens"
+    r"|\b(?:prompt|input)[ _](?:token|length)"
+)
+_OVER_THE_MINUTE = re.compile(r"(?:request|prompt|input) (?:is )?too (?:large|long)")
+_LIMIT, _REQUESTED = (
+    re.compile(rf"\b{word}\W{{1,3}}(?:of |is )?(\d[\d,]{{0,12}})") for word in ("limit", "request(?:ed)?")
+)
 _NO_CREDIT = re.compile(r"insufficient_quota|credit balance is too low|billing_(?:hard_limit|error)")
-_FILTERED = re.compile(r"content_filter|invalid_prompt|\w*policy_violation|\w+_policy", re.IGNORECASE)
+_NO_MODEL = re.compile(r"model_(?:not_found|decommissioned|deprecated)", re.IGNORECASE)
+_FILTERED = re.compile(r"content_filter|invalid_prompt|\w*policy_violation|\w+_policy|data_inspection_failed", re.I)
+# Anthropic, DeepSeek and OpenRouter have no code for it.
+_FILTERED_IN_WORDS = re.compile(
+    r"(?:blocked|filtered) (?:by|due to) .{0,40}content|content exists risk|input was flagged"
+)
+_NEEDS_RESPONSES = r"(?:\buse|\bonly \w+ \w+) (?:the )?(?:/?v1/responses|responses api)"
 # Servers quote the request in their errors, so known causes are retold here and only plain codes are passed on.
 _CODE = re.compile(r"[a-z]+(?:_[a-z]+){1,5}|[A-Z]+(?:_[A-Z]+){1,5}")
 _REMEDY_BY_WORDS = {
-    "/v1/responses": 'This model needs the Responses API for that. Set api = "responses" in {table}.',
+    _NEEDS_RESPONSES: 'This model needs the Responses API for that. Set api = "responses" in {table}.',
     "max_completion_tokens": "Check max_tokens and max_tokens_parameter in {table}.",
     "max_(?:output_)?tokens": "Check max_tokens and max_tokens_parameter in {table}.",
-    "prompt_cache|cache_control": "Set cache_breakpoints = false in {table}.",
+    "prompt_cache": 'This server takes no cache breakpoints. Set like = "gpt-5.5" in {table}.',
+    "cache_control": "Set cache_breakpoints = false in {table}.",
     "temperature|top_p|top_k": "Remove temperature, top_p and top_k from the options in {table}.",
     r"thinking\.|reasoning[._]effort": "Check the options for reasoning in {table}.",
     "not support tools": "Remove the tools from [policy], or choose a model that takes them.",
@@ -72,9 +85,12 @@ def error_for(
 ) -> ModelError:
     """The headers' names are in lower case."""
     code = _code(body)
-    if code and status in (400, 403) and _FILTERED.fullmatch(code):
+    if status in (400, 403) and code and _FILTERED.fullmatch(code):
         return RefusedError(code)
-    kind, remedy = _diagnosis(status, body.lower(), headers.get("x-should-retry"))
+    if status in (400, 403) and _FILTERED_IN_WORDS.search(body.lower()):
+        return RefusedError("content_filter")
+    is_gone = status == 410 or _NO_MODEL.fullmatch(code or "")
+    kind, remedy = _diagnosis(404 if is_gone else status, body.lower(), headers.get("x-should-retry"))
     named = f" ({code})" if code else ""
     return ModelError(
         f"The model's server answered {status}{named}. {remedy.format(key=key_variable, table=table)}",
@@ -82,7 +98,7 @@ def error_for(
         retry_after=asked_delay(headers, now),
         status=status,
         detail=body[:2000],
-        is_outage=kind == "retry" or remedy in _REMEDY_BY_STATUS.values(),
+        is_outage=kind == "retry" or (kind == "fatal" and status >= 500) or remedy in _REMEDY_BY_STATUS.values(),
         share=_share(body),
     )
 
@@ -93,24 +109,32 @@ def _diagnosis(status: int, body: str, should_retry: str | None) -> tuple[Failur
     named = next((remedy for words, remedy in _REMEDY_BY_WORDS.items() if re.search(words, body)), None)
     if status == 429:
         # Any other 429 that speaks of tokens is about a rate.
-        is_overflow = _OVER_THE_MINUTE.search(body)
+        is_overflow = _is_over_the_minute(body)
     else:
         # Some gateways pass an overflow on as a 500.
-        is_overflow = _PLAINLY_OVERFLOW.search(body) or (
-            _SIZE.search(body) if status in (400, 422) and not named else None
+        is_overflow = bool(
+            _PLAINLY_OVERFLOW.search(body) or (status in (400, 422) and not named and _SIZE.search(body))
         )
     if is_overflow or status == 413:
         return "overflow", "The request is longer than the model takes. Lower budget in [policy]."
     if should_retry == "true" or (should_retry != "false" and (status in (408, 409, 429, 499) or status >= 500)):
         return "retry", "It is busy or failing. Try again later."
-    if status == 404 and "/v1/responses" in body and named:
+    if named and re.search(_NEEDS_RESPONSES, body):
         return "fatal", named
     return "fatal", _REMEDY_BY_STATUS.get(status) or named or "Check the settings in {table}."
 
 
+def _is_over_the_minute(body: str) -> bool:
+    """One request that is larger than the whole allowance never gets through."""
+    limit, requested = _LIMIT.search(body), _REQUESTED.search(body)
+    if limit and requested and re.search("token|tpm", body):
+        return int(requested[1].replace(",", "")) > int(limit[1].replace(",", ""))
+    return bool(_OVER_THE_MINUTE.search(body))
+
+
 def _share(body: str) -> float | None:
     """An overflow that names just two large numbers has named a size and its limit."""
-    words = re.sub(r"\S*[a-z_-]\d\S*", "", body[:2000], flags=re.IGNORECASE)
+    words = re.sub(r'"code": ?"?\d+|[\w-]*[a-z_-]\d[\w-]*', "", body[:2000], flags=re.IGNORECASE)
     numbers = {int(each.replace(",", "")) for each in re.findall(r"\b\d{1,3}(?:,\d{3})+|\b\d{4,8}\b", words)}
     return min(numbers) / max(numbers) if len(numbers) == 2 else None
 

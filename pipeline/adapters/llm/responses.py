@@ -1,6 +1,15 @@
 """OpenAI's Responses API."""
 
-from prebrief.pipeline.adapters.llm.api import Answer, Call, Outcome, calls_from, number, options_for, outcome_of
+from prebrief.pipeline.adapters.llm.api import (
+    Answer,
+    Call,
+    Outcome,
+    calls_from,
+    number,
+    options_for,
+    outcome_of,
+    with_options,
+)
 from prebrief.schemas.base import Json
 from prebrief.schemas.completion import Usage
 from prebrief.schemas.request_formats.reasoning import ITEM_IDS
@@ -22,13 +31,14 @@ _OUTCOMES: dict[Outcome, str] = {
 
 
 def body(settings: LlmSettings, call: Call) -> Json:
-    fields = for_responses(call.request, settings.family, cache=call.cache) | options_for(settings, call)
+    fields = with_options(for_responses(call.request, settings.family, cache=call.cache), options_for(settings, call))
     fields |= {} if call.may_use_tools else {"tool_choice": "none"}
     return fields | ({"max_output_tokens": max(call.max_tokens, _LEAST_LIMIT)} if call.max_tokens else {})
 
 
 def read(settings: LlmSettings, call: Call, body: Json) -> Answer:
-    items = body["output"]
+    # A response that failed may have no output at all.
+    items = (body.get("output") or []) if body.get("status") else body["output"]
     messages = [item for item in items if item["type"] == "message"]
     uses = [item for item in items if item["type"] == "function_call"]
     # What the model remarks on its way to a final answer is not part of it.
@@ -43,9 +53,11 @@ def read(settings: LlmSettings, call: Call, body: Json) -> Answer:
     stop = (body.get("error") or {}).get("code") or (body.get("incomplete_details") or {}).get("reason")
     stop = stop or body.get("status")
     outcome = outcome_of(stop, _OUTCOMES)
-    if outcome == "whole" and any(item.get("status") == "incomplete" for item in (*said, *uses)):
-        outcome = "cut_off"
     usage = body.get("usage") or {}
+    # llama.cpp calls every response completed, so only the count shows that it reached the limit.
+    is_at_limit = call.max_tokens and number(usage, "output_tokens") == max(call.max_tokens, _LEAST_LIMIT)
+    if outcome == "whole" and (is_at_limit or any(item.get("status") == "incomplete" for item in (*said, *uses))):
+        outcome = "cut_off"
     return Answer(
         text,
         calls_from([(use.get("call_id"), use["name"], use.get("arguments")) for use in uses]),
