@@ -17,7 +17,6 @@ from prebrief.schemas.settings.recall import EndpointSettings, RecallSettings
 BATCH = 32
 LONGEST_INPUT = 6000
 """Bytes. No tokenizer makes more tokens than that, and hosted models take 8,192."""
-_MAY_BE_SIZE = (400, 413, 422, 500)
 REST_SECONDS = 10
 """After a time-out, so that each turn of a batch does not wait for its own."""
 
@@ -28,6 +27,13 @@ class EmbedderError(PrebriefError):
 
 class _RefusedError(EmbedderError):
     """An endpoint did not take a batch. Each has its own limit on their size, and its own words for it."""
+
+
+class _FailedError(_RefusedError):
+    """A 500, which some servers give for too large a batch. It may also be a passing fault, so it sets no limit."""
+
+
+_MAY_BE_SIZE = {400: _RefusedError, 413: _RefusedError, 422: _RefusedError, 500: _FailedError}
 
 
 class Embedder:
@@ -41,18 +47,19 @@ class Embedder:
     def embed(self, texts: Sequence[str], width: int | None = None) -> Array:
         """One row for each of at least one text."""
         batches: list[Array] = []
-        most, done = self._most, 0
+        most, limit, done = self._most, self._most, 0
         while done < len(texts):
             batch = [_sendable(text) for text in texts[done : done + most]]
             try:
                 batches.append(self._batch(batch, width))
-            except _RefusedError:
+            except _RefusedError as error:
                 if len(batch) == 1:
                     raise
                 most = len(batch) // 2
+                limit = limit if isinstance(error, _FailedError) else most
                 continue
             width, done = batches[-1].shape[1], done + len(batch)
-        self._most = most
+        self._most = limit
         return np.concatenate(batches)
 
     def _batch(self, texts: list[str], width: int | None) -> Array:
@@ -106,7 +113,7 @@ def _endpoint(settings: EndpointSettings) -> Embedder:
             return [row["embedding"] for row in sorted(response.json()["data"], key=lambda row: row.get("index", 0))]
         except httpx2.HTTPStatusError as error:
             cause = f"answered {error.response.status_code}"
-            kind = _RefusedError if error.response.status_code in _MAY_BE_SIZE else kind
+            kind = _MAY_BE_SIZE.get(error.response.status_code, kind)
         except httpx2.TimeoutException:
             cause, rests_until = "timed out", time.monotonic() + REST_SECONDS
         except httpx2.HTTPError as error:
