@@ -46,7 +46,7 @@ def material(text: str, known: Sequence[Fact]) -> str:
 def entries_in(answer: str) -> list[Any] | None:
     """The entries of every JSON list in the answer, since models wrap theirs in fences, objects and remarks.
 
-    None if there is no list, or if one is broken and no other has entries.
+    None if there is no list, or if the answer seems to hold an entry that no list gave.
     """
     entries: list[Any] = []
     is_clear, end = None, 0
@@ -57,8 +57,8 @@ def entries_in(answer: str) -> list[Any] | None:
                 entries, is_clear = entries + found, is_clear is not False
             except (ValueError, RecursionError):
                 is_clear = False
-    # An empty list beside an entry that is in no list is no answer either.
-    return entries if entries or (is_clear and '"quote"' not in answer) else None
+    read = sum(isinstance(entry, dict) and "quote" in entry for entry in entries)
+    return entries if (entries or is_clear) and read >= len(re.findall(r'"quote"\s*:', answer)) else None
 
 
 def checked(entries: Sequence[Any], text: str, known: Sequence[Fact]) -> list[Finding]:
