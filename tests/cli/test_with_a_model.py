@@ -1,7 +1,10 @@
 """`chat` and `doctor`, against a model server on loopback."""
 
+import json
+
 import pytest
 
+from tests.support.assistant import MODELS, tool
 from tests.support.model_server import Failure, Reply
 from tests.support.servers import eventually, free_port
 
@@ -113,3 +116,73 @@ def test_doctor_warns_when_reported_usage_exceeds_our_count(cli, model, llm):
     assert found["usage"][0] == found["model"][0] == "warning"
     assert "1 of 2 recent calls" in found["usage"][1]
     assert "margin_factor" in found["usage"][1]
+
+
+@pytest.fixture
+def declare(cli, model, tmp_path):
+    """Writes settings with one tool, and a table for each model. `top` is the lines before the tables."""
+    (tmp_path / "tools.json").write_text(json.dumps([tool("refund")]))
+
+    def write(top='reply = "llm"', **models):
+        lines = [top, '[policy]\ntools = "tools.json"']
+        for name, settings in models.items():
+            lines += ["[llm]" if name == "llm" else f"[models.{name}]", f'base_url = "{model.base_url}"']
+            lines += [f"{key} = {json.dumps(value)}" for key, value in settings.items()]
+        cli.configure("\n".join(lines))
+
+    return write
+
+
+def test_doctor_fails_on_tools_that_need_responses_and_passes_once_they_have_it(cli, declare):
+    declare(llm={"model": "gpt-6.2-sol"})
+    status, detail = findings(cli, status=1)["model"]
+    assert status == "failed" and 'api = "responses" in [llm]' in detail
+
+    declare(llm={"model": "gpt-6.2-sol", "api": "responses"})
+    assert findings(cli)["model"][0] != "failed"
+
+
+@pytest.mark.parametrize("name", ["responses", "anthropic", "deepseek", "gemini"])
+@pytest.mark.parametrize("obeys", [True, False])
+def test_doctor_goes_through_a_tool_round_on_each_api(cli, model, declare, name, obeys):
+    declare(llm={"api": MODELS[name][0], "model": MODELS[name][1]})
+    model.script(
+        Reply(tool_calls=[("refund", {})] * 2 * obeys, text="Well.", input_tokens=9), Reply("ok", input_tokens=9)
+    )
+
+    status, detail = findings(cli)["model"]
+    assert status == "ok" and "1 tool, and a tool's result" in detail
+    assert [(call.tool_names, call.answers_a_tool) for call in model.calls] == [(["refund"], False), (["refund"], True)]
+    if obeys and name != "gemini":
+        assert any(block.kind == "thinking" for block in model.calls[1].blocks)
+
+
+def test_doctor_tries_a_fallback_with_the_tools_and_a_side_model_without(cli, model, declare):
+    llm = {"model": "main", "fallback": "backup", "side_model": "cheap"}
+    declare(llm=llm, backup={"model": "gpt-6.2-sol"}, cheap={"model": "gpt-6-luna"})
+    found = findings(cli, status=1)
+
+    assert found["model backup"][0] == "failed" and 'api = "responses" in [models.backup]' in found["model backup"][1]
+    assert found["model cheap"][0] == "ok"
+    assert [call.tool_names for call in model.calls if call.body["model"] == "gpt-6-luna"] == [[]]
+
+
+def test_doctor_sends_no_tools_to_a_model_that_only_finds_facts(cli, model, declare):
+    declare('reply = "external"', llm={"model": "gpt-6-luna", "extract_facts": True})
+    assert findings(cli)["model"][0] == "ok" and model.received == 1
+
+
+def test_doctor_names_the_table_that_holds_a_fallbacks_margin(cli, model, declare):
+    declare(llm={"model": "main", "fallback": "backup"}, backup={"model": "other"})
+    model.reply = lambda call: Reply("ok", input_tokens=9000)
+    assert "margin_tokens in [models.backup]" in findings(cli)["model backup"][1]
+
+
+def test_doctor_fills_a_batch_for_an_embeddings_endpoint_that_takes_sixteen_inputs(cli, model):
+    cli.configure(f'[policy.recall]\nembedder = "openai"\nendpoint = {{ base_url = "{model.base_url}", model = "e" }}')
+    model.most_inputs = 0
+    assert findings(cli, status=1)["embedder"][0] == "failed"
+    model.most_inputs = 16
+    found = findings(cli)
+    assert found["embedder"] == ("ok", "openai, 64 dimensions") and found["context"][0] == "ok"
+    assert [len(texts) for texts in model.embedded[:2]] == [16, 16]

@@ -67,11 +67,13 @@ def examine(*, call_model: bool) -> Iterator[Finding]:
 
 def _model_checks(patient: "_Installation", settings: Settings) -> dict[str, Callable[[], Result]]:
     """Each model, as the settings will use it. One that nothing uses yet is tried as if it answered."""
-    checks: dict[str, Callable[[], Result]] = {"model": partial(patient.model, None, settings.policy, is_side=False)}
-    sides = settings.with_fallbacks(settings.llm.side_model) if settings.llm.side_model else []
+    policy, side_model = settings.policy, settings.llm.side_model
+    makes_side_calls = settings.llm.extract_facts or "model" in (policy.summary_writer, policy.focus.decider)
+    sides = set(settings.with_fallbacks(side_model)) if side_model or makes_side_calls else set()
+    sides -= set(settings.with_fallbacks(None) if settings.reply == "llm" else ())
+    checks: dict[str, Callable[[], Result]] = {"model": partial(patient.model, None, policy, is_side=None in sides)}
     for name, llm in settings.models.items():
-        is_side = name in sides and name not in settings.with_fallbacks(None)
-        checks[f"model {name}"] = partial(patient.model, name, settings.policy.for_model(llm), is_side=is_side)
+        checks[f"model {name}"] = partial(patient.model, name, policy.for_model(llm), is_side=name in sides)
     return checks
 
 
@@ -197,7 +199,7 @@ class _Installation:
         ratio, turn, ours, theirs = max(over)
         return "warning", (
             f"reported usage exceeded our count in {len(over):,} of {calls}, by up to {ratio:.2f} times "
-            f"({theirs:,} against {ours:,} in turn {turn}). {RAISE_THE_MARGIN}"
+            f"({theirs:,} against {ours:,} in turn {turn}). {RAISE_THE_MARGIN.format(table='[policy]')}"
         )
 
     def _counter(self) -> TokenCounter:

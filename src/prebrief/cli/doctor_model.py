@@ -7,7 +7,7 @@ from prebrief.schemas.context import Context
 from prebrief.schemas.policy import Policy
 from prebrief.schemas.settings.general import Settings
 
-RAISE_THE_MARGIN = "Requests may pass the budget: raise margin_factor or margin_tokens in [policy]."
+RAISE_THE_MARGIN = "Requests may pass the budget: raise margin_factor or margin_tokens in {table}."
 
 _SECONDS = 60
 
@@ -44,7 +44,8 @@ def try_turn(llm: Llm, policy: Policy, settings: Settings) -> tuple[str, str | N
             cause = "It refused the test." if completion.ending == "refused" else "Even this answer was cut off."
             return did, cause + f" Raise max_tokens in {llm.table}." * (completion.ending == "cut_off")
         if (theirs := completion.usage.input_tokens) > context.tokens:
-            return did, f"It reported {theirs} tokens where we counted {context.tokens}. {RAISE_THE_MARGIN}"
+            advice = RAISE_THE_MARGIN.format(table=llm.table if llm.name else "[policy]")
+            return did, f"It reported {theirs} tokens where we counted {context.tokens}. {advice}"
     return did, None
 
 
