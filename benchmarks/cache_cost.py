@@ -1,4 +1,4 @@
-"""What the input of a long conversation is billed, beside a window that slides every turn.
+"""What the input of a long conversation is billed, beside two windows that forget what leaves them.
 
     python -m benchmarks.cache_cost locomo.json --budget 16000
     python -m benchmarks.cache_cost locomo.json --budget 4000 --model-url http://127.0.0.1:18734/v1
@@ -9,15 +9,14 @@ cache reads that the server reports are shown beside the share that the price ru
 
 import argparse
 import json
-import math
 import tempfile
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import closing
 from itertools import groupby, pairwise
 from pathlib import Path
 
 import prebrief
-from benchmarks.cache_prices import Sent, anthropic_bill, openai_bill, shared_opening
+from benchmarks.cache_prices import Sent, bill, cost, shared_opening
 from benchmarks.recall import locomo
 from prebrief.pipeline.adapters.llm.client import Llm
 from prebrief.pipeline.adapters.tokenizer import counter_for
@@ -26,15 +25,15 @@ from prebrief.schemas.base import Json, moment
 from prebrief.schemas.event import Message
 from prebrief.schemas.policy import Policy
 from prebrief.schemas.settings.llm import LlmSettings
+from tests.support.vendors.cache import Use
 
 DAY = 86_400
-# The rule, and the prices of a read and of a write.
+# The prices of a read and of a write.
 PRICES = {
-    "Anthropic": (anthropic_bill, 0.1, 1.25),
-    "OpenAI, GPT-5.6 and later": (openai_bill, 0.1, 1.25),
-    "OpenAI, GPT-5": (openai_bill, 0.1, 1.0),
-    "OpenAI, GPT-4.1": (openai_bill, 0.25, 1.0),
-    "OpenAI, GPT-4o": (openai_bill, 0.5, 1.0),
+    ("anthropic", "claude-sonnet-5-6"): (0.1, 1.25),
+    ("responses", "gpt-6.2-sol"): (0.1, 1.25),
+    ("openai", "gpt-5.6-sol"): (0.1, 1.25),
+    ("openai", "gpt-5.5"): (0.1, 1.0),
 }
 
 
@@ -60,15 +59,16 @@ def ours(messages: list[Message], first: int, budget: int) -> list[Sent]:
             return [Sent(each.at.timestamp(), each.request) for each in client.run(events[first:], inline=True)]
 
 
-def sliding(messages: list[Message], first: int, budget: int, counter: TokenCounter) -> Iterator[Sent]:
-    """The same persona and the newest messages that fit, from a user's message on. It has no summary and no recall."""
+def window(messages: list[Message], first: int, budget: int, counter: TokenCounter, kept: float = 1) -> Iterator[Sent]:
+    """The same persona and the newest messages, with no summary and no recall. When full, it keeps that share."""
     system = {"role": "system", "content": Policy().persona}
     room = counter.room(budget) - counter.message(system)
     sizes = [counter.message({"role": message.role, "content": message.text}) for message in messages]
     start = used = 0
     for end, message in enumerate(messages):
         used += sizes[end]
-        while start <= end and (used > room or messages[start].role != "user"):
+        most = room * kept if used > room else room
+        while start <= end and (used > most or messages[start].role != "user"):
             used -= sizes[start]
             start += 1
         if message.role == "user" and end >= first:
@@ -81,17 +81,32 @@ def _alternating(messages: list[Message]) -> Iterator[Json]:
 
 
 def print_bills(ways: dict[str, list[Sent]], counter: TokenCounter) -> None:
-    for name, requests in ways.items():
-        tokens = sum(counter.request(sent.request["messages"]) for sent in requests)
-        print(f"{name}: {len(requests):,} requests, {tokens:,} tokens, {tokens / len(requests):,.0f} a request")
-    print("\nMillions of full-price tokens billed, and in brackets the price of each token sent.\n")
-    print(f"| Rules | {' | '.join(ways)} | Ratio | Ratio if the cache never expired |\n|---|---|---|---|---|")
-    for name, (rule, read, write) in PRICES.items():
-        bills = [rule(requests, counter) for requests in ways.values()]
-        costs = [bill.cost(read, write) for bill in bills]
-        lasting = [rule(requests, counter, math.inf).cost(read, write) for requests in ways.values()]
-        cells = [f"{cost / 1e6:.2f} ({cost / bill.tokens:.2f})" for cost, bill in zip(costs, bills, strict=True)]
-        print(f"| {name} | {' | '.join(cells)} | {costs[0] / costs[1]:.2f} | {lasting[0] / lasting[1]:.2f} |")
+    own, *others = ways.values()
+    print(f"Millions of full-price tokens billed for {len(own):,} turns. In brackets: prebrief's bill over that one.\n")
+    print(f"| API and model | {' | '.join(ways)} | prebrief's turns that read |\n|---|---|---|---|---|")
+    sent = [sum(counter.request(each.request["messages"]) for each in requests) for requests in ways.values()]
+    print(f"| No cache: the tokens sent | {_cells(sent)} | |")
+    for (api, model), prices in PRICES.items():
+        settings = LlmSettings.model_validate({"api": api, "model": model})
+        uses = bill(own, settings, counter)
+        best = [min(cost(each, *prices) for each in _bills(requests, settings, counter)) for requests in others]
+        reading = sum(use.read > 0 for use in uses) / len(uses)
+        print(f"| {api}, {model} | {_cells([cost(uses, *prices), *best])} | {reading:.1%} |")
+
+
+def _bills(requests: list[Sent], settings: LlmSettings, counter: TokenCounter) -> Iterator[list[Use]]:
+    """A window may cache up to its newest message always, or never, or only while it is not sliding."""
+    openings = [each.request["messages"][1] for each in requests]
+    holds = [True, *(before == after for before, after in pairwise(openings))]
+    settled = [*holds[1:], False]
+    while_it_holds = [reads or will_be_read for reads, will_be_read in zip(holds, settled, strict=True)]
+    for marks in ([True] * len(requests), [False] * len(requests), while_it_holds):
+        yield bill(requests, settings, counter, marks_newest=marks)
+
+
+def _cells(costs: Sequence[float]) -> str:
+    own, *others = costs
+    return " | ".join([f"{own / 1e6:.2f}", *(f"{each / 1e6:.2f} ({own / each:.2f})" for each in others)])
 
 
 def print_cache_reads(ways: dict[str, list[Sent]], counter: TokenCounter, settings: LlmSettings) -> None:
@@ -113,7 +128,7 @@ def main() -> None:
     parser.add_argument("--budget", type=int, default=16_000)
     parser.add_argument("--model-url", help="a server that reports cache reads, such as llama.cpp's")
     parser.add_argument("--model", default="local")
-    parser.add_argument("--api", choices=["openai", "anthropic"], default="openai")
+    parser.add_argument("--api", choices=["openai", "responses", "anthropic"], default="openai")
     parser.add_argument("--options", type=json.loads, default={}, help="further fields of each request, as JSON")
     parser.add_argument("--turns", type=int, default=36, help="turns sent to the server")
     parser.add_argument("--sliding-turns", type=int, default=6, help="fewer, since the server reads each in full")
@@ -124,9 +139,10 @@ def main() -> None:
     first = asking[-asked.turns - 1 :][0] if asked.model_url else 0
     ways = {
         "prebrief": ours(messages, first, asked.budget),
-        "Sliding window": list(sliding(messages, first, asked.budget, counter)),
+        "Sliding window": list(window(messages, first, asked.budget, counter)),
     }
     if not asked.model_url:
+        ways["Halving window"] = list(window(messages, first, asked.budget, counter, kept=0.5))
         print_bills(ways, counter)
         return
     del ways["Sliding window"][asked.sliding_turns + 1 :]

@@ -1,19 +1,25 @@
-"""The vendors' published rules for prompt caches. A price is a multiple of that of one uncached input token."""
+"""What a vendor would bill for the bodies that are really sent. Its cache is that of the tests' stand-in."""
 
-from collections.abc import Iterable, Iterator
-from dataclasses import dataclass
+from collections.abc import Iterable, Sequence
+from functools import cache
 from itertools import takewhile
 from operator import eq
 from typing import NamedTuple
 
+from prebrief.pipeline.adapters.llm import anthropic, chat, responses
+from prebrief.pipeline.adapters.llm.api import Call
 from prebrief.pipeline.rules.tokens.counter import TokenCounter
 from prebrief.schemas.base import Json
-from prebrief.schemas.request_formats.anthropic import for_anthropic
+from prebrief.schemas.settings.llm import LlmSettings
+from tests.support.vendors.cache import PromptCache, Use
 
-FEWEST_CACHED_TOKENS = 1024
-OPENAI_STEP = 128
-LOOK_BACK_BLOCKS = 20
-LIFETIME = 300.0
+_BODIES = {"openai": chat.body, "responses": responses.body, "anthropic": anthropic.body}
+_IMPLICIT = {"prompt_cache_options": {"mode": "implicit"}}
+_AT_THE_NEWEST: dict[str, Json] = {
+    "openai": _IMPLICIT,
+    "responses": _IMPLICIT,
+    "anthropic": {"cache_control": {"type": "ephemeral"}},
+}
 
 
 class Sent(NamedTuple):
@@ -21,51 +27,22 @@ class Sent(NamedTuple):
     request: Json
 
 
-@dataclass
-class Bill:
-    plain: int = 0
-    read: int = 0
-    written: int = 0
-
-    @property
-    def tokens(self) -> int:
-        return self.plain + self.read + self.written
-
-    def cost(self, read: float, write: float) -> float:
-        return self.plain + self.read * read + self.written * write
-
-
-def openai_bill(requests: Iterable[Sent], counter: TokenCounter, lifetime: float = LIFETIME) -> Bill:
-    """The opening shared with the previous request is read, and the rest is written."""
-    bill, last = Bill(), None
-    for sent in requests:
-        tokens = counter.request(sent.request["messages"])
-        shared = shared_opening(last.request, sent.request, counter) if last and sent.at - last.at <= lifetime else 0
-        read = shared - shared % OPENAI_STEP if shared >= FEWEST_CACHED_TOKENS else 0
-        bill.read += read
-        if tokens >= FEWEST_CACHED_TOKENS:
-            bill.written += tokens - read
-        else:
-            bill.plain += tokens
-        last = sent
-    return bill
+def bill(
+    requests: Sequence[Sent], settings: LlmSettings, counter: TokenCounter, marks_newest: Sequence[bool] | None = None
+) -> list[Use]:
+    """With our breakpoints, or else with the vendor's own on the newest message of each request that asks for it."""
+    vendor = PromptCache(cache(lambda text: counter.message({"role": "user", "content": text})))
+    uses = []
+    for number, (at, request) in enumerate(requests):
+        body = _BODIES[settings.api](settings, Call(request, cache=marks_newest is None)) | {"model": settings.model}
+        body |= _AT_THE_NEWEST[settings.api] if marks_newest and marks_newest[number] else {}
+        uses.append(vendor.use(settings.api, body, now=at))
+    return uses
 
 
-def anthropic_bill(requests: Iterable[Sent], counter: TokenCounter, lifetime: float = LIFETIME) -> Bill:
-    """Only a breakpoint writes, and it finds an earlier one's prefix up to 20 blocks back."""
-    bill, last_used = Bill(), dict[int, float]()
-    for at, request in requests:
-        prefixes = list(_prefixes(for_anthropic(request), counter))
-        marks = [n for n, prefix in enumerate(prefixes) if prefix.is_marked and prefix.tokens >= FEWEST_CACHED_TOKENS]
-        near = [prefix for n in marks for prefix in prefixes[max(n + 1 - LOOK_BACK_BLOCKS, 0) : n + 1]]
-        alive = [prefix for prefix in near if prefix.key in last_used and at - last_used[prefix.key] <= lifetime]
-        read = max((prefix.tokens for prefix in alive), default=0)
-        cached = prefixes[marks[-1]].tokens if marks else 0
-        bill.read += read
-        bill.written += cached - read
-        bill.plain += counter.request(request["messages"]) - cached
-        last_used |= {prefixes[n].key: at for n in marks}
-    return bill
+def cost(uses: Iterable[Use], read: float, write: float) -> float:
+    """A price is a multiple of that of one uncached input token."""
+    return float(sum(use.total + use.read * (read - 1) + use.written * (write - 1) for use in uses))
 
 
 def shared_opening(before: Json, after: Json, counter: TokenCounter) -> int:
@@ -76,18 +53,3 @@ def shared_opening(before: Json, after: Json, counter: TokenCounter) -> int:
             return shared + counter.text("".join(pair[0] for pair in takewhile(lambda pair: eq(*pair), pairs)))
         shared += counter.message(new)
     return shared
-
-
-class _Prefix(NamedTuple):
-    key: int
-    tokens: int
-    is_marked: bool
-
-
-def _prefixes(request: Json, counter: TokenCounter) -> Iterator[_Prefix]:
-    key = tokens = 0
-    for message in [{"role": "system", "content": request.get("system", [])}, *request["messages"]]:
-        for block in message["content"]:
-            key = hash((key, message["role"], block["text"]))
-            tokens += counter.message({"role": message["role"], "content": block["text"]})
-            yield _Prefix(key, tokens, "cache_control" in block)

@@ -1,29 +1,30 @@
-from benchmarks.cache_prices import Bill, Sent, anthropic_bill, openai_bill
+import pytest
+
+from benchmarks.cache_prices import Sent, bill, cost
 from prebrief.pipeline.adapters.tokenizer import counter_for
 from prebrief.schemas.policy import Policy
+from prebrief.schemas.settings.llm import LlmSettings
 
 BYTES = counter_for(Policy(counter="bytes"), offline=True)
+CLAUDE = LlmSettings(api="anthropic", model="claude-sonnet-5-6")
+GPTS = [LlmSettings(api=api, model="gpt-6.2-sol") for api in ("openai", "responses")]
 
 
 def sent(at, letters):
-    """Each letter is a message of 500 tokens, and a request costs 3 more."""
+    """Each letter is a message of 500 tokens."""
     roles = ["system", *["user", "assistant"] * len(letters)]
     return Sent(at, {"messages": [{"role": roles[n], "content": letter * 496} for n, letter in enumerate(letters)]})
 
 
-def test_a_growing_request_reads_its_opening():
-    growing = [sent(0, "sabc"), sent(60, "sabcde")]
-    assert anthropic_bill(growing, BYTES) == Bill(plain=1006, read=1500, written=2500)
-    assert openai_bill(growing, BYTES) == Bill(read=1920, written=5006 - 1920)
+@pytest.mark.parametrize(("settings", "opening"), [(CLAUDE, 2500), *((each, 2000) for each in GPTS)])
+def test_the_next_turn_reads_up_to_our_breakpoint_though_the_newest_message_changed(settings, opening):
+    first, second = bill([sent(0, "sabcdE"), sent(60, "sabcdefG")], settings, BYTES)
+    assert (first, second) == ((3000, 0, opening), (4000, opening, 1000))
+    assert cost([second], 0.1, 1.25) == pytest.approx(0.1 * opening + 1250 + 3000 - opening)
 
 
-def test_a_sliding_or_late_request_reads_nothing_and_costs_more_than_with_no_cache():
-    for second in (sent(60, "scde"), sent(301, "sabcde")):
-        for rule in (anthropic_bill, openai_bill):
-            bill = rule([sent(0, "sabc"), second], BYTES)
-            assert bill.read == 0 and bill.cost(0.1, 1.25) > bill.tokens
-
-
-def test_a_short_request_is_never_cached():
-    for rule in (anthropic_bill, openai_bill):
-        assert rule([sent(0, "sa"), sent(1, "sa")], BYTES) == Bill(plain=2006)
+@pytest.mark.parametrize("settings", [CLAUDE, *GPTS])
+def test_a_window_reads_only_while_it_grows_and_pays_for_writes_only_if_it_asks(settings):
+    requests = [sent(0, "sabc"), sent(1, "sabcde"), sent(2, "scdefg"), sent(9999, "scdefghi")]
+    assert [use.read for use in bill(requests, settings, BYTES, [True] * 4)] == [0, 2000, 0, 0]
+    assert cost(bill(requests, settings, BYTES, [False] * 4), 0.1, 1.25) == 12_000
