@@ -1,14 +1,18 @@
 """Opt-in: needs the server that docs/models.md describes, with a strict template and a window of 2,048 tokens."""
 
+import json
 import os
 
 import pytest
 
 from prebrief.pipeline.adapters.llm.client import Llm, ModelError
 from prebrief.schemas.settings.llm import LlmSettings
+from tests.support.assistant import converse
 
 URL = os.environ.get("PREBRIEF_TEST_MODEL_URL")
 pytestmark = pytest.mark.skipif(not URL, reason="PREBRIEF_TEST_MODEL_URL is not set")
+
+APIS = ["openai", "responses", "anthropic"]
 
 
 def llm(api):
@@ -42,9 +46,10 @@ def test_the_server_refuses_roles_out_of_order():
 
 
 @pytest.mark.parametrize("layout", ["cached", "classic"])
-@pytest.mark.parametrize("api", ["openai", "anthropic"])
+@pytest.mark.parametrize("api", APIS)
 def test_a_message_gets_a_reply_after_a_history_that_does_not_alternate(make_client, api, layout):
-    client = make_client(reply="llm", llm=llm(api), policy={"budget": 1000, "layout": layout, "format": api})
+    form = "anthropic" if api == "anthropic" else "openai"
+    client = make_client(reply="llm", llm=llm(api), policy={"budget": 1000, "layout": layout, "format": form})
     history = [("assistant", "Welcome!"), ("user", "Hi"), ("user", "I have a quiz."), ("assistant", "Go on.")]
     client.import_history([said(*message) for message in [*history, ("assistant", "I am ready.")]])
     with client.workers():
@@ -57,8 +62,9 @@ def test_a_message_gets_a_reply_after_a_history_that_does_not_alternate(make_cli
     assert 0 < status.usage.output_tokens <= 24
 
 
-def test_a_request_past_the_models_window_is_built_again_smaller(make_client):
-    client = make_client(reply="llm", llm=llm("openai"), policy={"budget": 3000})
+@pytest.mark.parametrize("api", APIS)
+def test_a_request_past_the_models_window_is_built_again_smaller(make_client, api):
+    client = make_client(reply="llm", llm=llm(api), policy={"budget": 3000})
     roles = ["user", "assistant"] * 55
     client.import_history(
         [said(role, f"Order {n} of the bike shop left on day {n * 7}.") for n, role in enumerate(roles)]
@@ -71,3 +77,57 @@ def test_a_request_past_the_models_window_is_built_again_smaller(make_client):
     with client.workers():
         reply, context, status = ask(client, question)
     assert reply.text and context.tokens < too_long.tokens and status.usage.input_tokens < 2048
+
+
+@pytest.mark.parametrize("api", APIS)
+def test_a_reply_that_the_limit_cut_off_is_marked(make_client, api):
+    client = make_client(reply="llm", llm=llm(api))
+    with client.workers():
+        assert ask(client, "Write a long story about a fox.")[0].ending == "cut_off"
+
+
+def about_the_weather(make_client, api, max_tokens):
+    """So small a model calls a tool only by example, so the history shows it three other cities."""
+    parameters = {"type": "object", "properties": {"city": {"type": "string"}}, "required": ["city"]}
+    tools = [{"type": "function", "function": {"name": "weather", "parameters": parameters}}]
+    client = make_client(
+        reply="llm", llm=llm(api) | {"max_tokens": max_tokens}, policy={"budget": 1500, "tools": tools}
+    )
+    for city, degrees in (("Oslo", 4), ("Cairo", 35), ("Lima", 19)):
+        call = {"id": city, "function": {"name": "weather", "arguments": json.dumps({"city": city})}}
+        client.import_history(
+            [
+                said("user", f"What is the weather in {city}?"),
+                said("assistant", None) | {"tool_calls": [call]},
+                said("tool", f"{degrees} degrees") | {"tool_call_id": city},
+                said("assistant", f"It is {degrees} degrees in {city}."),
+            ]
+        )
+    return client
+
+
+@pytest.mark.parametrize("api", APIS)
+def test_the_model_calls_a_tool_and_answers_from_its_result(make_client, api):
+    client, asked = about_the_weather(make_client, api, 60), []
+
+    def weather(call):
+        asked.append(json.loads(call["function"]["arguments"])["city"])
+        return {"Porto": "27 degrees", "Paris": "13 degrees"}[asked[-1]]
+
+    with client.workers():
+        porto, paris = (
+            converse(client, f"What is the weather in {city}?", weather, "shop") for city in ("Porto", "Paris")
+        )
+    assert asked == ["Porto", "Paris"]
+    assert ("27" in porto.text, "13" in paris.text, porto.ending, paris.ending) == (True, True, None, None)
+    assert all(client.turn_status(context.turn).usage.cache_read_tokens for context in list(client.turns())[1:])
+    assert client.replay.verify().matched == 4
+
+
+@pytest.mark.parametrize("api", APIS)
+def test_a_call_that_the_limit_cut_off_is_not_passed_on(make_client, api):
+    client = about_the_weather(make_client, api, 18)
+    with client.workers():
+        reply, _, status = ask(client, "What is the weather in Porto?")
+    assert status.usage.output_tokens > 18
+    assert [json.loads(call["function"]["arguments"]) for call in reply.tool_calls] == [{"city": "Porto"}]
