@@ -153,8 +153,11 @@ class Message(NamedTuple):
 
     def reworded(self, text: str, tokens: int) -> "Message":
         """Reasoning could repeat the old words, so it stays only where calls need it."""
-        extra, attachments = self.extra if self.tool_calls else None, None if text == WITHHELD else self.attachments
-        return self._replace(text=text, tokens=tokens, extra=extra, ending=None, attachments=attachments)
+        new = self._replace(text=text, tokens=tokens, extra=self.extra if self.tool_calls else None, ending=None)
+        if text != WITHHELD:
+            return new
+        calls = [call | {"function": call["function"] | {"arguments": "{}"}} for call in self.tool_calls or ()]
+        return new._replace(tool_calls=calls or None, extra=None, attachments=None)
 
 
 class Entry(NamedTuple):

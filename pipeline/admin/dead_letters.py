@@ -3,16 +3,14 @@
 import re
 
 from prebrief.pipeline.services import Services
-from prebrief.pipeline.steps.choose import Binder, setup_for
+from prebrief.pipeline.steps.choose import bound_again, setup_for
 from prebrief.pipeline.steps.plan import plan_under
 from prebrief.pipeline.store import conversations, dead, edits, inbox, policies, turns
 from prebrief.pipeline.store.conversations import ConversationRow
 from prebrief.pipeline.store.database import Tx
 from prebrief.pipeline.store.turns import TurnRow
-from prebrief.schemas.base import merged, storable
+from prebrief.schemas.base import storable
 from prebrief.schemas.errors import NotFoundError
-from prebrief.schemas.options import Choice
-from prebrief.schemas.plan import Plan
 from prebrief.schemas.reports import DeadLetter, TurnState
 
 _JOB = re.compile(r"job-([0-9]{1,18})")
@@ -55,7 +53,7 @@ def _retry_turn(tx: Tx, services: Services, turn: TurnRow, conversation: Convers
     plan = turn.plan()
     # An edit since may have taken facts back.
     users = edits.find_users(tx, turn.tenant, [user.name for user in plan.users]) if turn.mode == "live" else {}
-    choice = _mended(tx, services, plan) if turn.mode == "live" else plan.choice
+    choice = bound_again(tx, services, plan.conversation, plan.choice) if turn.mode == "live" else plan.choice
     plan = plan.model_copy(update={"users": [users.get(user.name, user) for user in plan.users], "choice": choice})
     if turn.mode == "recorded":
         dead.reopen_turn(tx, turn)
@@ -78,14 +76,6 @@ def _retry_turn(tx: Tx, services: Services, turn: TurnRow, conversation: Convers
             ],
         )
         inbox.look_now(tx, turn.conversation)
-
-
-def _mended(tx: Tx, services: Services, plan: Plan) -> Choice:
-    """With its assistant's version of today, and the settings that this process has in code over its sender's."""
-    choice, conversation = plan.choice, plan.conversation
-    layer = merged(policies.load_layer(tx, choice.sender) if choice.sender else {}, services.settings.senders_layer)
-    binder = Binder(tx, services, conversation.tenant, policies.save_layer(tx, layer) if layer else None)
-    return binder.bind(conversation, choice.assistant, choice.model_dump(include={"options", "blobs", "metadata"}))
 
 
 def _not_found(letter: str) -> NotFoundError:

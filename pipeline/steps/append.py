@@ -362,4 +362,7 @@ class _Append:
     def _withhold(self, log: Log, answered: int) -> None:
         turn = turns.holding(self._tx, log.row.pk, answered)
         seqs = {*turn.plan().asked, *turn.plan().seqs} if turn else {answered}
-        withhold(self._tx, self._services, log.row, events.at_seqs(self._tx, log.row.reference, seqs), self._now)
+        # A loop's calls and earlier results repeat the user's words.
+        between = events.between(self._tx, log.row.reference, min(seqs), max(seqs) + 1)
+        held = [each for each in between if each.seq in seqs or each.tool_calls or each.role == "tool"]
+        withhold(self._tx, self._services, log.row, held, self._now)

@@ -9,7 +9,7 @@ from prebrief.pipeline.services import Services
 from prebrief.pipeline.store import assistants, blobs, policies
 from prebrief.pipeline.store.database import Tx
 from prebrief.schemas.assistants import TOP_LEVEL
-from prebrief.schemas.base import Json, digest, explain
+from prebrief.schemas.base import Json, digest, explain, merged
 from prebrief.schemas.errors import InputError, SettingsError
 from prebrief.schemas.event import Event
 from prebrief.schemas.options import NO_CHOICE, Choice
@@ -92,6 +92,13 @@ class Binder:
         if name not in self._rollouts:
             self._rollouts[name] = assistants.rollouts(self._tx, self._tenant, name)
         return self._rollouts[name]
+
+
+def bound_again(tx: Tx, services: Services, conversation: Conversation, choice: Choice) -> Choice:
+    """For a turn that is tried anew: its assistant's version of today, and this process's keys over its sender's."""
+    layer = merged(policies.load_layer(tx, choice.sender) if choice.sender else {}, services.settings.senders_layer)
+    binder = Binder(tx, services, conversation.tenant, policies.save_layer(tx, layer) if layer else None)
+    return binder.bind(conversation, choice.assistant, choice.model_dump(include={"options", "blobs", "metadata"}))
 
 
 def in_a_loop(loop: Choice, now: Choice, given: Sequence[Json]) -> Choice:

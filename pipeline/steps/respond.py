@@ -110,7 +110,8 @@ class _Response:
     def _events(self, completion: Completion) -> list[Event]:
         fields = completion.model_dump(include={"text", "tool_calls", "extra", "ending"})
         if completion.ending == "refused":
-            fields["text"] = completion.text.strip() or self._llm.settings.refusal_text
+            worded = self._llm if "refusal_text" in self._llm.settings.model_fields_set else self._llms[0]
+            fields["text"] = completion.text.strip() or worded.settings.refusal_text
         elif completion.ending and not completion.text.strip():
             raise ModelError(
                 f"The model's answer was cut off before it was of use. Raise max_tokens in {self._llm.table}."
@@ -187,7 +188,10 @@ class _Response:
         policy = self._services.policy(tx, self._plan.fallback.policy if self._plan.fallback else self._plan.policy)
         fallback = Fallback(llm.name, policy.id) if llm is not self._llms[0] and llm.name else None
         plan = self._plan.model_copy(update={"fallback": fallback, "max_tokens": None})
-        self._rebuild(tx, plan, policy.for_model(llm.settings) if fallback else policy, delay, cause)
+        other = policy.for_model(llm.settings) if fallback else policy
+        self._rebuild(
+            tx, plan, other.changed(budget=policy.limit if other.limit > policy.limit else None), delay, cause
+        )
 
     def _rebuild(self, tx: Tx, plan: Plan, policy: Policy, delay: float, cause: str) -> None:
         policies.save(tx, policy, plan.choice)

@@ -9,7 +9,7 @@ from pydantic import ValidationError
 from prebrief.pipeline.services import Services
 from prebrief.pipeline.steps import claim, close
 from prebrief.pipeline.steps.append import Arrival, append, assistant_of, prepare
-from prebrief.pipeline.steps.choose import Binder, sender_of
+from prebrief.pipeline.steps.choose import bound_again
 from prebrief.pipeline.steps.plan import plan_under
 from prebrief.pipeline.steps.recall_tool import OUTDATED, quotes
 from prebrief.pipeline.steps.revise import revise, revision
@@ -20,6 +20,7 @@ from prebrief.schemas.base import explain, storable
 from prebrief.schemas.errors import ConflictError, InputError, NotFoundError
 from prebrief.schemas.event import Accepted, Entry, Message, as_event
 from prebrief.schemas.fact import Edit
+from prebrief.schemas.options import Choice
 from prebrief.schemas.plan import Posted
 from prebrief.schemas.revision import WITHHELD, Revision
 
@@ -47,29 +48,29 @@ def rewind(services: Services, tenant: str, conversation: str, message: str) -> 
 
 
 def regenerate(services: Services, tenant: str, conversation: str) -> Accepted:
-    sender = sender_of(services)
     with _changing(services, tenant, conversation) as (tx, row, posted):
         prompt, after = _last_prompt(tx, row)
         if after:
             revise(tx, services, tenant, revision(row, tx.now(), _revision("rewind", after[0].id)))
             row = conversations.get_row(tx, tenant, row.name)
         if not inbox.holds(tx, row.pk, prompt.seq):
-            turn = turns.holding(tx, row.pk, prompt.seq)
-            if (other := turns.by_pk(tx, row.open_turn)) and other.pk != (turn and turn.pk):
-                posted += close.cancel(tx, row, other)
-            plan = turn.plan() if turn else None
-            own = (
-                [each for each in events.at_seqs(tx, row.reference, plan.seqs) if each.seq <= prompt.seq]
-                if plan
-                else [prompt]
-            )
-            _bring_back(
-                tx, services, row, events.at_seqs(tx, row.reference, {prompt.seq, *(plan.asked if plan else ())})
-            )
-            assistant = assistant_of(row.log_state(), row.stored_route())
-            choice = Binder(tx, services, tenant, sender).bind(row.reference, assistant, prompt.choice)
-            posted += close.start_anew(tx, row, turn, own, choice)
+            posted += _ask_again(tx, services, row, prompt)
     return Accepted(conversation=row.name, id=prompt.id, status="stored", seq=prompt.seq)
+
+
+def _ask_again(tx: Tx, services: Services, row: ConversationRow, prompt: Message) -> list[Posted]:
+    """A message that came as history has had no turn."""
+    turn, other = turns.holding(tx, row.pk, prompt.seq), turns.by_pk(tx, row.open_turn)
+    posted = close.cancel(tx, row, other) if other and other != turn else []
+    plan = turn.plan() if turn else None
+    seqs, choice = (plan.seqs, plan.choice) if plan else ([prompt.seq], Choice(**prompt.choice or {}))
+    messages = events.between(
+        tx, row.reference, min(prompt.anchor, *(plan.asked if plan else ()), *seqs), prompt.seq + 1
+    )
+    _bring_back(tx, services, row, messages)
+    choice = choice.model_copy(update={"assistant": assistant_of(row.log_state(), row.stored_route())})
+    own = [each for each in messages if each.seq in seqs]
+    return posted + close.start_anew(tx, row, turn, own, bound_again(tx, services, row.reference, choice))
 
 
 def cancel(services: Services, tenant: str, turn_id: str, text: str | None) -> None:

@@ -61,13 +61,7 @@ def test_the_manuals_own_worker_holds_a_tool_loop(model, monkeypatch, tmp_path, 
 
 
 @pytest.mark.parametrize("name", VENDORS)
-@pytest.mark.parametrize(
-    "place",
-    [
-        "result",
-        pytest.param("arguments", marks=pytest.mark.xfail(strict=True, reason="a loop's calls are not withheld")),
-    ],
-)
+@pytest.mark.parametrize("place", ["result", "arguments"])
 def test_a_conversation_goes_on_after_a_refusal_within_a_tool_loop(make_client, model, name, place):
     client = make_client(reply="llm", llm=llm(model, name), policy={"tools": [tool("look")]})
     model.refusable.add("nightshade")
@@ -75,6 +69,7 @@ def test_a_conversation_goes_on_after_a_refusal_within_a_tool_loop(make_client, 
     with client.workers():
         assert converse(client, "Look.", lambda call: "nightshade" if place == "result" else "ok").ending == "refused"
         assert converse(client, "Then a salad?").text == "Noted."
+    assert not model.refused and client.replay.verify().matched == 3
 
 
 def test_a_refused_message_gives_the_model_no_fact(make_client, model):
@@ -94,7 +89,6 @@ def test_a_refused_message_gives_the_model_no_fact(make_client, model):
     assert not client.facts.list("c")
 
 
-@pytest.mark.xfail(strict=True, reason="a fallback does not take refusal_text from [llm]")
 def test_a_fallbacks_refusal_is_in_the_operators_words(make_client, model):
     first = model.settings(fallback="b", attempts=1, refusal_text="Não posso.")
     client = make_client(reply="llm", llm=first, models={"b": model.settings()})
@@ -103,7 +97,6 @@ def test_a_fallbacks_refusal_is_in_the_operators_words(make_client, model):
         assert converse(client, "Hello").text == "Não posso."
 
 
-@pytest.mark.xfail(strict=True, reason="with no budget set, the budget follows the fallback's window")
 def test_a_fallback_with_a_larger_window_keeps_to_the_first_models_budget(make_client, model):
     first = model.settings(fallback="b", attempts=1, window=8000)
     client = make_client(reply="llm", llm=first, models={"b": model.settings(window=1_000_000)})
