@@ -7,6 +7,7 @@ from pydantic import Field, field_validator, model_validator
 
 from prebrief.schemas.base import Json, Model, Text, digest
 from prebrief.schemas.fact import known_zone
+from prebrief.schemas.files import Kind
 from prebrief.schemas.recall_tool import RECALL, RECALL_TOOL
 from prebrief.schemas.settings.llm import Counter, LlmSettings
 from prebrief.schemas.settings.providers import FocusSettings, Persona, ProviderSettings, checked_providers
@@ -44,6 +45,10 @@ class Policy(Model):
     model: str | None = Field(None, description="Chooses the margin. By default, the model of [llm].")
     margin_factor: float | None = Field(None, ge=1, le=10)
     margin_tokens: int | None = Field(None, ge=0)
+    # Left out of the dump while unset, so that the ids of stored policies stay.
+    takes: tuple[Kind, ...] | None = Field(
+        None, exclude_if=lambda value: value is None, description="The attachments that the model takes."
+    )
 
     persona: Text | Persona = "You are a helpful assistant."
     personas: dict[str, Text | Persona] = Field(default_factory=dict)
@@ -102,5 +107,7 @@ class Policy(Model):
     def for_model(self, llm: LlmSettings) -> "Policy":
         """Counted for another model, and no larger than its window allows."""
         unset = {"model": None, "counter": "o200k_base", "margin_factor": None, "margin_tokens": None, "budget": None}
-        other = Policy.model_validate(self.model_dump() | unset | {"format": "openai"}).changed(**llm.counting)
+        other = Policy.model_validate(self.model_dump() | unset | {"format": "openai", "takes": None}).changed(
+            **llm.counting
+        )
         return other.changed(budget=min(self.budget, other.limit) if self.budget and llm.window else self.budget)

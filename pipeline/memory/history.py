@@ -59,4 +59,5 @@ def _window(turn: Turn) -> list[Message]:
 
 def _size(message: Message) -> int:
     details = _BYTES_A_TOKEN * message.tokens if message.tool_calls or message.extra else 0
+    details += sum(_BYTES_A_MESSAGE + sum(map(getsizeof, each.values())) for each in message.attachments or ())
     return _BYTES_A_MESSAGE + getsizeof(message.text) + details

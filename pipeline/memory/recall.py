@@ -17,6 +17,7 @@ from prebrief.pipeline.rules.recall.passages import passages
 from prebrief.pipeline.rules.recall.query import Query, read_query
 from prebrief.pipeline.rules.recall.ranking import Ranking, gather_evidence
 from prebrief.pipeline.rules.recall.vectors import Array, WordVectors
+from prebrief.pipeline.rules.text.labels import in_words
 from prebrief.pipeline.services import Services
 from prebrief.pipeline.store import conversations, events
 from prebrief.schemas.base import moment
@@ -106,7 +107,7 @@ def search(
     places = [place for place in ranking.best_first() if ranking.relevance[place] >= floor][:limit]
     seqs: Sequence[int] = stored.seq[ranking.rows[places]].tolist()
     with services.database.read() as tx:
-        messages = {message.seq: message for message in events.at_seqs(tx, conversation, seqs)}
+        messages = {message.seq: message for message in in_words(events.at_seqs(tx, conversation, seqs))}
     wanted = worth_of_stems(source.index, ranking.match)
     return [
         Recalled(

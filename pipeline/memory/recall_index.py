@@ -20,6 +20,7 @@ from prebrief.pipeline.rules.recall.indexing import VERSION, Indexer
 from prebrief.pipeline.rules.recall.segment import Segment, joined, with_rows
 from prebrief.pipeline.rules.recall.vectors import WordVectors
 from prebrief.pipeline.rules.text.importance import LOOK_BACK
+from prebrief.pipeline.rules.text.labels import in_words
 from prebrief.pipeline.services import Services
 from prebrief.pipeline.store import events, revisions, segments
 from prebrief.schemas.errors import UnavailableError
@@ -89,7 +90,7 @@ def _as_revised(
 ) -> Segment:
     with services.database.read() as tx:
         gone = [*revisions.seqs_set_aside(tx, conversation), *(each.seq for each in revised)]
-        edited = events.at_seqs(tx, conversation, {each.seq for each in revised if each.kind == "edit"})
+        edited = in_words(events.at_seqs(tx, conversation, {each.seq for each in revised if each.kind == "edit"}))
     rows = np.flatnonzero(np.append(np.isin(segment.seq, gone, invert=True), np.ones(len(edited), bool)))
     if edited:
         embeddings = recipe.outside.embed([each.text for each in edited], recipe.width) if recipe.outside else None
@@ -112,10 +113,10 @@ def _extended(
     most = page = 8 * BATCH if recipe.outside else PAGE
     while held.last < upto:
         with services.database.read() as tx:
-            messages = events.between(tx, conversation.pk, held.last + 1, upto + 1, page)
+            messages = in_words(events.between(tx, conversation.pk, held.last + 1, upto + 1, page))
             if messages and indexer is None:
                 earlier = events.preceding(tx, conversation.pk, held.last + 1, LOOK_BACK) if held.segment else []
-                indexer = Indexer(recipe.vectors, held.segment, earlier)
+                indexer = Indexer(recipe.vectors, held.segment, in_words(earlier))
         if not messages or indexer is None:
             break
         ends = list(accumulate(len(message.text) for message in messages))

@@ -14,6 +14,7 @@ from prebrief.pipeline.rules.recall.query import FOLLOW_UP_WEIGHTS, Query, read_
 from prebrief.pipeline.rules.recall.ranking import Ranking
 from prebrief.pipeline.rules.recall.segment import Author
 from prebrief.pipeline.rules.recall.selection import Pick, Selection, floor_for, room_for, select
+from prebrief.pipeline.rules.text.labels import in_words
 from prebrief.pipeline.store import events
 from prebrief.schemas.recalled import Standing
 
@@ -36,7 +37,9 @@ class Recall:
     def query(self) -> Query:
         turn = self.turn
         asker = Author.of(turn.asked[-1]) if turn.asked else None
-        return read_query(turn.text, turn.now, before=self._texts_before, asker=asker)
+        has_files = any(each.attachments for each in turn.asked)
+        text = "\n".join(each.text for each in in_words(turn.asked)) if has_files else turn.text
+        return read_query(text, turn.now, before=self._texts_before, asker=asker)
 
     @lazy
     def why_not(self) -> str | None:
@@ -76,9 +79,13 @@ class Recall:
             return []
         seqs = [pick.seq for pick in picks]
         with turn.services.database.read() as tx:
-            found = {each.seq: (each.id, each.text) for each in events.quotable(tx, turn.plan, turn.asked[0].seq, seqs)}
+            quotable = events.quotable(tx, turn.plan, turn.asked[0].seq, seqs)
+            if repeated := set(seqs) - {each.seq for each in quotable}:
+                # The same words, or none, with other attachments are another message.
+                quotable += [each for each in events.at_seqs(tx, turn.plan.conversation, repeated) if each.attachments]
+        found = {each.seq: (each.id, each.text) for each in in_words(quotable)}
         wanted = {} if all(pick.is_whole for pick in picks) else worth_of_stems(index, self.ranking.match)
-        stored, asked = index.messages, {message.text for message in turn.asked}
+        stored, asked = index.messages, {message.text for message in in_words(turn.asked)}
         rows = stored.seq.searchsorted(np.array(seqs, np.int32))
         quotes = []
         for pick, author, at in zip(picks, stored.author[rows].tolist(), stored.at[rows].tolist(), strict=True):

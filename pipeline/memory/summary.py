@@ -20,6 +20,7 @@ from prebrief.pipeline.memory.turn import Turn
 from prebrief.pipeline.rules.positions import last_before
 from prebrief.pipeline.rules.summary.fold import amended, fitted, fold, render
 from prebrief.pipeline.rules.text.importance import LOOK_BACK
+from prebrief.pipeline.rules.text.labels import in_words
 from prebrief.pipeline.rules.tokens.counter import TokenCounter
 from prebrief.pipeline.services import Services
 from prebrief.pipeline.store import events, revisions, summaries
@@ -119,7 +120,7 @@ class SummaryBuilder:
         if previous.upto == upto:
             return
         with self.services.database.read() as tx:
-            leaving = events.preceding(tx, self.conversation, upto, _MOST_FOR_THE_MODEL, previous.upto)
+            leaving = in_words(events.preceding(tx, self.conversation, upto, _MOST_FOR_THE_MODEL, previous.upto))
         summary = write_summary(self.services, previous, self.roll(upto), leaving, room=self.room, counter=self.counter)
         self._save([summary], is_written=True)
 
@@ -130,6 +131,7 @@ class SummaryBuilder:
             end = min(upto, (summary.upto // _BLOCK + 1) * _BLOCK)
             with self.services.database.read() as tx:
                 messages = self._as_folded(tx, events.between(tx, self.conversation.pk, summary.upto - LOOK_BACK, end))
+            messages = in_words(messages)
             before = [each for each in messages if each.seq < summary.upto]
             leaving = messages[len(before) :]
             summary = fold(summary, leaving, before, upto=end, room=self.room, counter=self.counter, zone=self.zone)
@@ -151,7 +153,7 @@ class SummaryBuilder:
         with self.services.database.read() as tx:
             old = revisions.applied(tx, self.conversation, events.at_seqs(tx, self.conversation.pk, seqs), _FAR)
             new = events.at_seqs(tx, self.conversation, seqs)
-        return amended(summary, old, new, room=self.room, counter=self.counter, zone=self.zone)
+        return amended(summary, in_words(old), in_words(new), room=self.room, counter=self.counter, zone=self.zone)
 
     def _save(self, made: list[Summary], *, is_written: bool = False) -> None:
         with self.services.database.write() as tx:

@@ -4,7 +4,7 @@ import re
 from itertools import pairwise
 
 from prebrief.schemas.base import Json
-from prebrief.schemas.request_formats import reasoning
+from prebrief.schemas.request_formats import media, reasoning
 from prebrief.schemas.request_formats.canonical import (
     arguments_of,
     system_parts,
@@ -20,8 +20,9 @@ _LOOK_BACK_BLOCKS = 20
 
 
 def is_anthropic(request: Json) -> bool:
-    """Whether a request is already in this form. Canonical content is never a list."""
-    return "system" in request or any(isinstance(message.get("content"), list) for message in request["messages"])
+    """Whether a request is already in this form. Canonical content is a list only where it holds a file."""
+    types = {part["type"] for message in request["messages"] for part in media.parts_in(message)}
+    return "system" in request or (bool(types) and types.isdisjoint(media.KIND_OF_PART))
 
 
 def wants_stale_thinking(model: str | None) -> bool:
@@ -35,7 +36,8 @@ def for_anthropic(request: Json, *, cache: bool = True) -> Json:
     result: Json = {}
     if (system := system_prompt(request)).strip():
         result["system"] = [block for part in system_parts(system) for block in _text_blocks(part)]
-    result["messages"] = _messages(with_usable_ids(request.get("messages", []), _ID))
+    messages = media.taken(request.get("messages", []), None, lambda part, _: part["type"] != "input_audio")
+    result["messages"] = _messages(with_usable_ids(messages, _ID))
     if request.get("tools"):
         result["tools"] = [_tool(tool["function"]) for tool in request["tools"]]
     if cache:
@@ -48,15 +50,27 @@ def _text_blocks(text: str) -> list[Json]:
     return [{"type": "text", "text": text}] if text.strip() else []
 
 
+def _file_block(part: Json) -> Json:
+    held = part[part["type"]]
+    address = held.get("url") or held.get("file_url") or held["file_data"]
+    source = {"type": "url", "url": address}
+    if address.startswith("data:"):
+        media_type, _, data = address.removeprefix("data:").partition(";base64,")
+        source = {"type": "base64", "media_type": media_type, "data": data}
+    return {"type": media.KIND_OF_PART[part["type"]], "source": source}
+
+
 def _messages(messages: list[Json]) -> list[Json]:
     result: list[Json] = []
     for message in messages:
         role, text = message["role"], text_of(message.get("content"))
         if role == "system":
             continue
-        blocks = _text_blocks(text)
+        files = [_file_block(part) for part in media.parts_in(message) if part["type"] != "text"]
+        blocks = files + _text_blocks(text)
         if role == "tool":
-            role, blocks = "user", [{"type": "tool_result", "tool_use_id": message["tool_call_id"], "content": text}]
+            content = blocks if files else text
+            role, blocks = "user", [{"type": "tool_result", "tool_use_id": message["tool_call_id"], "content": content}]
         elif role == "assistant":
             blocks += [
                 {"type": "tool_use", "id": call["id"], "name": call["function"]["name"], "input": arguments_of(call)}

@@ -1,9 +1,10 @@
 """Chat Completions, as OpenAI and the servers that follow it take it."""
 
 import re
+from itertools import groupby
 
 from prebrief.schemas.base import Json
-from prebrief.schemas.request_formats import reasoning
+from prebrief.schemas.request_formats import media, reasoning
 from prebrief.schemas.request_formats.canonical import ANY_ID, with_object_arguments, with_usable_ids
 from prebrief.schemas.request_formats.families import Family, family_of
 from prebrief.schemas.request_formats.openai_caching import cache_options, with_breakpoints
@@ -12,19 +13,41 @@ REASONING_FIELDS = ("reasoning_content", "reasoning_details", "extra_content")
 
 # An event's extra must not be able to change who speaks or what was said.
 _OWN_FIELDS = frozenset({"role", "content", "name", "tool_calls", "tool_call_id", "function_call"})
+_FROM_TOOLS = "(attached to the tool results above)"
 _MISTRAL_ID = re.compile(r"[A-Za-z0-9]{9}")
 # Google documents this value for calls that Gemini did not make.
 _UNSIGNED = {"extra_content": {"google": {"thought_signature": "skip_thought_signature_validator"}}}
 
 
 def for_openai(request: Json, model: str | None = None, *, cache: bool = True) -> Json:
-    """With no model, nothing is added or left out for a maker, and every content is a string."""
+    """With no model, nothing is added or left out for a maker, and content without files is a string."""
     family, tools = family_of(model), list(request.get("tools") or ())
     messages = with_usable_ids(request.get("messages", []), _MISTRAL_ID if family.maker == "mistral" else ANY_ID)
     messages = [_assistant(each, family, bool(tools)) if each["role"] == "assistant" else each for each in messages]
+    messages = media.taken(messages, model, lambda part, role: _takes(part, role, family))
     options = cache_options(family)
-    result = {"messages": with_breakpoints(messages, "text") if options and cache else messages} | options
-    return result | ({"tools": tools} if tools else {})
+    messages = with_breakpoints(messages, "text") if options and cache else messages
+    return {"messages": _with_files_after_results(messages)} | options | ({"tools": tools} if tools else {})
+
+
+def _takes(part: Json, role: str, family: Family) -> bool:
+    """Mistral allows no user's message after a result, and so has no place for a result's files."""
+    return "file_url" not in part.get("file", ()) and (role, family.maker) != ("tool", "mistral")
+
+
+def _with_files_after_results(messages: list[Json]) -> list[Json]:
+    """Only a user's message can hold files."""
+    result: list[Json] = []
+    for role, run in groupby(messages, lambda message: message["role"]):
+        files: list[Json] = []
+        for message in run:
+            parts = media.parts_in(message) if role == "tool" else []
+            files += [part for part in parts if part["type"] != "text"]
+            words = [part for part in parts if part["type"] == "text"]
+            result.append(media.with_parts(message, words) if parts else message)
+        if files:
+            result.append({"role": "user", "content": [*files, {"type": "text", "text": _FROM_TOOLS}]})
+    return result
 
 
 def _assistant(message: Json, family: Family, has_tools: bool) -> Json:

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from prebrief.schemas.base import Json
 from prebrief.schemas.request_formats.canonical import system_parts
 from prebrief.schemas.request_formats.families import Family
+from prebrief.schemas.request_formats.media import parts_in
 
 
 def cache_options(family: Family) -> Json:
@@ -23,7 +24,10 @@ def with_breakpoints(messages: Sequence[Json], part_type: str) -> list[Json]:
     chosen += rounds[-2:] or [n for n in ends if len(asked) > 1 and n < asked[-2]][-1:]
     marked = list(messages)
     for n in chosen + ([0] if roles[:1] == ["system"] else []):
-        texts = system_parts(marked[n]["content"]) if roles[n] == "system" else [marked[n]["content"]]
+        *files, words = parts_in(marked[n]) or [{"text": marked[n]["content"]}]
+        texts = system_parts(words["text"]) if roles[n] == "system" else [words["text"]]
         first, *others = ({"type": part_type, "text": text} for text in texts)
-        marked[n] = marked[n] | {"content": [first | {"prompt_cache_breakpoint": {"mode": "explicit"}}, *others]}
+        marked[n] = marked[n] | {
+            "content": [*files, first | {"prompt_cache_breakpoint": {"mode": "explicit"}}, *others]
+        }
     return marked

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from itertools import chain, repeat
 
 from prebrief.schemas.base import Json
-from prebrief.schemas.request_formats import reasoning
+from prebrief.schemas.request_formats import media, reasoning
 from prebrief.schemas.request_formats.canonical import with_object_arguments, with_usable_ids
 from prebrief.schemas.request_formats.families import Family, family_of
 from prebrief.schemas.request_formats.openai_caching import cache_options, with_breakpoints
@@ -13,6 +13,7 @@ from prebrief.schemas.request_formats.openai_caching import cache_options, with_
 def for_responses(request: Json, model: str | None = None, *, cache: bool = True) -> Json:
     family = family_of(model)
     messages, options = with_usable_ids(request.get("messages", [])), cache_options(family)
+    messages = media.taken(messages, model, lambda part, _: part["type"] != "input_audio")
     if options and cache:
         messages = with_breakpoints(messages, "input_text")
     result = {"input": [item for message in messages for item in _items(message, family)], "store": False} | options
@@ -26,13 +27,21 @@ def for_responses(request: Json, model: str | None = None, *, cache: bool = True
 
 
 def _items(message: Json, family: Family) -> Iterator[Json]:
-    role, content = message["role"], message.get("content")
+    role, content = message["role"], list(map(_part, media.parts_in(message))) or message.get("content")
     if role == "tool":
         yield {"type": "function_call_output", "call_id": message["tool_call_id"], "output": content}
     elif role != "assistant":
         yield {"role": role, "content": content}
     else:
         yield from _assistant(message, family)
+
+
+def _part(part: Json) -> Json:
+    if image := part.get("image_url"):
+        return {"type": "input_image", "image_url": image["url"], "detail": image.get("detail", "high")}
+    if file := part.get("file"):
+        return {"type": "input_file"} | ({"file_url": file["file_url"]} if "file_url" in file else dict(file))
+    return part | {"type": "input_text"}
 
 
 def _assistant(message: Json, family: Family) -> Iterator[Json]:

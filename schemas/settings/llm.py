@@ -5,6 +5,7 @@ from typing import Literal
 from pydantic import Field, field_validator
 
 from prebrief.schemas.base import Json, Model, StorableJson, Text
+from prebrief.schemas.files import Kind
 from prebrief.schemas.settings.channels import is_web_address
 
 _SET_BY_PREBRIEF = "input max_completion_tokens max_output_tokens max_tokens messages model stream system tools"
@@ -37,6 +38,7 @@ class LlmSettings(Model):
     refusal_text: Text = Field("I can't help with that.", min_length=1, description="For a refusal with no words.")
     fallback: str | None = Field(None, description="The name in [models] of the one that answers when this is down.")
     side_model: str | None = Field(None, description="The name in [models] of the one for summaries and facts.")
+    takes: tuple[Kind, ...] | None = Field(None, description="The attachments that it takes. By default, by its name.")
     window: int | None = Field(None, gt=0, le=100_000_000)
     counter: Counter | None = None
     margin_factor: float | None = Field(None, ge=1, le=10)
@@ -67,4 +69,7 @@ class LlmSettings(Model):
     @property
     def counting(self) -> Json:
         """The settings of a policy that depend on the model."""
-        return {"model": self.family} | self.model_dump(include={"window", "counter", "margin_factor", "margin_tokens"})
+        own = self.model_dump(include={"window", "counter", "margin_factor", "margin_tokens"})
+        # Every model takes text. Naming it keeps an empty list from passing for no setting.
+        takes = None if self.takes is None else tuple(sorted({"text", *self.takes}))
+        return {"model": self.family, "takes": takes} | own

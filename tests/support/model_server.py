@@ -26,7 +26,7 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from typing import NamedTuple
 
 from prebrief import Settings
-from tests.support.vendors import anthropic, chat, embeddings, responses
+from tests.support.vendors import anthropic, chat, embeddings, media, responses
 from tests.support.vendors.blocks import blocks_of
 from tests.support.vendors.cache import PromptCache, quarters
 from tests.support.vendors.common import RefusedError, require
@@ -228,6 +228,7 @@ class ModelServer:
     def _check(self, call):
         api = _APIS[call.api]
         api.check(call)
+        media.check(call)
         if self.window and (tokens := sum(self.cache.measure(block.text) for block in call.blocks)) > self.window:
             raise api.overflow(call, tokens, self.window)
         declines = any(text in block.text for text in tuple(self.refusable) for block in call.blocks)

@@ -11,11 +11,16 @@ def _measure():
     return counter_for(Policy(), offline=True).text
 
 
+def words_of(message):
+    content = message["content"] or ""
+    return content if isinstance(content, str) else "".join(part.get("text", "") for part in content)
+
+
 def tokens_in(request):
-    """OpenAI's published rule for messages. With tools it is a lower bound."""
+    """OpenAI's published rule for messages. With tools or files it is a lower bound."""
     measure, total = _measure(), 3
     for message in request["messages"]:
-        total += 4 + measure(message["content"] or "")
+        total += 4 + measure(words_of(message))
         total += sum(measure(text) for call in message.get("tool_calls", ()) for text in call["function"].values())
     return total + sum(measure(tool["function"].get("description", "")) for tool in request.get("tools", ()))
 
@@ -29,7 +34,7 @@ def assert_valid(context):
     unanswered, previous = set(), None
     for message in messages:
         role = message["role"]
-        assert (message["content"] or "").strip() or message.get("tool_calls")
+        assert words_of(message).strip() or message.get("tool_calls")
         if role == "tool":
             unanswered.remove(message["tool_call_id"])
         else:
@@ -47,7 +52,7 @@ def assert_valid(context):
 
 
 def text_of(context):
-    return "\n".join(message["content"] or "" for message in context.request["messages"])
+    return "\n".join(map(words_of, context.request["messages"]))
 
 
 def rows(context, section=None, outcome=None):

@@ -54,7 +54,7 @@ def _texts(message: Json) -> Iterator[str]:
         if block["type"] == "tool_use":
             yield f"→ {block['name']}({orjson.dumps(block['input']).decode()})"
         else:
-            yield str(block.get("text") or block.get("content") or f"({block['type']})")
+            yield from _texts(block) if block.get("content") else [block.get("text") or f"({block['type']})"]
     for call in message.get("tool_calls") or ():
         yield f"→ {call['function']['name']}({call['function']['arguments']})"
 

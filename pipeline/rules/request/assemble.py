@@ -11,9 +11,9 @@ from operator import attrgetter
 import orjson
 
 from prebrief.pipeline.rules.request import reasoning, receipt
+from prebrief.pipeline.rules.request.attachments import Files, with_parts
 from prebrief.pipeline.rules.request.choose import Candidates, Selection, Summarise, select
 from prebrief.pipeline.rules.request.messages import (
-    PricedMessage,
     shape,
     split_before,
     way_of_counting,
@@ -56,9 +56,10 @@ def assemble(
     layout = Layout(policy.layout, counter)
     by_seq = {message.seq: message for message in chain(by_role.get("history", _ABSENT).messages, own)}
     plain, orphans = _candidates(plan, policy, parts, by_seq, rooms, counter, zone, summarise)
+    files = Files(plain, by_seq, policy, counter)
     for candidates, is_last in reasoning.attempts(plain, by_seq, plan, counter):
         try:
-            chosen, messages, tokens = _within_budget(candidates, policy, tools, layout, counter)
+            chosen, messages, tokens = _within_budget(candidates, files, policy, tools, layout, counter)
         except BudgetError:
             if is_last:
                 raise
@@ -68,7 +69,7 @@ def assemble(
                 break
 
     rows = _rows(plan, parts, candidates, chosen, counter)
-    rows += chain(receipt.orphan_rows(orphans), reasoning.rows(chosen, by_seq, counter))
+    rows += chain(receipt.orphan_rows(orphans), reasoning.rows(chosen, by_seq, counter), files.rows())
     if tools:
         rows.append(
             receipt.row(
@@ -110,7 +111,7 @@ def assemble(
             "facts_included": printed.count("facts"),
             "messages_included": len(included),
             "messages_recalled": printed.count("recalled"),
-            "was_truncated": plan.start > 1 or not is_whole or is_cut or bool(orphans),
+            "was_truncated": plan.start > 1 or not is_whole or is_cut or bool(orphans) or files.are_short_of_room,
             "degraded": list(degraded),
             "receipt": receipt.balanced(rows, tokens),
             "session": {"first_seq": session, "is_new": session in plan.seqs, "previous": plan.previous_session},
@@ -186,35 +187,42 @@ def _apart(plan: Plan, by_seq: Mapping[int, Message]) -> tuple[list[Message], li
 
 
 def _within_budget(
-    candidates: Candidates, policy: Policy, tools: Sequence[Json], layout: Layout, counter: TokenCounter
+    candidates: Candidates, files: Files, policy: Policy, tools: Sequence[Json], layout: Layout, counter: TokenCounter
 ) -> tuple[Selection, list[Json], int]:
     """Pieces priced apart can cost more together, so the request is counted again, and chosen again if it is over."""
     budget = policy.limit
     room = counter.room(budget, tools)
     attempt = 0
     while True:
+        for_text = room - files.take_new(candidates, room, layout)
         try:
-            chosen = select(candidates, room, layout, counter, may_shorten=policy.oversize == "shorten")
+            chosen = select(candidates, for_text, layout, counter, may_shorten=policy.oversize == "shorten")
         except BudgetError as error:
             raise BudgetError(budget + error.needed - error.budget, budget) from None
-        lines = [line for line in chosen.lines if line.given]
-        current = [*chosen.asked, *chain(*chosen.rounds)]
-        history = list(chain(*chosen.exchanges))
-        messages = layout.render(lines, chosen.summary, history, current)
-        tokens = _recount(messages, history, tools, counter)
+        messages, tokens = _printed(chosen, files, tools, layout, counter)
+        if tokens <= budget and files.take_old(candidates, chosen, room - counter.room(tokens, tools), room):
+            messages, tokens = _printed(chosen, files, tools, layout, counter)
+            while tokens > budget:
+                files.give_up_oldest()
+                messages, tokens = _printed(chosen, files, tools, layout, counter)
         if tokens <= budget:
             return chosen, messages, tokens
         room -= tokens - budget + attempt * attempt
         attempt += 1
 
 
-def _recount(
-    messages: Sequence[Json], history: Sequence[PricedMessage], tools: Sequence[Json], counter: TokenCounter
-) -> int:
-    """Messages are framed apart, so one that the layout passed on as it was costs what it did."""
+def _printed(
+    chosen: Selection, files: Files, tools: Sequence[Json], layout: Layout, counter: TokenCounter
+) -> tuple[list[Json], int]:
+    lines = [line for line in chosen.lines if line.given]
+    current = files.put_in([*chosen.asked, *chain(*chosen.rounds)])
+    history = files.put_in(list(chain(*chosen.exchanges)))
+    messages = layout.render(lines, chosen.summary, history, current)
+    # Messages are framed apart, so one that the layout passed on as it was costs what it did.
     priced = {id(each.message): each.tokens for each in history if not each.mark}
     others = [message for message in messages if id(message) not in priced]
-    return counter.request(others, tools, counted=sum(priced.get(id(message), 0) for message in messages))
+    counted = sum(priced.get(id(message), 0) for message in messages) + files.cost_of_parts
+    return list(map(with_parts, messages)) if files.shown else messages, counter.request(others, tools, counted=counted)
 
 
 def _rows(

@@ -57,10 +57,14 @@ class Selection:
     """Even tier 1 was shortened."""
 
 
+def cost_of_tier_1(lines: Sequence[PricedItem], layout: Layout) -> int:
+    fixed = [line for line in lines if line.piece.tier == 1]
+    return sum(line.tokens for line in fixed) + sum(dict(chain(*map(layout.overheads, fixed))).values())
+
+
 def select(candidates: Candidates, room: int, layout: Layout, counter: TokenCounter, *, may_shorten: bool) -> Selection:
     lines = [PricedItem(line.part, line.piece, line.text, line.tokens) for line in candidates.lines]
-    fixed = [line for line in lines if line.piece.tier == 1]
-    fixed_cost = sum(line.tokens for line in fixed) + sum(dict(chain(*map(layout.overheads, fixed))).values())
+    fixed_cost = cost_of_tier_1(lines, layout)
     last_round = candidates.rounds[-1:]
     new = [*candidates.asked, *chain(*last_round)]
     if fixed_cost + cost(new) <= room:

@@ -10,6 +10,7 @@ from typing import NamedTuple
 
 import orjson
 
+from prebrief.pipeline.rules.text.labels import labelled
 from prebrief.pipeline.rules.text.markup import escape, one_line, session_mark
 from prebrief.pipeline.rules.tokens.allot import level
 from prebrief.pipeline.rules.tokens.counter import TokenCounter
@@ -22,6 +23,8 @@ from prebrief.schemas.request_formats.reasoning import unbound
 NO_RESULT = "(no result was received for this call)"
 CUT_OFF = " […]"
 NEUTRAL = {"user": "(the conversation begins)", "assistant": "(no reply)"}
+FILES = "files"
+"""Where a message holds its files' parts until its text is final."""
 
 _LEAST_TOKENS = 12
 _ARGUMENTS_WRAPPER = 6
@@ -46,7 +49,7 @@ class PricedMessage(NamedTuple):
 
 def as_chat_message(message: Message) -> Json:
     """As history holds it, and so without the reasoning that is bound to its own tool loop."""
-    text = message.text if message.text.strip() else None
+    text = labelled(message) if message.attachments else message.text if message.text.strip() else None
     if message.role == "tool":
         return {"role": "tool", "tool_call_id": message.tool_call_id, "content": escape(text or "(empty result)")}
     if not message.tool_calls:
@@ -113,15 +116,17 @@ def _with_calls_closed(messages: Sequence[Message]) -> tuple[list[Message], list
 
 def with_ids_usable(priced: Sequence[PricedMessage], counter: TokenCounter) -> list[PricedMessage]:
     renamed = with_usable_ids([each.message for each in priced])
-    return [each if new is each.message else _as(each, new, counter) for each, new in zip(priced, renamed, strict=True)]
+    return [
+        each if new is each.message else repriced(each, new, counter) for each, new in zip(priced, renamed, strict=True)
+    ]
 
 
 def with_extra(each: PricedMessage, extra: Json | None, counter: TokenCounter) -> PricedMessage:
     message = {key: value for key, value in each.message.items() if key != "extra"}
-    return _as(each, message | {"extra": extra} if extra else message, counter)
+    return repriced(each, message | {"extra": extra} if extra else message, counter)
 
 
-def _as(each: PricedMessage, message: Json, counter: TokenCounter) -> PricedMessage:
+def repriced(each: PricedMessage, message: Json, counter: TokenCounter) -> PricedMessage:
     return each._replace(message=message, tokens=counter.message(message) + counter.text(each.mark))
 
 
@@ -161,7 +166,7 @@ def _under(each: PricedMessage, ceiling: int, counter: TokenCounter, arguments: 
         message["tool_calls"] = [_call_under(call, ceiling, counter) for call in message["tool_calls"]]
     if message == each.message:
         return each
-    return _as(each, message, counter)._replace(whole_tokens=each.tokens)
+    return repriced(each, message, counter)._replace(whole_tokens=each.tokens)
 
 
 def _call_under(call: Json, ceiling: int, counter: TokenCounter) -> Json:
@@ -187,7 +192,10 @@ def alternating(messages: Sequence[Json]) -> list[Json]:
         elif (previous, role) == ("tool", "user"):
             runs.append([{"role": "assistant", "content": NEUTRAL["assistant"]}])
         runs.append([message])
-    return [
-        run[0] if len(run) == 1 else run[-1] | {"content": "\n\n".join(filter(None, (m["content"] for m in run)))}
-        for run in runs
-    ]
+    return [run[0] if len(run) == 1 else _joined(run) for run in runs]
+
+
+def _joined(run: Sequence[Json]) -> Json:
+    files = [part for message in run for part in message.get(FILES, ())]
+    text = "\n\n".join(filter(None, (message["content"] for message in run)))
+    return run[-1] | {"content": text} | ({FILES: files} if files else {})

@@ -34,6 +34,9 @@ def check_shape(call, *, may_end_with_assistant=False):
         blocks, place = list(group), f"{'input' if call.api == 'responses' else 'messages'}.{n}"
         # One turn is several items on Responses, and Anthropic's results share a message with the user's words.
         goes_on = (call.api, previous, role) in (("responses", "assistant", "assistant"), ("anthropic", "tool", "user"))
+        # Chat Completions has no other place for a tool's files.
+        has_files = any(block.kind != "text" for block in blocks) and call.model.vendor != "mistral"
+        goes_on |= (call.api, previous, role) == ("openai", "tool", "user") and has_files
         if role == "tool":
             for block in blocks:
                 require(block.id in waiting, f"{place}: the result for '{block.id}' answers no open tool call.")
