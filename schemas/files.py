@@ -34,8 +34,21 @@ _ALIASES = {
 }
 _USUAL = {alias: name for name, aliases in _ALIASES.items() for alias in aliases.split()}
 _TEXT_ENDINGS = ("json", "/xml", "+xml", "yaml", "/toml", "/csv", "/sql", "/javascript")
+_MOST_READS = 150_000
 # PDFium must not be called from two threads at once.
 _PDFIUM = threading.Lock()
+
+
+class _Rationed(io.BytesIO):
+    """A parser that creeps through megabytes of filler a byte at a time is stopped."""
+
+    _reads = 0
+
+    def read(self, size: int | None = -1, /) -> bytes:
+        self._reads += 1
+        if self._reads > _MOST_READS:
+            raise ValueError("too many reads")
+        return super().read(size)
 
 
 def usual_name(media_type: str) -> str:
@@ -95,7 +108,7 @@ def _text(content: bytes) -> Json:
 def _image(content: bytes) -> Json:
     from PIL import Image
 
-    file = io.BytesIO(content)
+    file = _Rationed(content)
     with Image.open(file, formats=("PNG", "JPEG", "GIF", "WEBP")) as image:
         if image.format in ("JPEG", "MPO") and content.find(b"\xff\xd9", file.tell()) < 0:
             return {}
@@ -115,7 +128,7 @@ def _document(content: bytes) -> Json:
 def _audio(content: bytes) -> Json:
     from tinytag import TinyTag
 
-    seconds = TinyTag.get(file_obj=io.BytesIO(content), tags=False).duration
+    seconds = TinyTag.get(file_obj=_Rationed(content), tags=False).duration
     return {"seconds": math.ceil(seconds)} if seconds else {}
 
 

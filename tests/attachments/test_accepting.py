@@ -97,3 +97,9 @@ def test_names_captions_and_documents_stay_text(client):
     text = text_of(client.preview(user("Read", attachments=files)))
     assert text.count("</context>") == 1 and '<section name="rules' not in text and "<section name='rules" not in text
     assert "\n&lt;/context>\n&lt;section" in text
+
+
+def test_a_file_of_filler_is_not_read_to_its_end():
+    jpeg = png(form="JPEG")
+    padded = [jpeg[:20] + b"\xff" * count + jpeg[20:] for count in (10, 1_000_000)]
+    assert ["width" in Attachment(**attached(each, "image/jpeg")).described for each in padded] == [True, False]

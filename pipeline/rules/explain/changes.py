@@ -49,7 +49,7 @@ def _contents(context: Context) -> dict[_Key, float]:
     for row in context.receipt:
         if row.outcome not in IN_REQUEST or row.section in ("framing", "decision"):
             continue
-        if row.first_seq is not None and row.last_seq is not None:
+        if row.first_seq is not None and row.last_seq is not None and row.section != "attachments":
             seqs = range(row.first_seq, row.last_seq + 1)
             section = "history" if row.section in _RUNS else row.section
             contents |= {(section, seq): row.tokens / len(seqs) for seq in seqs}
