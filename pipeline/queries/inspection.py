@@ -1,5 +1,6 @@
 """What the inspector shows of one tenant. A conversation's number is safe to use once `conversation` has found it."""
 
+from collections.abc import Sequence
 from functools import partial
 from typing import NamedTuple
 from zoneinfo import ZoneInfo
@@ -9,21 +10,26 @@ from prebrief.pipeline.memory.recall import search
 from prebrief.pipeline.memory.summary import SummaryBuilder
 from prebrief.pipeline.providers.registry import rooms_of
 from prebrief.pipeline.queries.traffic import traffic
-from prebrief.pipeline.queries.why import Case, stored_case
+from prebrief.pipeline.queries.why import Case, explain, stored_case
 from prebrief.pipeline.rules.event_order import LogState
+from prebrief.pipeline.rules.explain.reasons import Explanation, Way
 from prebrief.pipeline.services import Services
-from prebrief.pipeline.store import contexts, conversations, events, inspection, turns
+from prebrief.pipeline.steps.append import assistant_of
+from prebrief.pipeline.steps.choose import Binder, setup_for
+from prebrief.pipeline.store import blobs, contexts, conversations, events, inspection, revisions, turns
 from prebrief.pipeline.store.inspection import LAST as LAST
 from prebrief.pipeline.store.inspection import ListedTurn
 from prebrief.pipeline.store.inspection import Span as Span
 from prebrief.schemas.base import storable
 from prebrief.schemas.errors import NotFoundError
 from prebrief.schemas.event import Message
-from prebrief.schemas.plan import Plan
+from prebrief.schemas.plan import Conversation, Plan
 from prebrief.schemas.policy import Policy
 from prebrief.schemas.summary import Summary
 
 _ASKED_LENGTH = 700
+# None of these can hold a script, as SVG and PDF can.
+IMAGE_TYPES = ("image/png", "image/jpeg", "image/gif", "image/webp")
 
 
 class ConversationTop(NamedTuple):
@@ -78,6 +84,8 @@ class Inspection:
         self.traffic = partial(reader(traffic), services.cache, tenant)
         self.members = reader(inspection.members)
         self.openings_at = reader(inspection.openings_at)
+        self.notes_on = reader(inspection.notes_on)
+        self.set_aside_by = reader(inspection.set_aside_by)
         self.seqs_of = reader(inspection.seqs_of)
         self.turns_before = reader(inspection.turns_before)
         self.turns_ending_in = reader(inspection.turns_ending_in)
@@ -94,8 +102,8 @@ class Inspection:
             row = turns.get(tx, self._tenant, turn_id)
             return TurnTop(
                 row,
-                row.plan(),
-                inspection.openings_at(tx, row.conversation, [row.last_seq], _ASKED_LENGTH).get(row.last_seq),
+                plan := row.plan(),
+                inspection.openings_at(tx, plan.conversation, [row.last_seq], _ASKED_LENGTH).get(row.last_seq),
                 next((each.id for each in inspection.turns_before(tx, row.conversation, row.pk, 1)), None),
                 inspection.turn_after(tx, row.conversation, row.pk),
                 next(iter(contexts.by_pk(tx, [row.pk])), None),
@@ -107,25 +115,63 @@ class Inspection:
             earlier = contexts.by_pk(tx, [last.pk]) if last else ()
         return stored_case(self._services, earlier[0]) if earlier else None
 
-    def message(self, pk: int, seq: int | None) -> Message | None:
+    def next_policy(self, top: ConversationTop) -> Policy:
+        """That of the assistant who would answer a next message."""
+        services, row = self._services, top.conversation
         with self._database.read() as tx:
-            return next(iter(events.at_seqs(tx, pk, [seq])), None) if seq else None
+            assistant = assistant_of(top.tail, row.stored_route())
+            choice = Binder(tx, services, self._tenant, None).bind(row.reference, assistant, None)
+            return setup_for(tx, services, self._tenant, choice, is_sender=True).policy
 
-    def messages_upto(self, top: ConversationTop, upto: int | None, size: int, length: int) -> Picked:
+    def message(self, conversation: Conversation, seq: int | None) -> Message | None:
+        """With the text that this revision of the conversation reads, even if it is set aside."""
+        with self._database.read() as tx:
+            logged = events.at_seqs(tx, conversation.pk, [seq]) if seq else []
+            return next(iter(revisions.applied(tx, conversation, logged)), None)
+
+    def image(self, top: ConversationTop, seq: int, number: int) -> tuple[bytes, str]:
+        """The data and type of a message's attachment, counted from 1."""
+        with self._database.read() as tx:
+            files = [file for each in events.at_seqs(tx, top.conversation.pk, [seq]) for file in each.attachments or ()]
+            for file in files[number - 1 : number]:
+                if file["media_type"] in IMAGE_TYPES and (found := blobs.load(tx, [file.get("hash", "")])):
+                    return found[file["hash"]], file["media_type"]
+        raise NotFoundError("The message has no such image. It may have been erased.")
+
+    def verdicts(self, case: Case, messages: Sequence[Message]) -> dict[int, str]:
+        """A receipt's row covers a stretch of numbers, so it cannot tell which of them were set aside."""
+        conversation = case.plan.conversation
+        by = self.set_aside_by(conversation.pk, [each.seq for each in messages])
+        aside = {seq for seq, version in by.items() if version <= conversation.revision}
+        return {each.seq: "aside" if each.seq in aside else case.evidence.verdict(each) for each in messages}
+
+    def explain(self, case: Case, message: Message) -> Explanation:
+        if self.verdicts(case, [message])[message.seq] != "aside":
+            return explain(case, message)
+        text = "A rewind or a regeneration had set it aside before this turn, so nothing could bring it in."
+        return Explanation("dropped", [Way("Set aside", "no", text)])
+
+    def messages_upto(
+        self, top: ConversationTop, upto: int | None, size: int, length: int, read_as: Conversation | None = None
+    ) -> Picked:
+        """`read_as` is an earlier revision of the conversation, whose texts to give."""
         head = top.conversation.head
         upto = min(head, upto or head)
         with self._database.read() as tx:
-            found = inspection.openings_before(tx, top.conversation.pk, upto + 1, size + 1, length)
+            found = inspection.openings_before(tx, read_as or top.conversation.reference, upto + 1, size + 1, length)
         return Picked(found[-size:], found[0].seq if len(found) > size else None, upto + size if upto < head else None)
 
-    def messages_matching(self, top: ConversationTop, words: str, size: int, length: int) -> Picked:
+    def messages_matching(
+        self, top: ConversationTop, words: str, size: int, length: int, read_as: Conversation | None = None
+    ) -> Picked:
         """An event's id, or words. Recall's index finds them, so no text is scanned."""
         services, row, words = self._services, top.conversation, storable(words.strip())
         hits = {
             hit.seq: hit.text for hit in search(services, row.reference, services.settings.policy, words, limit=size)
         }
         seqs = list(dict.fromkeys([*self.seqs_of(row.pk, [words]).values(), *hits]))
-        found = self.openings_at(row.pk, seqs, length)
+        found = self.openings_at(read_as or row.reference, seqs, length)
+        hits = hits if read_as is None or read_as.revision == row.revision else {}
         messages = [found[seq]._replace(text=hits.get(seq, found[seq].text)) for seq in seqs if seq in found]
         return Picked(messages, is_search=True)
 

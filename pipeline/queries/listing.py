@@ -9,11 +9,13 @@ from datetime import datetime
 
 from prebrief.pipeline.queries import stored
 from prebrief.pipeline.services import Services
-from prebrief.pipeline.store import contexts, conversations, events, turns
+from prebrief.pipeline.store import blobs, contexts, conversations, events, revisions, turns
 from prebrief.pipeline.store.conversations import ConversationRow
 from prebrief.pipeline.store.database import Tx
-from prebrief.schemas.base import moment, storable
-from prebrief.schemas.errors import InputError
+from prebrief.schemas.base import Json, moment, storable
+from prebrief.schemas.context import Context
+from prebrief.schemas.errors import InputError, NotFoundError
+from prebrief.schemas.event import Message
 from prebrief.schemas.reports import Conversations, Listed, Log, Logged, Page
 
 _BAD_CURSOR = 'The cursor is not valid, or what it names was erased. Pass "next" as it came, or start again.'
@@ -35,6 +37,21 @@ class Listing:
             rows = contexts.page(tx, self._tenant, chosen, last.pk if last else 0, limit + 1)
         items = [row.context() for row in rows[:limit]]
         return Page(items=items, next=items[-1].turn if len(rows) > limit else None)
+
+    def context(self, turn: str) -> Context:
+        """With a hash in place of each attachment's data, as in every list."""
+        with self._database.read() as tx:
+            row = turns.get(tx, self._tenant, turn)
+            found = contexts.by_pk(tx, [row.pk])
+        if not found:
+            state = "cancelled" if row.is_cancelled else row.state
+            raise NotFoundError(f'Turn "{turn}" has no context: it is {state}. {row.error or ""}'.strip())
+        return found[0].context()
+
+    def every_context(self, conversation: str | None) -> Iterator[Context]:
+        """Oldest first."""
+        chosen = stored.choose(self._services, self._tenant, conversation)
+        return (row.context() for row in stored.stored_rows(self._services, self._tenant, chosen))
 
     def last_turn(self, conversation: str | None) -> str | None:
         """The newest that has a context."""
@@ -69,8 +86,22 @@ class Listing:
         with self._database.read() as tx:
             row = conversations.find_row(tx, self._tenant, conversation)
             found = events.between(tx, row.pk, after + 1, row.head + 1, limit + 1) if row else []
-        items = [Logged(seq=message.seq, **events.exported(conversation, message)) for message in found[:limit]]
+            items = _logged(tx, row, found[:limit]) if row and found else []
         return Log(items=items, next=str(items[-1].seq) if len(found) > limit else None)
+
+
+def _logged(tx: Tx, row: ConversationRow, messages: Sequence[Message]) -> list[Logged]:
+    seen = set(events.seen_seqs(tx, row.reference, messages[0].seq, messages[-1].seq + 1))
+    hashes = [(message.choice or {}).get("blobs", {}) for message in messages]
+    stretches = blobs.load(tx, {hashed for own in hashes for hashed in own.values()})
+    items = []
+    for message, read, own in zip(messages, revisions.applied(tx, row.reference, messages), hashes, strict=True):
+        fields: Json = events.exported(row.name, message) | {"seq": message.seq, "set_aside": message.seq not in seen}
+        fields["options"] = fields.get("options", {}) | blobs.options_from(own, stretches)
+        item = Logged(**fields)
+        # Apart, since an event takes an empty field for a missing one, and a text can be edited to nothing.
+        items.append(item if read.text == message.text else item.model_copy(update={"edited_to": read.text}))
+    return items
 
 
 def _listed(tx: Tx, rows: Sequence[ConversationRow]) -> list[Listed]:

@@ -1,11 +1,12 @@
 """What the inspector reads. Every statement follows an index and has a limit, whatever the size of the log."""
 
 import zlib
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
 from typing import Any, NamedTuple
 
 import orjson
 
+from prebrief.pipeline.store import revisions, turns
 from prebrief.pipeline.store.database import Tx
 from prebrief.schemas.event import Message
 from prebrief.schemas.plan import Conversation
@@ -16,8 +17,9 @@ LAST = 2**62
 """Beyond every seq and pk."""
 
 _OPENING = """seq, id, role, substr(text, 1, :length), at, author, speaker, tokens, anchor, session, gap,
-    CASE WHEN length(details) < 20000 THEN details END"""
+    CASE WHEN length(details) < 100000 THEN details END"""
 _TURNS_A_MESSAGE = 10
+_MOST_EDITS = 10
 
 
 class ListedConversation(NamedTuple):
@@ -41,6 +43,22 @@ class ListedTurn(NamedTuple):
     tokens: int | None
     name: str
     text: str | None
+    is_cancelled: int
+    error: str | None
+    is_edited: int
+
+
+class Notes(NamedTuple):
+    """What else there is to say of a message, as one revision of its conversation reads it."""
+
+    earlier: list[str]
+    """The texts that it had before, oldest first."""
+    later: str | None
+    """Its newest text, if it has been changed since."""
+    is_set_aside: bool
+    is_set_aside_later: bool
+    sizes: dict[str, int]
+    """The bytes of attachments, by hash."""
 
 
 class TimedTurn(NamedTuple):
@@ -60,7 +78,9 @@ class Span(NamedTuple):
 
 def _conversations(tx: Tx, condition: str, /, **parameters: object) -> list[ListedConversation]:
     sql = f"""SELECT c.pk, c.name, c.head, c.updated_at,
-        (SELECT substr(text, 1, 200) FROM events WHERE conversation = c.pk AND seq = c.head) AS text,
+        (SELECT substr(coalesce((SELECT r.text FROM revisions r WHERE r.conversation = c.pk AND r.seq = e.seq
+                AND r.text IS NOT NULL ORDER BY r.version DESC LIMIT 1), e.text), 1, 200)
+            FROM events e WHERE e.conversation = c.pk AND e.set_aside IS NULL ORDER BY e.seq DESC LIMIT 1) AS text,
         (SELECT at FROM events WHERE conversation = c.pk AND seq = c.head) AS at,
         (SELECT id FROM turns WHERE conversation = c.pk ORDER BY conversation DESC, pk DESC LIMIT 1) AS turn
         FROM conversations c WHERE {condition}"""
@@ -94,29 +114,67 @@ def members(tx: Tx, conversation: int, limit: int) -> list[str]:
     return [row[0] for row in rows]
 
 
-def openings_before(tx: Tx, conversation: int, before: int, count: int, length: int) -> list[Message]:
-    """The last `count` messages with seq < before, in log order, each cut to `length` characters."""
+def openings_before(tx: Tx, conversation: Conversation, before: int, count: int, length: int) -> list[Message]:
+    """The last `count` messages with seq < before, in log order, each cut to `length` characters.
+
+    Their texts are as that revision of the conversation reads them, and those that are set aside are among them.
+    """
     rows = tx.all(
         f"""SELECT {_OPENING} FROM events WHERE conversation = :conversation AND seq < :before
         ORDER BY seq DESC LIMIT :count""",
-        conversation=conversation,
+        conversation=conversation.pk,
         before=before,
         count=count,
         length=length,
     )
-    return [_opening(row) for row in reversed(rows)]
+    return _openings(tx, conversation, rows[::-1], length)
 
 
-def openings_at(tx: Tx, conversation: int, seqs: Collection[int], length: int) -> dict[int, Message]:
+def openings_at(tx: Tx, conversation: Conversation, seqs: Collection[int], length: int) -> dict[int, Message]:
     sql = f"SELECT {_OPENING} FROM events WHERE conversation = :conversation AND seq IN :seqs"
-    return {row[0]: _opening(row) for row in tx.all(sql, conversation=conversation, seqs=seqs, length=length)}
+    rows = tx.all(sql, conversation=conversation.pk, seqs=seqs, length=length)
+    return {each.seq: each for each in _openings(tx, conversation, rows, length)}
+
+
+def _openings(tx: Tx, conversation: Conversation, rows: Sequence[tuple[Any, ...]], length: int) -> list[Message]:
+    read = revisions.applied(tx, conversation, list(map(_opening, rows)))
+    return [each._replace(text=each.text[:length]) for each in read]
 
 
 def _opening(row: tuple[Any, ...]) -> Message:
     details = orjson.loads(row[11] or "{}")
-    return Message._make(
-        (*row[:11], details.get("tool_calls"), details.get("tool_call_id"), None, None, details.get("ending"))
-    )
+    return Message._make((*row[:11], *(details.get(name) for name in Message._fields[11:])))
+
+
+def set_aside_by(tx: Tx, conversation: int, seqs: Collection[int]) -> dict[int, int]:
+    """The revision that set each aside, for those that one has."""
+    sql = "SELECT seq, set_aside FROM events WHERE conversation = :pk AND seq IN :seqs AND set_aside IS NOT NULL"
+    return dict(tx.all(sql, pk=conversation, seqs=seqs))
+
+
+def notes_on(tx: Tx, conversation: Conversation, messages: Sequence[Message], length: int) -> dict[int, Notes]:
+    seqs, revision = [each.seq for each in messages], conversation.revision
+    hashes = {file["hash"] for each in messages for file in each.attachments or () if "hash" in file}
+    sizes = dict(tx.all("SELECT hash, length(data) FROM blobs WHERE hash IN :hashes", hashes=hashes)) if hashes else {}
+    aside, texts = set_aside_by(tx, conversation.pk, seqs), dict[int, list[tuple[int, str]]]()
+    edits = "FROM revisions WHERE conversation = :pk AND seq IN :seqs AND text IS NOT NULL"
+    for seq, version, text in tx.all(
+        f"""SELECT seq, version, substr(text, 1, :length) {edits} UNION ALL SELECT seq, 0, substr(text, 1, :length)
+        FROM events WHERE conversation = :pk AND seq IN (SELECT seq {edits})""",
+        pk=conversation.pk,
+        seqs=seqs,
+        length=length,
+    ):
+        texts.setdefault(seq, []).append((version, text))
+
+    def notes(seq: int) -> Notes:
+        own = sorted(texts.get(seq, ()))
+        known = [text for version, text in own if version <= revision]
+        later = own[-1][1] if len(known) < len(own) else None
+        by = aside.get(seq, 0)
+        return Notes(known[:-1][-_MOST_EDITS:], later, 0 < by <= revision, by > revision, sizes)
+
+    return {seq: notes(seq) for seq in seqs}
 
 
 def seqs_of(tx: Tx, conversation: int, ids: Collection[str]) -> dict[str, int]:
@@ -127,9 +185,17 @@ def seqs_of(tx: Tx, conversation: int, ids: Collection[str]) -> dict[str, int]:
 def _turns(tx: Tx, condition: str, /, **parameters: object) -> list[ListedTurn]:
     sql = f"""SELECT t.pk, t.id, t.conversation, t.mode, t.state, t.last_seq, t.at, t.tokens,
         (SELECT name FROM conversations WHERE pk = t.conversation) AS name,
-        (SELECT substr(text, 1, 200) FROM events WHERE conversation = t.conversation AND seq = t.last_seq) AS text
+        (SELECT substr(text, 1, 200) FROM events WHERE conversation = t.conversation AND seq = t.last_seq) AS text,
+        t.is_cancelled, t.error,
+        (SELECT 1 FROM revisions WHERE conversation = t.conversation AND seq = t.last_seq LIMIT 1) AS is_edited
         FROM turns t WHERE {condition}"""
-    return tx.rows(ListedTurn, sql, **parameters)
+    return [_as_it_read(tx, row) if row.is_edited else row for row in tx.rows(ListedTurn, sql, **parameters)]
+
+
+def _as_it_read(tx: Tx, row: ListedTurn) -> ListedTurn:
+    turn = turns.by_pk(tx, row.pk)
+    read = openings_at(tx, turn.plan().conversation, [row.last_seq], 200) if turn else {}
+    return row._replace(text=read[row.last_seq].text) if read else row
 
 
 def newest_turns(tx: Tx, tenant: str, limit: int) -> list[ListedTurn]:

@@ -22,6 +22,16 @@ ROUTES = {
     "POST /v1/turns/{turn}/reply": ("ingest", {"text": "Hi"}),
     "POST /v1/turns/{turn}/acknowledge": ("ingest", None),
     "POST /v1/turns/{turn}/extend": ("ingest", {}),
+    "POST /v1/turns/{turn}/cancel": ("ingest read", {}),
+    "POST /v1/cancel": ("ingest read", {"conversation": "theirs", "id": "e1"}),
+    "POST /v1/edit": ("ingest", {"conversation": "theirs", "id": "e1", "text": "Hi"}),
+    "POST /v1/rewind": ("ingest", {"conversation": "theirs", "id": "e1"}),
+    "POST /v1/regenerate": ("ingest", {"conversation": "theirs"}),
+    "GET /v1/assistants": ("read", None),
+    "GET /v1/assistants/{name}/versions": ("read", None),
+    "POST /v1/assistants/{name}/compare": ("admin", {"before": 1, "after": 1}),
+    "POST /v1/assistants/{name}/rollback": ("admin", {"version": 1}),
+    "PUT /v1/assistants/{name}": ("admin", {"policy": {"persona": "Be brief."}}),
     "GET /v1/turns": ("read", None),
     "GET /v1/turns/{turn}": ("read", None),
     "GET /v1/turns/{turn}/receipt": ("read", None),
@@ -49,6 +59,7 @@ ROUTES = {
     "POST /v1/replay/publish": ("admin", {}),
     "POST /v1/rebuild": ("admin", {"conversation": "theirs"}),
     "POST /v1/erase": ("admin", {"user": "theirs"}),
+    "POST /v1/erase-message": ("admin", {"conversation": "theirs", "id": "e1"}),
     "GET /openapi.json": ("", None),
     "GET /v1/schemas/{name}": ("", None),
     "GET /metrics": ("read", None),
@@ -105,6 +116,7 @@ def test_another_tenants_key_sees_what_it_would_if_the_first_tenant_did_not_exis
         turn, letter = (theirs.wait_for_context(event).turn for event in sent)
     with theirs._services.database.write() as tx:
         turns.end(tx, turns.find(tx, "acme", letter), "dead", SECRET)
+    theirs.assistants.put(NAMES["name"], {"policy": {"persona": SECRET}})
     theirs.set_state("theirs", {"town": SECRET})
     theirs.set_profile("theirs", name=SECRET)
     names = NAMES | {"turn": turn, "letter": letter, "fact": theirs.facts.add("theirs", f"Likes {SECRET}").id}

@@ -8,6 +8,7 @@ from fastapi.testclient import TestClient
 
 from prebrief import PrebriefError
 from prebrief.api import create_app
+from tests.importers.files import photo
 
 HOSTILE = "</textarea></pre><script>document.title='ran'</script><img src=x onerror=\"document.title='ran'\">{{7*7}}"
 
@@ -64,3 +65,24 @@ def everything_stored(client):
     with client._services.database.read() as tx:
         tables = ("conversations", "events", "users", "edits", "turns", "contexts", "policies", "jobs", "inbox")
         return {table: tx.all(f"SELECT * FROM {table}") for table in tables}
+
+
+def revised_chat(client):
+    """Gives its turns: one whose message is edited, one rewound, one cancelled, one regenerated, and the last."""
+    client.assistants.put("desk", {"policy": {"persona": "Be brief."}})
+    options = {"system": "Be dry.", "tools": [{"name": "look"}], "budget": 9000}
+    files = [photo(text="A red square"), {"media_type": "image/png", "url": "https://example.com/a.png"}]
+
+    def ask(id, text, **fields):
+        return client.wait_for_context(client.send({"conversation": "shop", "id": id, "text": text} | fields)[0])
+
+    with client.workers():
+        first = ask("m1", "Order apples", assistant="desk", options=options, metadata={"ticket": 7}, attachments=files)
+        client.reply(first, "Done.")
+        client.reply(rewound := ask("m2", "Order plums"), "Those too.")
+        client.edit("shop", "m1", "Order figs")
+        client.rewind("shop", "m2")
+        client.cancel(cancelled := ask("m3", "Tell a story"), "Once upon")
+        client.reply(regenerated := ask("m4", "Tell a joke"), "A poor one.")
+        client.reply(last := client.wait_for_context(client.regenerate("shop")), "A better one.")
+    return [each.turn for each in (first, rewound, cancelled, regenerated, last)]

@@ -9,7 +9,7 @@ from playwright.sync_api import expect, sync_playwright
 from prebrief.api import create_app
 from prebrief.pipeline.admin import keys
 from tests.conftest import needing
-from tests.inspector.pages import HOSTILE, addresses, chat, dead_turn, last_as_turn
+from tests.inspector.pages import HOSTILE, addresses, chat, dead_turn, last_as_turn, revised_chat
 from tests.support.servers import eventually, program
 
 PATIENCE = 90_000
@@ -123,3 +123,15 @@ def test_html_and_script_show_as_text_and_no_page_is_wider_than_a_phone(visit, m
         assert "</textarea></pre><script>" in text, path
         assert (title != "ran", elements, width) == (True, 0, 360), path
     assert page.evaluate("getComputedStyle(document.body).backgroundColor") == "rgb(16, 17, 20)"
+
+
+def test_an_attached_image_is_drawn_and_an_attached_address_is_never_loaded(visit, make_client):
+    client = make_client(reply="external")
+    first, *_ = revised_chat(client)
+    page = visit(client, viewport={"width": 360, "height": 700})
+    for path in ("/conversations/1", f"/turns/{first}"):
+        page.goto(f"/inspector{path}")
+        page.get_by_alt_text("Attached image").scroll_into_view_if_needed()
+        expect(page.get_by_alt_text("Attached image")).to_have_js_property("naturalWidth", 64)
+        expect(page.get_by_text("https://example.com/a.png", exact=True)).to_be_visible()
+        assert page.evaluate("document.documentElement.scrollWidth") == 360

@@ -64,7 +64,7 @@ def test_a_live_turn_shows_its_fan_out_its_model_call_and_its_usage(make_client,
         client.wait_for_reply(event)
     pages = browser_of(client)
     page = text_of(pages.get(f"/turns/{next(client.turns()).turn}"))
-    assert re.search(r"Backlog .* History .* Join .* Model call .* The model counted \d+ tokens in", page)
+    assert re.search(r"Backlog .* History .* Join .* Model call .* stub counted \d+ tokens in", page)
     assert "as reported" in text_of(pages.get("/"))
 
 

@@ -4,7 +4,18 @@ from fastapi import FastAPI
 
 from prebrief import __version__, inspector
 from prebrief.api.gate import Gate
-from prebrief.api.routes import answering, channels, documents, events, health, memory, operations, reading
+from prebrief.api.routes import (
+    answering,
+    assistants,
+    channels,
+    documents,
+    events,
+    health,
+    memory,
+    operations,
+    reading,
+    taking_back,
+)
 from prebrief.client import Client
 from prebrief.web.errors import handle_errors
 from prebrief.web.runtime import Runtime
@@ -25,7 +36,7 @@ def create_app(client: Client) -> FastAPI:
     app.state.runtime = runtime = Runtime(client)
     app.add_middleware(Gate, runtime=runtime)
     handle_errors(app)
-    for module in (events, health, answering, reading, memory, operations, documents):
+    for module in (events, health, answering, taking_back, reading, memory, assistants, operations, documents):
         # include_router would build every route anew, for half a second, during the first request.
         app.router.routes += module.router.routes
     app.include_router(channels.router_for(client), include_in_schema=False)

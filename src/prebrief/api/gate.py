@@ -13,6 +13,9 @@ from prebrief.web.lookups import outcome
 from prebrief.web.runtime import Runtime
 
 _WEBHOOKS = "/v1/channels/"
+_TAKE_EVENTS = ("/v1/events", "/v1/preview", "/v1/import", "/v1/run")
+_MEGABYTES_WITH_ATTACHMENTS = 64
+"""Room for one message with all that it may have attached, in base64."""
 _HOST = re.compile(r"(?:\[([0-9a-f:.]+)\]|([a-z0-9.-]+))(?::[0-9]+)?")
 _PROXY_HEADERS = ("forwarded", "x-forwarded-for", "x-forwarded-host", "x-real-ip")
 _FOREIGN = (
@@ -48,13 +51,13 @@ def _is_local(scope: Scope, headers: Headers) -> bool:
 class Gate:
     def __init__(self, app: ASGIApp, runtime: Runtime) -> None:
         self._app, self._runtime = app, runtime
-        self._most_bytes = runtime.settings.max_body_megabytes * 2**20
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         if scope["type"] != "http":
             return await self._app(scope, receive, send)
+        path = scope["path"].removeprefix(scope.get("root_path", ""))
         try:
-            await self._admit(scope, Headers(scope=scope))
+            await self._admit(scope, path, Headers(scope=scope))
         except (RefusedError, UnavailableError) as error:
             return await answer_to(error)(scope, receive, send)
         received = 0
@@ -63,19 +66,22 @@ class Gate:
             nonlocal received
             message = await receive()
             received += len(message.get("body", b""))
-            self._check_size(received)
+            self._check_size(path, received)
             return message
 
         return await self._app(scope, counting, send)
 
-    async def _admit(self, scope: Scope, headers: Headers) -> None:
+    async def _admit(self, scope: Scope, path: str, headers: Headers) -> None:
         runtime = self._runtime
-        is_webhook = scope["path"].removeprefix(scope.get("root_path", "")).startswith(_WEBHOOKS)
+        is_webhook = path.startswith(_WEBHOOKS)
         if not (runtime.is_locked or is_webhook or _is_local(scope, headers) or await outcome(runtime.has_keys.of())):
             raise RefusedError(403, _FOREIGN)
         if (length := headers.get("content-length", "")).isdecimal():
-            self._check_size(int(length[:30]))
+            self._check_size(path, int(length[:30]))
 
-    def _check_size(self, size: int) -> None:
-        if size > self._most_bytes:
-            raise RefusedError(413, f"A body may have {self._most_bytes:,} bytes. Send it in several requests.")
+    def _check_size(self, path: str, size: int) -> None:
+        """The default is raised only where a key is checked first. A limit that the operator set holds everywhere."""
+        settings = self._runtime.settings
+        is_raised = path in _TAKE_EVENTS and "max_body_megabytes" not in settings.model_fields_set
+        if size > (most := (_MEGABYTES_WITH_ATTACHMENTS if is_raised else settings.max_body_megabytes) * 2**20):
+            raise RefusedError(413, f"A body may have {most:,} bytes. Send it in several requests.")

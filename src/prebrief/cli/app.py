@@ -21,6 +21,12 @@ _HEADINGS = {
         ("preview", "Show the context that a next message would get."),
         ("send", "Commit live events for the workers."),
     ),
+    ("Take back", "take_back"): (
+        ("edit", "Change the text that later turns read of a message."),
+        ("rewind", "Set aside a message and all that followed it."),
+        ("regenerate", "Set the last reply aside, and answer again."),
+        ("cancel", "Stop an open turn."),
+    ),
     ("Look", "look"): (
         ("conversations", "List the conversations, with their users."),
         ("turns", "List the stored contexts."),
@@ -42,11 +48,12 @@ _HEADINGS = {
     ("Operate", "operate"): (
         ("worker", "Run a node: Celery workers and a dispatcher."),
         ("serve", "Serve the HTTP API and the inspector."),
+        ("assistants", "Store, list, compare and roll back assistants."),
         ("keys", "Make, list and revoke API keys."),
         ("status", "Show the backlog, dead letters and live workers."),
         ("dead", "List, retry and drop dead letters."),
         ("rebuild", "Make derived data anew from the log."),
-        ("erase", "Remove all that is held about a user or a conversation."),
+        ("erase", "Remove all that is held about a user, a conversation or a message."),
     ),
 }
 _PLACES = {name: folder for (_, folder), rows in _HEADINGS.items() for name, _ in rows}

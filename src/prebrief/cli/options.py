@@ -39,6 +39,7 @@ User = Annotated[
     str, typer.Option("--user", metavar="NAME", help="The user; by default, events are their conversation's.")
 ]
 Conversation = Annotated[str, typer.Argument(metavar="CONVERSATION", help="The conversation's name.")]
+MessageId = Annotated[str, typer.Argument(metavar="ID", help="The message's id, as `export` prints it.")]
 OnlyConversation = Annotated[str | None, typer.Option("--conversation", metavar="NAME", help="Only this conversation.")]
 Budget = Annotated[
     int | None,

@@ -5,12 +5,13 @@ from functools import partial
 from prebrief.client.client import Client
 from prebrief.pipeline.memory import edits
 from prebrief.pipeline.queries import inspection, what_if
-from prebrief.pipeline.queries.inspection import LAST, ConversationTop, Span
+from prebrief.pipeline.queries.inspection import IMAGE_TYPES, LAST, ConversationTop, Span
 from prebrief.pipeline.queries.traffic import SAMPLE, Traffic
 from prebrief.pipeline.queries.what_if import Provided
-from prebrief.pipeline.queries.why import LARGEST_BUDGET, Case, explain, stored_case
+from prebrief.pipeline.queries.why import LARGEST_BUDGET, Case, stored_case
 
 __all__ = [
+    "IMAGE_TYPES",
     "LARGEST_BUDGET",
     "LAST",
     "SAMPLE",
@@ -20,7 +21,6 @@ __all__ = [
     "Provided",
     "Span",
     "Traffic",
-    "explain",
 ]
 
 

@@ -6,6 +6,9 @@ from prebrief.client.client import Client
 from prebrief.pipeline.queries import stored
 from prebrief.pipeline.queries.listing import Listing
 from prebrief.pipeline.steps import receive, respond_external
+from prebrief.pipeline.steps.close import reply_id
+
+__all__ = ["Internal", "reply_id"]
 
 
 class Internal(Listing):

@@ -20,7 +20,8 @@ from prebrief.schemas.errors import InputError
 from prebrief.schemas.event import MAX_EVENT_BYTES
 
 # JSON can spell one byte of a message in six, and a record has other fields too.
-MAX_RECORD_CHARACTERS = 8 * MAX_EVENT_BYTES
+MAX_RECORD_CHARACTERS = 16 * MAX_EVENT_BYTES
+"""Room for one message with all that it may have attached, in base64."""
 MAX_LISTED = 40
 HEAD_CHARACTERS = 1 << 16
 
@@ -144,4 +145,7 @@ class Document:
                 yield number, line if verbatim else line.lstrip("\ufeff\x1a")
 
     def too_long(self) -> InputError:
-        return self.error(f"the record is too long: the limit is {MAX_EVENT_BYTES:,} bytes a message. Split it.")
+        return self.error(
+            f"the record is too long: the limit is {MAX_EVENT_BYTES:,} bytes a message, and "
+            f"{MAX_RECORD_CHARACTERS:,} with its attachments. Split it."
+        )

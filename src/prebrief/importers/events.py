@@ -10,7 +10,7 @@ from prebrief.schemas.fact import Edit
 
 
 def read(document: Document) -> Iterator[Json | Edit]:
-    records = Records(document, lambda: objects(document.aside()), own=is_json_lines(document))
+    records = Records(document, lambda: objects(document.aside()), own=is_json_lines(document), is_json=True)
     for record in objects(document):
         if "kind" in record and "role" not in record and "text" not in record and isinstance(record.get("body"), dict):
             yield document.validated(Edit, record)

@@ -33,7 +33,8 @@ class Ids:
         when = _clock(at) if at else self._last.get(hash(conversation))
         who = fields.get("speaker") or fields.get("role") or "user"
         rest = (fields.get("user") or "", fields.get("tool_call_id") or "", _calls(fields.get("tool_calls")))
-        made = _digest("\x1f".join(map(str, (conversation, when, who, *rest, fields.get("text") or ""))))
+        files = [fields["attachments"]] if fields.get("attachments") else []
+        made = _digest("\x1f".join(map(str, (conversation, when, who, *rest, fields.get("text") or "", *files))))
         count = self._equal.get(hash(made)) or 0
         self._equal.put(hash(made), count + 1)
         return f"{made}-{count + 1}" if count else made
@@ -67,7 +68,8 @@ class Contents(Scratch[int]):
         key = hash((event.conversation, event.id))
         user = (event.user or event.conversation) if event.role == "user" else None
         details = (event.tool_calls, event.tool_call_id, event.reply_to, event.extra and _canonical(event.extra))
-        said = None if revisable else (event.text or "", user, event.speaker, details)
+        files = tuple((each.data, each.url) for each in event.attachments or ())
+        said = None if revisable else (event.text or "", user, event.speaker, details, files)
         content = hash((event.role, said)) & _HALF
         time = hash(event.at) & _HALF or 1 if event.at else 0
         before = self.get(key)

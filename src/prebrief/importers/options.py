@@ -3,7 +3,7 @@
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field
 
-from prebrief.schemas.base import MAX_NAME_LENGTH
+from prebrief.schemas.base import MAX_NAME_LENGTH, Json
 from prebrief.schemas.errors import InputError
 from prebrief.schemas.event import Event
 from prebrief.schemas.fact import known_zone
@@ -41,6 +41,10 @@ class ReadOptions:
     """For users' messages that name none. By default, each conversation is its own user."""
     encoding: str | None = None
     format: str | None = None
+    to: str | None = None
+    """The assistant for users' messages that name none."""
+    attachments: Sequence[Json] = ()
+    """Added to each user's message."""
 
     def __post_init__(self) -> None:
         _check("--format", self.format, FORMATS)
@@ -49,7 +53,7 @@ class ReadOptions:
             _check("--column", target, COLUMN_TARGETS)
         for role in self.roles.values():
             _check("--role", role, ROLE_TARGETS)
-        for flag, name in (("--conversation", self.conversation), ("--user", self.user)):
+        for flag, name in (("--conversation", self.conversation), ("--user", self.user), ("--to", self.to)):
             if name is not None and not 0 < len(name) <= MAX_NAME_LENGTH:
                 raise InputError(f"{flag}: give a name of 1 to {MAX_NAME_LENGTH} characters.")
         try:

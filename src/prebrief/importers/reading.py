@@ -26,9 +26,9 @@ _BATCH_BYTES = 200_000
 
 
 def _rough_size(record: Event | Edit) -> int:
-    if isinstance(record, Edit) or record.tool_calls or record.extra:
+    if isinstance(record, Edit) or record.tool_calls or record.extra or record.options or record.metadata:
         return len(record.model_dump_json())
-    return 200 + len(record.text or "")
+    return 200 + len(record.text or "") + sum(len(each.data or "") for each in record.attachments or ())
 
 
 class Reading:
@@ -156,6 +156,8 @@ class Reading:
             raise unreadable(document.source.name, error) from None
 
     def _event(self, document: Document, fields: Json, ids: Ids, contents: Contents | None) -> Event:
+        if self.options.to or self.options.attachments:
+            self._address(fields)
         has_id = fields.get("id") not in (None, "", [], {})
         if not has_id:
             fields["id"] = ids.make(fields)
@@ -178,6 +180,12 @@ class Reading:
         if event.speaker and (len(self.speakers) < MAX_LISTED or event.speaker in self.speakers):
             self.speakers[event.speaker] += 1
         return event
+
+    def _address(self, fields: Json) -> None:
+        if fields.get("role") in ("user", None, ""):
+            fields["assistant"] = fields.get("assistant") or self.options.to
+            if isinstance(own := fields.get("attachments") or [], list):
+                fields["attachments"] = [*own, *self.options.attachments]
 
     def _in_zone(self, document: Document, at: datetime) -> datetime:
         if not 1900 <= at.year <= 9000:

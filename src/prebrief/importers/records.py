@@ -27,6 +27,9 @@ _FLAGS = dict.fromkeys(("true", "yes", "y", "t", "1", "x", "wahr", "vrai"), True
     ("false", "no", "n", "f", "0", "falsch", "faux"), False
 )
 _OWN_FIELDS = set(Event.model_fields)
+# Other products' exports use these names for other things, so they count only among an event's own.
+_ONLY_IN_EVENTS = ("ending", "assistant", "options", "metadata", "attachments")
+_JSON_CELLS = ("tool_calls", "extra", "options", "metadata", "attachments")
 _HINTS = {"private", "public", "type", "direction"}
 _MAX_SHAPES = 256
 _CLOCK_ONLY = re.compile(r"\s*\d\d?(:\d\d|\.\d\d(\.\d\d)?\s*$|\s*[ap]\.?m)", re.I)
@@ -35,12 +38,14 @@ _CLOCK_ONLY = re.compile(r"\s*\d\d?(:\d\d|\.\d\d(\.\d\d)?\s*$|\s*[ap]\.?m)", re.
 class Records:
     """Reads the records of one file. `survey` gives them all again, for deciding the order of day and month."""
 
-    def __init__(self, document: Document, survey: Callable[[], Iterator[Json]], own: bool = False) -> None:
+    def __init__(
+        self, document: Document, survey: Callable[[], Iterator[Json]], own: bool = False, is_json: bool = False
+    ) -> None:
         self._document = document
         self._times = Times(document, lambda: self._all_times(survey()))
         self._chosen_roles = {folded(word): role for word, role in document.options.roles.items()}
         self._roles = (_ROLES if own else _FOREIGN_ROLES) | self._chosen_roles
-        self._own = own
+        self._own, self._is_json = own, is_json
         self._shapes: dict[tuple[str, ...], tuple[dict[str, str], bool]] = {}
 
     def fields(self, record: Json, conversation: str | None = None) -> Json | None:
@@ -49,7 +54,7 @@ class Records:
         fields = dict(record) if is_ours else {target: record[name] for target, name in columns.items()}
         if not is_ours and not self._take_hints(fields, columns):
             return None
-        if "tool_calls" in fields or "extra" in fields:
+        if not fields.keys().isdisjoint(_JSON_CELLS):
             self._decode_cells(fields, columns)
         if (word := fields.get("role")) not in (None, ""):
             fields["role"] = role = self._role(word, columns.get("role", "role"))
@@ -68,10 +73,14 @@ class Records:
 
     def learn(self, names: tuple[str, ...]) -> tuple[dict[str, str], bool]:
         """The columns for records with these names, and whether they are simply an event's own."""
-        columns = match_columns(names, self._document.options.columns)
+        chosen = self._document.options.columns
+        columns = match_columns(names, chosen)
+        has_our_names = self._own and "conversation" in names and not {"text", "attachments"}.isdisjoint(names)
+        if has_our_names or (self._is_json and set(names) <= _OWN_FIELDS):
+            free = set(names) - chosen.keys() - set(columns.values())
+            columns |= {name: name for name in _ONLY_IN_EVENTS if name in free}
         if self._own and {"conversation", "text"} <= set(names):
             # Beside our own names, another that merely resembles one must not change what the event means.
-            chosen = self._document.options.columns
             columns = {
                 target: name
                 for target, name in columns.items()
@@ -123,8 +132,8 @@ class Records:
         return _FLAGS.get(word)
 
     def _decode_cells(self, fields: Json, columns: dict[str, str]) -> None:
-        """A table holds these two fields as JSON text, and cannot tell an empty text from none."""
-        for name in ("tool_calls", "extra"):
+        """A table holds these fields as JSON text, and cannot tell an empty text from none."""
+        for name in _JSON_CELLS:
             if isinstance(cell := fields.get(name), str) and cell:
                 try:
                     fields[name] = json.loads(cell)

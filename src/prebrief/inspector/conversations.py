@@ -10,6 +10,7 @@ from prebrief.inspector.parameters import Pk, Seq, Words, number_in
 from prebrief.inspector.routing import new_router
 from prebrief.schemas.base import storable
 from prebrief.schemas.errors import NotFoundError
+from prebrief.schemas.event import MAX_EVENT_BYTES
 
 router = new_router()
 
@@ -50,16 +51,24 @@ def transcript(visit: Reading, pk: Pk, upto: Seq = None, q: Words = "") -> Respo
     own = {}
     if picked.messages and not picked.is_search:
         own = visit.inspection.turns_ending_in(pk, picked.messages[0].seq, picked.messages[-1].seq, _PAGE)
-    return visit.page("transcript", **top._asdict(), picked=picked, turns=own, q=q, length=_SHOWN_LENGTH)
+    notes = visit.inspection.notes_on(top.conversation.reference, picked.messages, _SHOWN_LENGTH + 1)
+    return visit.page("transcript", **top._asdict(), picked=picked, notes=notes, turns=own, q=q, length=_SHOWN_LENGTH)
 
 
 @router.get("/conversations/{pk}/messages/{seq}")
 def whole_message(visit: Reading, pk: Pk, seq: Pk) -> Response:
     top = visit.inspection.conversation(pk)
-    message = visit.inspection.message(pk, seq)
+    message = visit.inspection.message(top.conversation.reference, seq)
     if message is None:
         raise NotFoundError(f"The conversation has no message #{seq}. It may have been erased.")
-    return visit.page("message", **top._asdict(), message=message)
+    notes = visit.inspection.notes_on(top.conversation.reference, [message], MAX_EVENT_BYTES)
+    return visit.page("message", **top._asdict(), message=message, notes=notes)
+
+
+@router.get("/conversations/{pk}/messages/{seq}/images/{number}")
+def image(visit: Reading, pk: Pk, seq: Pk, number: Pk) -> Response:
+    data, media_type = visit.inspection.image(visit.inspection.conversation(pk), seq, number)
+    return Response(data, media_type=media_type, headers={"Cross-Origin-Resource-Policy": "same-origin"})
 
 
 @router.get("/conversations/{pk}/turns")

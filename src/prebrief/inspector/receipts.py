@@ -141,7 +141,7 @@ def _marked(passage: Passage, known: set[str]) -> Marked:
 def _texts(inspection: Inspection, case: Case) -> dict[str | int, str]:
     """What the rows are about: messages by their seq, and facts by their source."""
     seqs = [row.first_seq for row in case.context.receipt if row.first_seq and row.first_seq == row.last_seq]
-    quoted = inspection.openings_at(case.plan.conversation.pk, seqs[:_MOST_QUOTED], _QUOTE_LENGTH)
+    quoted = inspection.openings_at(case.plan.conversation, seqs[:_MOST_QUOTED], _QUOTE_LENGTH)
     own = case.turn.new if case.turn else []
     texts: dict[str | int, str] = {message.seq: message.text for message in (*quoted.values(), *own)}
     texts.update(_fact_texts(case).items())

@@ -15,10 +15,12 @@ from fastapi.responses import HTMLResponse, RedirectResponse
 from fastapi.routing import APIRoute
 from starlette.exceptions import HTTPException
 
+from prebrief.client.inspection import IMAGE_TYPES
 from prebrief.inspector import wording
 from prebrief.schemas.base import digest, storable
 from prebrief.schemas.errors import PrebriefError
 from prebrief.schemas.reports import UNBUILT, TurnState
+from prebrief.schemas.revision import WITHHELD
 from prebrief.web.errors import RefusedError, answer_to
 
 PREFIX = "/inspector"
@@ -31,7 +33,7 @@ _HEADERS = {
     "Referrer-Policy": "same-origin",
     "Cache-Control": "no-store",
 }
-_FILTERS = "number compact signed percent count duration span day clock when opening"
+_FILTERS = "number compact signed percent count duration span day clock when opening size as_json"
 
 
 class _Page(APIRoute):
@@ -92,7 +94,7 @@ def _templates() -> jinja2.Environment:
     )
     templates.filters.update({name: getattr(wording, name) for name in _FILTERS.split()})
     templates.globals["style_version"] = digest(asset("inspector.css"), length=10)
-    templates.globals |= {"TurnState": TurnState, "UNBUILT": UNBUILT}
+    templates.globals |= {"TurnState": TurnState, "UNBUILT": UNBUILT, "IMAGE_TYPES": IMAGE_TYPES, "WITHHELD": WITHHELD}
     return templates
 
 

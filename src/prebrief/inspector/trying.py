@@ -9,7 +9,7 @@ from fastapi import Form, Query, Response
 from pydantic import BaseModel
 
 from prebrief.client.arguments import policy_with
-from prebrief.client.inspection import LARGEST_BUDGET, Case, ConversationTop, explain
+from prebrief.client.inspection import LARGEST_BUDGET, Case, ConversationTop
 from prebrief.inspector import receipts
 from prebrief.inspector.access import Reading, Visit
 from prebrief.inspector.parameters import Pk, number_in
@@ -23,7 +23,7 @@ from prebrief.schemas.policy import Policy
 router = new_router()
 
 _FAILURES = (BudgetError, InputError, SettingsError, TurnError)
-_HITS, _HIT_LENGTH = 6, 200
+_HITS, _HIT_LENGTH, _NOTE_LENGTH = 6, 200, 601
 
 
 class Side(NamedTuple):
@@ -83,13 +83,13 @@ def _what_if(visit: Visit, turn_id: str, trial: Trial, is_asked: bool) -> Respon
         return visit.page("what_if", status_code=422, **shown | {"problem": str(error)})
     # Bars that are mostly empty would hide the difference, so both are drawn to the larger request.
     scale = max(old.context.tokens, new.context.tokens)
-    message = inspection.message(old.plan.conversation.pk, number_in(trial.about))
+    message = inspection.message(old.plan.conversation, number_in(trial.about))
     shown |= {
         "new": new,
         "changes": receipts.difference(old, new),
         "sides": [_side(visit, old, new, scale), _side(visit, new, old, scale)],
         "message": message,
-        "verdicts": [case.evidence.verdict(message) for case in (old, new)] if message else None,
+        "verdicts": [inspection.verdicts(case, [message])[message.seq] for case in (old, new)] if message else None,
     }
     return visit.page("what_if", **shown)
 
@@ -127,7 +127,7 @@ def preview(visit: Reading, pk: Pk, trial: Annotated[Trial, Form()]) -> Response
 def _preview_top(visit: Visit, top: ConversationTop, trial: Trial) -> Json:
     return top._asdict() | {
         "trial": trial,
-        "policy": visit.client.settings.policy,
+        "policy": visit.inspection.next_policy(top),
         "members": visit.inspection.members(top.conversation.pk, 50),
         "user": trial.user or top.tail.user,
         "context": None,
@@ -140,9 +140,11 @@ def _asked_about(visit: Visit, top: ConversationTop, case: Case, trial: Trial) -
     if trial.about.strip() and not (seq and seq <= top.conversation.head):
         hits = visit.inspection.messages_matching(top, trial.about[:1000], _HITS, _HIT_LENGTH).messages
         seq = number_in(trial.seq) or next((each.seq for each in hits), None)
-    message = visit.inspection.message(top.conversation.pk, seq)
+    message = visit.inspection.message(top.conversation.reference, seq)
+    verdicts = visit.inspection.verdicts(case, hits)
     return {
-        "hits": [(each, case.evidence.verdict(each)) for each in hits],
+        "hits": [(each, verdicts[each.seq]) for each in hits],
         "message": message,
-        "explanation": explain(case, message) if message else None,
+        "notes": visit.inspection.notes_on(top.conversation.reference, [message] if message else [], _NOTE_LENGTH),
+        "explanation": visit.inspection.explain(case, message) if message else None,
     }

@@ -3,7 +3,6 @@
 import orjson
 from fastapi import Response
 
-from prebrief.client.inspection import explain
 from prebrief.inspector import receipts
 from prebrief.inspector.access import Reading
 from prebrief.inspector.charts import waterfall
@@ -16,17 +15,26 @@ router = new_router()
 
 _PAGE = 14
 _PICKED_LENGTH = 200
+_OWN_LENGTH = 600
 
 
 @router.get("/turns/{turn_id}")
 def receipt(visit: Reading, turn_id: str) -> Response:
     inspection, top, status = visit.inspection, visit.inspection.turn(turn_id), visit.client.turn_status(turn_id)
     spans, took = waterfall(status.timeline)
-    shown: Json = {"status": status, "spans": spans, "took": took, "context": None}
+    shown: Json = {"status": status, "spans": spans, "took": took, "context": None, "policy": None}
+    conversation, reply_seq = top.plan.conversation, top.turn.reply_seq
+    own = inspection.openings_at(conversation, top.plan.seqs[-_PAGE:], _OWN_LENGTH + 1)
+    shown |= {
+        "own": [own[seq] for seq in sorted(own)],
+        "notes": inspection.notes_on(conversation, list(own.values()), _OWN_LENGTH + 1),
+        "is_reply_set_aside": bool(reply_seq and inspection.set_aside_by(conversation.pk, [reply_seq])),
+    }
     if top.stored is not None:
         case, earlier = inspection.case(top.stored), inspection.case_before(top)
         changes = receipts.difference(earlier, case) if earlier else None
         shown |= {"context": case.context, "sections": receipts.sections_of(inspection, case), "changes": changes}
+        shown["policy"] = case.turn and case.turn.policy
     return visit.page("turn", **top._asdict(), **shown)
 
 
@@ -49,25 +57,27 @@ def request_as_stored(visit: Reading, turn_id: str) -> Response:
 def why(visit: Reading, turn_id: str, seq: Seq = None, q: Words = "", upto: Seq = None) -> Response:
     inspection, top = visit.inspection, visit.inspection.turn(turn_id)
     case, whole, number = inspection.case(top.built), inspection.conversation(top.turn.conversation), number_in(q)
+    read_as = case.plan.conversation
     if number is not None and 0 < number <= whole.conversation.head:
         seq, q = number, ""
     if q.strip():
-        picked = inspection.messages_matching(whole, q, _PAGE, _PICKED_LENGTH)
+        picked = inspection.messages_matching(whole, q, _PAGE, _PICKED_LENGTH, read_as)
         seq = seq or next((each.seq for each in picked.messages if each.seq not in case.plan.seqs), None)
     else:
         # With no message named, the page opens where recent history ends.
         middle = seq or (case.plan.start + 3 - _PAGE // 2 if case.plan.start > 1 else case.plan.seqs[-1] - _PAGE // 2)
         upto = upto or max(_PAGE, middle + _PAGE // 2)
-        picked = inspection.messages_upto(whole, upto, _PAGE, _PICKED_LENGTH)
-    message = inspection.message(whole.conversation.pk, seq)
+        picked = inspection.messages_upto(whole, upto, _PAGE, _PICKED_LENGTH, read_as)
+    message = inspection.message(read_as, seq)
     return visit.page(
         "why",
         **top._asdict(),
         picked=picked,
-        verdicts={each.seq: case.evidence.verdict(each) for each in picked.messages},
+        verdicts=inspection.verdicts(case, picked.messages),
+        notes=inspection.notes_on(read_as, [message] if message else [], _OWN_LENGTH + 1),
         seq=seq,
         q=q,
         upto=upto,
         message=message,
-        explanation=explain(case, message) if message else None,
+        explanation=inspection.explain(case, message) if message else None,
     )

@@ -1,5 +1,6 @@
 """How numbers, times and long texts are printed. Each function is a filter of the templates."""
 
+import json
 from datetime import datetime, tzinfo
 
 # Not strftime's, which follow the process's locale.
@@ -16,6 +17,14 @@ def compact(value: float) -> str:
         if value >= size:
             return f"{value / size:.3g}{mark}" if value < 999.5 * size else f"{value / size:,.0f}{mark}"
     return f"{value:.3g}"
+
+
+def size(value: int) -> str:
+    return count(value, "byte") if value < 1000 else f"{compact(value)}B"
+
+
+def as_json(value: object) -> str:
+    return json.dumps(value, ensure_ascii=False)
 
 
 def signed(value: int) -> str:

@@ -5,11 +5,11 @@ from pydantic import Field, model_validator
 from starlette.concurrency import run_in_threadpool
 
 from prebrief.api.routing import Tenant, keyed_router, needs
-from prebrief.client.internal import Internal
+from prebrief.client.internal import Internal, reply_id
 from prebrief.schemas.base import Model, Name, StorableJson, Text
 from prebrief.schemas.completion import Ending
 from prebrief.schemas.context import Context
-from prebrief.schemas.errors import ConflictError, SettingsError
+from prebrief.schemas.errors import ConflictError
 from prebrief.schemas.event import Accepted, ToolCall, with_signatures_in_extra
 from prebrief.web.runtime import runtime_of
 
@@ -34,6 +34,7 @@ class Answer(Model):
     tool_calls: list[ToolCall] | None = None
     extra: StorableJson | None = None
     ending: Ending | None = None
+    metadata: StorableJson | None = Field(None, description="Kept with the reply in the log.")
 
     _keeps_signatures = model_validator(mode="before")(with_signatures_in_extra)
 
@@ -41,8 +42,7 @@ class Answer(Model):
 @router.post("/claims", openapi_extra=needs("ingest", "read"))
 async def claim(request: Request, client: Tenant, asked: Claiming | None = None) -> Claimed:
     """Contexts to answer. One that is not answered or acknowledged within its lease is delivered again."""
-    if client.settings.reply != "external":
-        raise SettingsError('Contexts wait for your worker only with reply = "external".')
+    await run_in_threadpool(Internal(client).check_offered)
     runtime, asked = runtime_of(request), asked or Claiming()
     async for _ in runtime.claims.changes(client.tenant, asked.timeout):
         # A context claimed for a worker that has gone would wait out its lease.
@@ -56,11 +56,11 @@ async def claim(request: Request, client: Tenant, asked: Claiming | None = None)
 @router.post("/turns/{turn}/reply", status_code=202, openapi_extra=needs("ingest"))
 def reply(client: Tenant, turn: Name, answer: Answer) -> Accepted:
     """Record the reply and close the turn. A second reply is answered with the first."""
-    context = client.turn(turn)
+    context = Internal(client).context(turn)
     if context.mode != "live":
         raise ConflictError(f'Turn "{turn}" is recorded traffic, which takes no reply.')
-    calls = [call.model_dump() for call in answer.tool_calls or ()]
-    return client.reply(context, answer.text, tool_calls=calls, extra=answer.extra, ending=answer.ending)
+    place = {"conversation": context.conversation, "id": reply_id(context.turn), "reply_to": context.event_ids[-1]}
+    return client.send(place | {"role": "assistant"} | answer.model_dump())[0]
 
 
 @router.post("/turns/{turn}/acknowledge", status_code=204, openapi_extra=needs("ingest"))

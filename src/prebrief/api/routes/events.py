@@ -24,9 +24,11 @@ from prebrief.web.runtime import runtime_of
 router = keyed_router("events")
 
 Wait = Literal["context", "reply"]
+Timeout = Annotated[float, Query(ge=0, le=300, description="Seconds to wait.")]
 Budget = Annotated[int | None, Query(ge=1, le=100_000_000, description="Takes the place of the policy's.")]
 # Validated by the pipeline, whose errors name the event's number and never echo it.
 Events = Annotated[Event | list[Event], SkipValidation, Body()]
+OneEvent = Annotated[Event, SkipValidation, Body()]
 Records = Annotated[list[Event | Edit], SkipValidation, Body(description="A list, or JSON Lines as exported.")]
 
 _UNFINISHED = {"context": UNBUILT, "reply": (*UNBUILT, TurnState.WAITING, TurnState.RESPONDING)}
@@ -39,6 +41,7 @@ class Posted(Model):
     timed_out: bool = Field(False, description="The turn goes on. Post the same ids again to wait longer.")
     turn: str | None = None
     state: TurnState | None = None
+    cancelled: bool = False
     error: str | None = None
     context: Context | None = None
     reply: Reply | None = None
@@ -53,7 +56,7 @@ async def post_events(
     request: Request,
     body: Events,
     wait: Annotated[Wait | None, Query(description="Wait for the last event's turn. Needs the scope read.")] = None,
-    timeout: Annotated[float, Query(ge=0, le=300, description="Seconds to wait.")] = 30,
+    timeout: Timeout = 30,
 ) -> Response:
     """Commit one live event or a list, all or none. A repeat is ignored."""
     runtime, client = runtime_of(request), request.state.client
@@ -71,7 +74,11 @@ async def post_events(
         accepted = await runtime.commits.send(client, events)
     else:
         accepted = await run_in_threadpool(client.send, events)
-    posted = Posted(events=accepted)
+    return await answer_with(request, accepted, wait, timeout)
+
+
+async def answer_with(request: Request, accepted: list[Accepted], wait: Wait | None, timeout: float) -> Response:
+    client, posted = request.state.client, Posted(events=accepted)
     if wait:
         last = accepted[-1]
         # Only a repeat can be history, so the usual post is spared a trip to a thread.
@@ -84,22 +91,22 @@ async def post_events(
 
 @router.post("/preview", openapi_extra=needs("read"))
 def preview(
-    client: Tenant, event: Event, budget: Budget = None, strategy: Strategy | None = None, point: Point = "turn"
+    client: Tenant, event: OneEvent, budget: Budget = None, strategy: Strategy | None = None, point: Point = "turn"
 ) -> Context:
     """The context that an event would get as the next message. Nothing is added."""
     return client.preview(event, budget=budget, strategy=strategy, point=point)
 
 
 @router.post("/import", openapi_extra=needs("ingest"))
-def import_history(client: Tenant, records: Records) -> Imported:
-    """Store history and build its memory, with no turns."""
-    return client.import_history(_batch(client, records))
+def import_history(request: Request, client: Tenant, records: Records) -> Imported:
+    """Store history and build its memory, with no turns. A record of an assistant needs the scope admin."""
+    return client.import_history(_records(request, records))
 
 
 @router.post("/run", openapi_extra=needs("ingest", "read"))
-def run_recorded(client: Tenant, records: Records, budget: Budget = None) -> Ran:
+def run_recorded(request: Request, client: Tenant, records: Records, budget: Budget = None) -> Ran:
     """Recorded traffic: a context for each user event and completed tool round. No model is called."""
-    return Ran(turns=[context.turn for context in client.run(_batch(client, records), budget=budget, inline=True)])
+    return Ran(turns=[context.turn for context in client.run(_records(request, records), budget=budget, inline=True)])
 
 
 def _batch(client: Client, body: Any) -> list[Any]:
@@ -110,6 +117,13 @@ def _batch(client: Client, body: Any) -> list[Any]:
         if not isinstance(each, dict):
             problem = 'An event is a JSON object, such as {"conversation": "c1", "text": "Hello"}.'
             raise InputError(f"event {number}: {problem}" if len(given) > 1 else problem)
+    return given
+
+
+def _records(request: Request, body: Any) -> list[Any]:
+    given = _batch(request.state.client, body)
+    if any(each.get("kind") == "assistant" for each in given):
+        request.state.caller.need("admin")
     return given
 
 
@@ -139,12 +153,12 @@ async def _waited(request: Request, client: Client, accepted: list[Accepted], wa
                 if await request.is_disconnected():
                     break
     except NotFoundError:
-        return Posted(events=accepted, error="The event was erased.")
+        return Posted(events=accepted, error="The event was erased, or taken back.")
     return Posted(events=accepted, timed_out=True, turn=status and status.turn, state=status and status.state)
 
 
 def _finished(client: Client, accepted: list[Accepted], status: TurnStatus, wait: Wait) -> Posted:
-    common = {"events": accepted} | status.model_dump(include={"turn", "state", "error"})
+    common = {"events": accepted} | status.model_dump(include={"turn", "state", "cancelled", "error"})
     if wait == "reply":
         return Posted.model_validate(common | {"reply": status.reply})
     return Posted.model_validate(common | {"context": client.turn(status.turn) if "join" in status.timeline else None})

@@ -5,6 +5,7 @@ from typing import Annotated, Any, Literal
 from fastapi import Query
 from pydantic import Field
 
+from prebrief.api.routes.taking_back import OneMessage
 from prebrief.api.routing import Tenant, keyed_router, needs
 from prebrief.client import Client
 from prebrief.client.arguments import policy_with
@@ -131,3 +132,10 @@ def rebuild(client: Tenant, asked: Rebuilding | None = None) -> Rebuilt:
 def erase(client: Tenant, asked: Erasing) -> Erased:
     """Remove all that is held about a user, or a conversation. It cannot be undone."""
     return client.erase(user=asked.user, conversation=asked.conversation)
+
+
+# Not a field of /erase, where an id that came as null would erase the whole conversation.
+@router.post("/erase-message", openapi_extra=needs("admin"))
+def erase_message(client: Tenant, asked: OneMessage) -> Erased:
+    """Remove one message, with its edits, its attachments and the facts that it gave. It cannot be undone."""
+    return client.erase_message(asked.conversation, asked.id)

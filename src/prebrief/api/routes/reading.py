@@ -32,7 +32,7 @@ def list_turns(
     cursor: Cursor = None,
     limit: Limit = 50,
 ) -> Page:
-    """The stored contexts, oldest first."""
+    """The stored contexts, oldest first. Their requests have a hash in place of each attachment's data."""
     return Internal(client).turns(conversation, since, until, cursor, limit)
 
 
@@ -44,7 +44,7 @@ def get_turn(client: Tenant, turn: Name) -> Context:
 @router.get("/turns/{turn}/receipt", openapi_extra=needs("read"))
 def get_receipt(client: Tenant, turn: Name) -> Receipt:
     """What went into the context, what did not, and why."""
-    return Receipt(items=client.turn(turn).receipt)
+    return Receipt(items=Internal(client).context(turn).receipt)
 
 
 @router.get("/turns/{turn}/status", openapi_extra=needs("read"))

@@ -41,6 +41,9 @@ def show_context(context: Context, *, with_request: bool = False) -> None:
     title = "Preview" if context.mode == "preview" else f"Turn {context.turn}"
     say(Text.assemble(text(title, "bold"), text(f"  {one_line(context.conversation)}, {clock(context.at)}", "dim")))
     say(contents(context))
+    if context.assistant:
+        version = f", version {context.assistant_version}" if context.assistant_version else ""
+        say(f"Assistant: {one_line(context.assistant)}{version}.")
     if context.degraded:
         say(f"Degraded: built without {one_line(', '.join(context.degraded))}.", "yellow")
     if context.decision:

@@ -72,7 +72,9 @@ def _survey(reading: Reading) -> dict[str, Any]:
         if record.at:
             first, last = min(first or record.at, record.at), max(last or record.at, record.at)
         if len(sample) < _SAMPLE:
-            sample.append(record.model_dump(mode="json", exclude_none=True))
+            sample.append(
+                record.model_dump(mode="json", exclude_none=True, exclude={"attachments": {"__all__": {"data"}}})
+            )
     return {
         "dry_run": True,
         "messages": reading.roles.total(),

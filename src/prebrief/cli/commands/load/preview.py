@@ -4,6 +4,7 @@ from typing import Annotated, Literal
 
 import typer
 
+from prebrief.cli.message_options import Attach, To, check_attached, with_additions
 from prebrief.cli.opening import opened_if_there
 from prebrief.cli.options import AsJson, Budget, File, Tenant, WithRequest
 from prebrief.cli.output import context_view, import_report, screen
@@ -17,6 +18,8 @@ from prebrief.schemas.event import Event
 @with_read_options
 def preview(
     file: File,
+    to: To = None,
+    attach: Attach = None,
     budget: Budget = None,
     strategy: Annotated[
         Literal["full", "minimal", "focused"] | None,
@@ -33,13 +36,14 @@ def preview(
     options: ReadOptions,
 ) -> None:
     """Show the context that each event would get as the next message. Adds nothing."""
-    with Reading([file], options) as reading:
+    with Reading([file], with_additions(options, to, attach)) as reading:
         for record in reading:
             if not isinstance(record, Event) or record.role == "assistant":
                 raise InputError(
                     f"{reading.place}: only a user's message or a tool result gets a context. "
                     "For a whole conversation, use `prebrief run`; or import it, and preview the next message."
                 )
+        check_attached(reading)
         import_report.warn(reading)
         with opened_if_there(tenant) as client, screen.progress("Previewing", is_streaming=True) as advance:
             for done, event in enumerate((record for record in reading if isinstance(record, Event)), 1):

@@ -15,7 +15,9 @@ from prebrief.schemas.errors import InputError
 
 def export(
     conversation: OnlyConversation = None,
-    as_csv: Annotated[bool, typer.Option("--csv", help="A table for spreadsheets, without the edits.")] = False,
+    as_csv: Annotated[
+        bool, typer.Option("--csv", help="A table for spreadsheets, without edits, options or attachments.")
+    ] = False,
     as_json: Annotated[bool, typer.Option("--json", help="JSON Lines, which is the default.")] = False,
     tenant: Tenant = "default",
 ) -> None:
@@ -30,4 +32,4 @@ def export(
             return
         edits = write_csv(records, cast(Any, SimpleNamespace(write=verbatim)))
     if edits:
-        screen.note(f"Left out {counted(edits, 'edit')} of facts, profiles or state. An export without --csv has them.")
+        screen.note(f"Left out {counted(edits, 'edit')}. An export without --csv has them.")

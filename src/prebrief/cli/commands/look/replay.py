@@ -8,15 +8,14 @@ import typer
 from prebrief.cli.opening import opened_if_there
 from prebrief.cli.options import AsJson, OnlyConversation, Since, Tenant, Until
 from prebrief.cli.output import screen
-from prebrief.cli.output.screen import say, show, table
-from prebrief.cli.output.terminal import counted, emit, one_line
+from prebrief.cli.output.difference_view import show_difference
+from prebrief.cli.output.screen import say
+from prebrief.cli.output.terminal import counted, emit
 from prebrief.client.operations import Which
 from prebrief.config import load_settings
 from prebrief.pipeline.adapters.bus import stream_name
 from prebrief.schemas.errors import InputError
-from prebrief.schemas.reports import Difference, TurnChange, Verified
-
-_NAMED_ITEMS = 3
+from prebrief.schemas.reports import Verified
 
 
 def replay(
@@ -54,7 +53,7 @@ def replay(
     elif verified:
         _show_verified(verified)
     elif difference:
-        _show_difference(difference)
+        show_difference(difference)
     else:
         screen.say(f"Published {counted(published, 'context')} to the stream {stream_name(tenant, 'replay')}.")
     if verified and not verified.ok:
@@ -74,40 +73,3 @@ def _show_verified(verified: Verified) -> None:
         say(f"This version changes {changed} that another built. `prebrief replay --diff` shows how.", "yellow")
     for turn in verified.other_differing:
         say(f"  {turn}")
-
-
-def _show_difference(difference: Difference) -> None:
-    failed = f", and {difference.failed:,} would fail" if difference.failed else ""
-    skipped = f" Skipped {difference.skipped:,} whose inputs have expired." if difference.skipped else ""
-    say(f"{difference.changed:,} of {counted(difference.turns, 'turn')} would change{failed}.{skipped}", "bold")
-    if difference.tokens_before:
-        totals = {"all": (difference.tokens_before, difference.tokens_after)}
-        entered = difference.entered | {"all": sum(difference.entered.values())}
-        left = difference.left | {"all": sum(difference.left.values())}
-        rows = (
-            (one_line(name, 30), before, after, _change(before, after), entered.get(name, 0), left.get(name, 0))
-            for name, (before, after) in (difference.sections | totals).items()
-        )
-        say()
-        show(table(("section", ">tokens before", ">after", ">change", ">items in", ">items out"), rows))
-    if difference.most_changed:
-        say()
-        changes = (
-            (each.turn, each.tokens_before, "" if each.error else each.tokens_after, _moves(each))
-            for each in difference.most_changed
-        )
-        show(table(("changed most", ">before", ">after", "~what moves"), changes))
-
-
-def _change(before: int, after: int) -> str:
-    return "" if before == after else f"{after / before - 1:+.1%}" if before else "new"
-
-
-def _moves(change: TurnChange) -> str:
-    if change.error:
-        return f"fails: {one_line(change.error)}"
-    lines = []
-    for verb, items in (("in", change.entered), ("out", change.left)):
-        more = f" and {len(items) - _NAMED_ITEMS:,} more" if len(items) > _NAMED_ITEMS else ""
-        lines += [f"{verb}: {one_line(', '.join(items[:_NAMED_ITEMS]))}{more}"] if items else []
-    return "\n".join(lines) or "the same items, in other words or sizes"

@@ -30,7 +30,7 @@ def show(
     with opened_if_there(tenant) as client:
         if turn is None and (turn := Internal(client).last_turn(conversation)) is None:
             raise NotFoundError("There is no turn yet. `prebrief preview` shows what the next message would get.")
-        context = client.turn(turn.strip())
+        context = Internal(client).context(turn.strip())
         status = client.turn_status(context.turn)
     if as_json:
         emit(context)
@@ -43,12 +43,16 @@ def _show_outcome(status: TurnStatus) -> None:
     if status.mode == "recorded":
         return
     screen.say()
+    if status.state == TurnState.RETRIED and not status.error:
+        screen.say("Regenerated: a later turn took its place.", "yellow")
+    elif status.cancelled:
+        screen.say("Cancelled.", "yellow")
     if status.reply:
         calls = ", ".join(f"{call['function']['name']}()" for call in status.reply.tool_calls or ())
         screen.say(f"Reply{_ENDINGS[status.reply.ending]}: {one_line(status.reply.text or calls, 400)}")
     elif status.state == TurnState.CLOSED:
         screen.say("Closed with no reply.", "dim")
-    else:
+    elif status.error or status.state != TurnState.RETRIED:
         screen.say(f"The turn is {status.state}. {one_line(status.error or '', 600)}".strip(), "yellow")
     if (usage := status.usage) and usage.input_tokens:
         cached = f"{usage.cache_read_tokens:,} read from its cache, {usage.cache_write_tokens:,} written to it"

@@ -1,4 +1,4 @@
-"""`erase`: remove a user or a conversation."""
+"""`erase`: remove a user, a conversation or a message."""
 
 import sys
 from typing import Annotated
@@ -17,18 +17,28 @@ def erase(
     conversation: Annotated[
         str | None, typer.Option("--conversation", metavar="NAME", help="Erase this conversation.")
     ] = None,
+    message: Annotated[
+        str | None, typer.Option("--message", metavar="ID", help="Erase only this message of the conversation.")
+    ] = None,
     yes: Annotated[bool, typer.Option("--yes", help="Do not ask first.")] = False,
     as_json: AsJson = False,
     tenant: Tenant = "default",
 ) -> None:
-    """Remove all that is held about a user or a conversation. It cannot be undone."""
+    """Remove all that is held about a user, a conversation or one message. It cannot be undone."""
     if (user is None) == (conversation is None):
         raise InputError("Give either --user or --conversation.")
     target = f'user "{one_line(user)}"' if user is not None else f'conversation "{one_line(conversation)}"'
+    if message is not None:
+        if conversation is None:
+            raise InputError("--message needs --conversation.")
+        target = f'message "{one_line(message)}" in {target}'
     if not yes and not _is_confirmed(f'Erase {target} of tenant "{one_line(tenant)}" for good?'):
         raise InputError("Nothing was erased. Erasure cannot be undone, so confirm it with --yes.")
     with opened_if_there(tenant) as client, progress("Erasing"):
-        erased = client.erase(user=user, conversation=conversation)
+        if conversation is not None and message is not None:
+            erased = client.erase_message(conversation, message)
+        else:
+            erased = client.erase(user=user, conversation=conversation)
     parts = f"{counted(erased.events, 'event')}, {counted(erased.edits, 'edit')}"
     report(f"Erased {parts} and {counted(erased.conversations, 'whole conversation')}.", erased, as_json=as_json)
     if not (erased.events or erased.edits or erased.conversations):

@@ -43,6 +43,9 @@ def worker(
                 "redis": "shared" if settings.redis_url else "embedded",
                 "reply": settings.reply,
             }
+            if settings.assistants:
+                declared = settings.assistants.items()
+                fields["assistants"] = ",".join(f"{name}:{own.reply or settings.reply}" for name, own in declared)
             log.info("worker ready %s", " ".join(f"{k}={v}" for k, v in fields.items()), extra={"fields": fields})
             wait_for_signal()
             log.info("worker draining for at most %g s; signal again to stop at once", settings.worker.drain_seconds)

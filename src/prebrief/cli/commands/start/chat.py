@@ -29,35 +29,44 @@ def chat(
     user: Annotated[
         str | None, typer.Option("--user", metavar="NAME", help="Whose facts to use. By default, the conversation's.")
     ] = None,
+    assistant: Annotated[
+        str | None, typer.Option("--assistant", "--to", metavar="NAME", help="Who answers. By default, as before.")
+    ] = None,
     as_json: AsJson = False,
     tenant: Tenant = "default",
 ) -> None:
-    """Talk to the model of [llm] in the terminal. The conversation is stored, and remembered next time."""
+    """Talk to your model in the terminal. The conversation is stored, and remembered next time."""
     settings = loaded_settings()
-    if not settings.llm.model:
+    if settings.llm.model:
+        settings = loaded_settings(reply="llm", worker={"drain_seconds": _DRAIN_SECONDS})
+    elif assistant and settings.models:
+        # The top level has no model to reply with, so the mode is given only to what is sent from here.
+        reply = {"reply": "llm"}
+        settings = (
+            loaded_settings(worker={"drain_seconds": _DRAIN_SECONDS}).model_copy(update=reply).given_in_code(reply)
+        )
+    else:
         raise SettingsError(
             'Chat needs a model. In prebrief.toml, add [llm] with model = "...", and base_url if local.'
         )
     with ExitStack() as stack:
-        client = stack.enter_context(
-            opened(tenant, loaded_settings(reply="llm", worker={"drain_seconds": _DRAIN_SECONDS}))
-        )
+        client = stack.enter_context(opened(tenant, settings))
         # A running node claims every conversation, so a second one with other settings would race it.
         is_alone = not client.status().workers
         with screen.progress("Starting"):
             if is_alone:
                 stack.enter_context(client.workers(conversation=conversation))
-        session = _Session(client, conversation, user, as_json)
+        session = _Session(client, conversation, {"user": user, "assistant": assistant}, as_json)
         if sys.stdin.isatty():
-            screen.note(f'Talking to {settings.llm.model} in conversation "{conversation}". {_HELP}')
+            screen.note(f'Talking to {assistant or "the assistant"} in conversation "{conversation}". {_HELP}')
         session.run()
     if session.has_failed and not sys.stdin.isatty():
         raise typer.Exit(1)
 
 
 class _Session:
-    def __init__(self, client: Client, conversation: str, user: str | None, as_json: bool) -> None:
-        self._client, self._conversation, self._user, self._as_json = client, conversation, user, as_json
+    def __init__(self, client: Client, conversation: str, fields: Json, as_json: bool) -> None:
+        self._client, self._conversation, self._fields, self._as_json = client, conversation, fields, as_json
         self._last: Context | None = None
         self.has_failed = False
 
@@ -74,7 +83,7 @@ class _Session:
 
     def _converse(self, line: str) -> None:
         """Whoever is at the keyboard stands in for the application's tools."""
-        reply = self._ask([{"text": line, "user": self._user}])
+        reply = self._ask([{"text": line} | self._fields])
         while reply.tool_calls:
             results = []
             for call in reply.tool_calls:
@@ -86,13 +95,14 @@ class _Session:
             reply = self._ask(results)
 
     def _ask(self, events: list[Json]) -> Reply:
-        client, llm = self._client, self._client.settings.llm
+        client, settings = self._client, self._client.settings
+        longest = max(llm.timeout * (2 + llm.recall_rounds) for llm in (settings.llm, *settings.models.values()))
         accepted = client.send([event | {"conversation": self._conversation} for event in events])[-1]
         with screen.progress("Thinking"):
             self._last = context = client.wait_for_context(accepted)
-            reply = client.wait_for_reply(accepted, timeout=llm.timeout * (2 + llm.recall_rounds))
+            reply = client.wait_for_reply(accepted, timeout=longest)
         if reply is None:
-            raise SettingsError('A running worker closed the turn with no reply. Set reply = "llm", and restart it.')
+            raise TurnError("The turn was closed with no reply. It may have been cancelled from elsewhere.")
         if self._as_json:
             emit({"turn": context.turn, "tokens": context.tokens} | reply.model_dump(mode="json", exclude_none=True))
             return reply

@@ -1,0 +1,1 @@
+"""The commands under "Take back" in the help."""
