@@ -82,6 +82,13 @@ def test_an_event_is_cancelled_before_any_worker_has_seen_it(http):
     assert (waited["cancelled"], waited["context"], waited["timed_out"]) == (True, None, False)
 
 
+def test_a_wait_for_an_event_that_was_set_aside_ends_and_says_so(http):
+    post(http, "events", id="m1", text="Go on")
+    post(http, "rewind", id="m1")
+    waited = post(http, "events?wait=context", id="m1", text="Go on")
+    assert (waited["timed_out"], waited["error"]) == (False, "The event was set aside.")
+
+
 def test_a_finished_agent_run_is_recorded_whole_or_not_at_all_and_opens_no_turn(api):
     post(api, "events?wait=context", id="m1", text="Look it up")
     run = [

@@ -106,7 +106,8 @@ def test_flags_name_the_assistant_and_attach_files(cli, tmp_path):
 
 
 def test_chat_talks_to_an_assistant_whose_model_is_the_only_one(cli, model):
-    cli.configure(f'[models.fast]\nmodel = "stub"\nbase_url = "{model.base_url}"\n[assistants.desk]\nmodel = "fast"')
+    fast = f'[models.fast]\nmodel = "stub"\nbase_url = "{model.base_url}"'
+    cli.configure(f'{fast}\n[assistants.desk]\nmodel = "fast"\nreply = "llm"')
     assert cli.json("chat", "--assistant", "desk", stdin="Hello\n")[0]["text"]
     assert cli.json("show")[0]["assistant"] == "desk"
 

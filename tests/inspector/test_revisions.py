@@ -40,8 +40,8 @@ def test_the_pages_tell_what_was_chosen_attached_and_taken_back(shop):
 
     assert "had set it aside before this turn" in page(f"/turns/{last}/why?seq=3")
     assert "word for word" in page(f"/turns/{rewound}/why?seq=3")
-    assert "Order apples" in page(f"/turns/{rewound}")
-    assert "apples" not in page(f"/turns/{last}")
+    assert "Order apples" in page(f"/turns/{rewound}/why?seq=1")
+    assert "apples" not in page(f"/turns/{last}/request")
     tried = text_of(shop.pages.post("/conversations/1/preview", data={"text": "And now?", "about": "3"}))
     assert ("Be brief." in tried, "had set it aside" in tried) == (True, True)
 

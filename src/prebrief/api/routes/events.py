@@ -81,8 +81,10 @@ async def answer_with(request: Request, accepted: list[Accepted], wait: Wait | N
     client, posted = request.state.client, Posted(events=accepted)
     if wait:
         last = accepted[-1]
+        if last.status == "cancelled":
+            posted = Posted(events=accepted, cancelled=True)
         # Only a repeat can be history, so the usual post is spared a trip to a thread.
-        if last.status == "repeat" and await run_in_threadpool(Internal(client).is_history, last):
+        elif last.status == "repeat" and await run_in_threadpool(Internal(client).is_history, last):
             posted = Posted(events=accepted, error=NO_TURN)
         else:
             posted = await _waited(request, client, accepted, wait, timeout)
@@ -153,7 +155,11 @@ async def _waited(request: Request, client: Client, accepted: list[Accepted], wa
                 if await request.is_disconnected():
                     break
     except NotFoundError:
-        return Posted(events=accepted, error="The event was erased, or taken back.")
+        is_set_aside = False
+        with suppress(UnavailableError):
+            log = await run_in_threadpool(internal.events, last.conversation, (last.seq or 1) - 1, 1)
+            is_set_aside = any(each.id == last.id for each in log.items)
+        return Posted(events=accepted, error=f"The event was {'set aside' if is_set_aside else 'erased'}.")
     return Posted(events=accepted, timed_out=True, turn=status and status.turn, state=status and status.state)
 
 

@@ -37,18 +37,13 @@ def chat(
 ) -> None:
     """Talk to your model in the terminal. The conversation is stored, and remembered next time."""
     settings = loaded_settings()
-    if settings.llm.model:
-        settings = loaded_settings(reply="llm", worker={"drain_seconds": _DRAIN_SECONDS})
-    elif assistant and settings.models:
-        # The top level has no model to reply with, so the mode is given only to what is sent from here.
-        reply = {"reply": "llm"}
-        settings = (
-            loaded_settings(worker={"drain_seconds": _DRAIN_SECONDS}).model_copy(update=reply).given_in_code(reply)
-        )
-    else:
+    if not (settings.llm.model or (assistant and settings.models)):
         raise SettingsError(
             'Chat needs a model. In prebrief.toml, add [llm] with model = "...", and base_url if local.'
         )
+    # With no model at the top level, the assistant's own way of replying stands.
+    reply = {"reply": "llm"} if settings.llm.model else {}
+    settings = loaded_settings("warning", worker={"drain_seconds": _DRAIN_SECONDS}, **reply)
     with ExitStack() as stack:
         client = stack.enter_context(opened(tenant, settings))
         # A running node claims every conversation, so a second one with other settings would race it.
@@ -102,7 +97,7 @@ class _Session:
             self._last = context = client.wait_for_context(accepted)
             reply = client.wait_for_reply(accepted, timeout=longest)
         if reply is None:
-            raise TurnError("The turn was closed with no reply. It may have been cancelled from elsewhere.")
+            raise TurnError('The turn closed with no reply. It was cancelled, or its assistant needs reply = "llm".')
         if self._as_json:
             emit({"turn": context.turn, "tokens": context.tokens} | reply.model_dump(mode="json", exclude_none=True))
             return reply
