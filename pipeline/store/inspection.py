@@ -57,8 +57,6 @@ class Notes(NamedTuple):
     """Its newest text, if it has been changed since."""
     is_set_aside: bool
     is_set_aside_later: bool
-    sizes: dict[str, int]
-    """The bytes of attachments, by hash."""
 
 
 class TimedTurn(NamedTuple):
@@ -154,8 +152,6 @@ def set_aside_by(tx: Tx, conversation: int, seqs: Collection[int]) -> dict[int, 
 
 def notes_on(tx: Tx, conversation: Conversation, messages: Sequence[Message], length: int) -> dict[int, Notes]:
     seqs, revision = [each.seq for each in messages], conversation.revision
-    hashes = {file["hash"] for each in messages for file in each.attachments or () if "hash" in file}
-    sizes = dict(tx.all("SELECT hash, length(data) FROM blobs WHERE hash IN :hashes", hashes=hashes)) if hashes else {}
     aside, texts = set_aside_by(tx, conversation.pk, seqs), dict[int, list[tuple[int, str]]]()
     edits = "FROM revisions WHERE conversation = :pk AND seq IN :seqs AND text IS NOT NULL"
     for seq, version, text in tx.all(
@@ -172,7 +168,7 @@ def notes_on(tx: Tx, conversation: Conversation, messages: Sequence[Message], le
         known = [text for version, text in own if version <= revision]
         later = own[-1][1] if len(known) < len(own) else None
         by = aside.get(seq, 0)
-        return Notes(known[:-1][-_MOST_EDITS:], later, 0 < by <= revision, by > revision, sizes)
+        return Notes(known[:-1][-_MOST_EDITS:], later, 0 < by <= revision, by > revision)
 
     return {seq: notes(seq) for seq in seqs}
 

@@ -1,9 +1,11 @@
 import json
+from concurrent.futures import ThreadPoolExecutor
 
 import httpx2
 import pytest
 
-from tests.importers.files import photo, png
+from tests.support.files import attached, noise, png
+from tests.support.servers import eventually
 
 NAME = "team/a b?c#d"
 CALL = {"id": "c1", "function": {"name": "look", "arguments": "{}"}}
@@ -83,10 +85,11 @@ def test_an_event_is_cancelled_before_any_worker_has_seen_it(http):
 
 
 def test_a_wait_for_an_event_that_was_set_aside_ends_and_says_so(http):
-    post(http, "events", id="m1", text="Go on")
-    post(http, "rewind", id="m1")
-    waited = post(http, "events?wait=context", id="m1", text="Go on")
-    assert (waited["timed_out"], waited["error"]) == (False, "The event was set aside.")
+    with ThreadPoolExecutor() as pool:
+        waiting = pool.submit(post, http, "events?wait=context&timeout=60", id="m1", text="Go on")
+        eventually(lambda: log(http))
+        post(http, "rewind", id="m1")
+        assert waiting.result(30)["error"] == "The event was set aside."
 
 
 def test_a_finished_agent_run_is_recorded_whole_or_not_at_all_and_opens_no_turn(api):
@@ -109,7 +112,7 @@ def test_a_stored_assistant_that_alone_replies_from_outside_is_claimed_with_its_
     assert http.post("/v1/claims").status_code == 409
     assert http.put("/v1/assistants/desk", json={"reply": "external"}).json()["version"] == 1
     event = {"id": "m1", "assistant": "desk", "options": {"system": "Be dry."}, "metadata": {"ticket": 7}}
-    event |= {"attachments": [photo()]}
+    event |= {"attachments": [attached(png())]}
     with client.workers():
         post(http, "events", **event)
         (context,) = http.post("/v1/claims", json={"timeout": 60}).json()["items"]
@@ -122,8 +125,8 @@ def test_a_stored_assistant_that_alone_replies_from_outside_is_claimed_with_its_
     asked, answered = log(http)
     assert (asked["options"]["system"], answered["metadata"]) == ("Be dry.", {"cost": 2})
     assert "hash" in asked["attachments"][0]
-    assert png() not in json.dumps(asked) + http.get("/v1/turns").text
-    assert png() in http.get("/v1/export").text
+    assert attached(png())["data"] not in json.dumps(asked) + http.get("/v1/turns").text
+    assert attached(png())["data"] in http.get("/v1/export").text
 
 
 def test_versions_are_listed_compared_and_rolled_back(api):
@@ -150,7 +153,7 @@ def test_a_key_that_posts_messages_cannot_store_an_assistant_by_any_route(client
 
 
 def test_by_default_only_routes_that_take_events_have_room_for_the_largest_attachments(client, listening):
-    event = {"conversation": NAME, "attachments": [photo(15_000_000), photo(15_000_001)]}
+    event = {"conversation": NAME, "attachments": [attached(noise(1850, seed)) for seed in (1, 2)]}
     with httpx2.Client(base_url=listening(client), trust_env=False, timeout=120) as http:
         assert http.post("/v1/events", json=event).status_code == 202
         for path, megabytes in (("events", 64), ("edit", 16), ("channels/any", 16)):

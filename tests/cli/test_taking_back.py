@@ -1,9 +1,8 @@
-import base64
 import json
 
 import pytest
 
-from tests.importers.files import photo, png
+from tests.support.files import attached, noise, png
 
 NAME = "team/a"
 TOOL = {"type": "function", "function": {"name": "look", "parameters": {"type": "object"}}}
@@ -64,6 +63,7 @@ def test_an_assistant_is_read_as_people_save_it(cli, tmp_path, text, encoding):
     [
         ("", "is empty"),
         ('{\n"policy": {},\n}', "not valid JSON"),
+        ('{"policy": {"budget": NaN}}', "NaN"),
         ("[{}]", "one JSON object"),
         ("[policy]\npersona = “Hi”", "line 2"),
         ("[policy]\npersona = 2025-03-04", "not stored"),
@@ -91,15 +91,15 @@ def test_versions_are_listed_compared_and_rolled_back(cli):
 def test_flags_name_the_assistant_and_attach_files(cli, tmp_path):
     cli.configure('[assistants.desk.policy]\npersona = "Be brief."')
     flags, message = ("-", "--conversation", NAME, "--to", "desk", "--attach"), '{"text": "Look"}'
-    for padding, name in enumerate(("a.png", "b.PNG")):
-        (tmp_path / name).write_bytes(base64.b64decode(png(padding)))
+    for seed, name in enumerate(("a.png", "b.PNG")):
+        (tmp_path / name).write_bytes(png(seed=seed))
         assert cli.json("send", *flags, name, stdin=message)[0]["status"] == "stored"
     assert [(each["assistant"], each["attachments"]) for each in cli.json("export")] == [
-        ("desk", [photo(0, name="a.png")]),
-        ("desk", [photo(1, name="b.PNG")]),
+        ("desk", [attached(png(seed=0), name="a.png")]),
+        ("desk", [attached(png(seed=1), name="b.PNG")]),
     ]
     shown = cli.ok("preview", *flags, "a.png", "--request", stdin=message).out
-    assert ("Be brief." in shown, png()[:30] in shown) == (True, False)
+    assert ("Be brief." in shown, attached(png())["data"][:30] in shown) == (True, False)
     assert "there are 2" in cli.refusal("send", *flags, "a.png", stdin=f"{message}\n{message}")
     assert "c.png" in cli.refusal("send", *flags, "c.png", stdin=message)
     assert 'no assistant "till"' in cli.refusal("send", "-", "--conversation", NAME, "--to", "till", stdin=message)
@@ -123,7 +123,9 @@ def test_an_export_with_everything_in_it_imports_whole_and_then_as_repeats(cli, 
             {"role": "assistant", "reply_to": "m1", "text": "It is", "ending": "cut_off"},
         )
     )
-    client.send(said({"id": "m2", "attachments": [photo(15_000_000), photo(12_000_000)]}, {"id": "m3", "text": "No"}))
+    client.send(
+        said({"id": "m2", "attachments": [attached(noise(1850, seed)) for seed in (1, 2)]}, {"id": "m3", "text": "No"})
+    )
     client.edit(NAME, "m1", "Look again")
     client.rewind(NAME, "m3")
     exported = cli.ok("export").out

@@ -1,11 +1,8 @@
 """Write a file, and read it back as events."""
 
-import base64
 import io
 import json
-import struct
 import zipfile
-import zlib
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
@@ -73,18 +70,3 @@ class Files:
     @property
     def notes(self) -> str:
         return " ".join(note for understood in self.reading.understood for note in understood.notes)
-
-
-def png(padding=0):
-    """A red square of 64 pixels a side, in base64. The padding goes in a chunk that viewers skip."""
-
-    def chunk(kind, data):
-        return struct.pack(">I", len(data)) + kind + data + struct.pack(">I", zlib.crc32(kind + data))
-
-    header, pixels = struct.pack(">IIBBBBB", 64, 64, 8, 2, 0, 0, 0), zlib.compress((b"\0" + b"\xd0\x30\x30" * 64) * 64)
-    parts = ((b"IHDR", header), (b"paDd", bytes(padding)), (b"IDAT", pixels), (b"IEND", b""))
-    return base64.b64encode(b"\x89PNG\r\n\x1a\n" + b"".join(chunk(*part) for part in parts)).decode()
-
-
-def photo(padding=0, **fields):
-    return {"media_type": "image/png", "data": png(padding), "name": "square.png"} | fields

@@ -8,7 +8,7 @@ from fastapi.testclient import TestClient
 
 from prebrief import PrebriefError
 from prebrief.api import create_app
-from tests.importers.files import photo
+from tests.support.files import attached, png
 
 HOSTILE = "</textarea></pre><script>document.title='ran'</script><img src=x onerror=\"document.title='ran'\">{{7*7}}"
 
@@ -71,7 +71,10 @@ def revised_chat(client):
     """Gives its turns: one whose message is edited, one rewound, one cancelled, one regenerated, and the last."""
     client.assistants.put("desk", {"policy": {"persona": "Be brief."}})
     options = {"system": "Be dry.", "tools": [{"name": "look"}], "budget": 9000}
-    files = [photo(text="A red square"), {"media_type": "image/png", "url": "https://example.com/a.png"}]
+    files = [
+        attached(png(64, 64), name="square.png", text="A red square"),
+        {"media_type": "image/png", "url": "https://example.com/a.png"},
+    ]
 
     def ask(id, text, **fields):
         return client.wait_for_context(client.send({"conversation": "shop", "id": id, "text": text} | fields)[0])

@@ -38,10 +38,14 @@ def read_assistant(file: Path, name: str) -> Json:
 def _from_json(text: str, place: Path) -> Json:
     try:
         found = json.loads(text)
+        # NaN would be stored as null.
+        json.dumps(found, allow_nan=False)
     except json.JSONDecodeError as error:
         raise InputError(f"{place}, line {error.lineno}: not valid JSON ({error.msg}). Correct it.") from None
     except (ValueError, RecursionError):
-        raise InputError(f"{place}: the JSON is nested too deeply, or has a number that is too long.") from None
+        raise InputError(
+            f"{place}: the JSON is nested too deeply, or holds NaN, Infinity or too large a number."
+        ) from None
     if not isinstance(found, dict):
         raise InputError(f'{place}: an assistant is one JSON object, such as {{"policy": {{"persona": "..."}}}}.')
     return found

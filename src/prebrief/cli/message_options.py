@@ -9,7 +9,7 @@ from typing import Annotated
 import typer
 
 from prebrief.importers import Reading, ReadOptions
-from prebrief.importers.document import MAX_RECORD_CHARACTERS
+from prebrief.schemas.attachment import MAX_FILE_BYTES
 from prebrief.schemas.base import Json
 from prebrief.schemas.errors import InputError
 
@@ -35,9 +35,9 @@ def check_attached(reading: Reading) -> None:
 
 def _attachment(file: Path) -> Json:
     with file.expanduser().open("rb") as stream:
-        content = stream.read(MAX_RECORD_CHARACTERS + 1)
-    if len(content) > MAX_RECORD_CHARACTERS:
-        raise InputError(f"--attach: {file} is too large for a message. Check the path.")
+        content = stream.read(MAX_FILE_BYTES + 1)
+    if len(content) > MAX_FILE_BYTES:
+        raise InputError(f"--attach: {file} is over the limit of {MAX_FILE_BYTES:,} bytes for one file.")
     media_type, packing = mimetypes.guess_type(f"file{file.suffix}")
     if media_type is None or packing:
         raise InputError(f"--attach: the name {file} does not tell its type. Give it an ending such as .png or .pdf.")

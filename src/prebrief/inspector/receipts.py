@@ -18,6 +18,7 @@ _TITLES = {
     "recalled": "Recalled messages",
     "": "",
     "message": "New message",
+    "attachments": "Attachments",
     "tool rounds": "Tool rounds",
     "decision": "First pass",
     "time": "Time",
@@ -81,7 +82,7 @@ def sections_of(inspection: Inspection, case: Case, scale: int | None = None) ->
     context, texts = case.context, _texts(inspection, case)
     tokens, grouped = tokens_by_section(context), dict[str, list[Item]]()
     for row in sorted(context.receipt, key=lambda row: _place(row.section)):
-        is_one = row.first_seq is not None and row.first_seq == row.last_seq
+        is_one = row.first_seq is not None and row.first_seq == row.last_seq and row.section != "attachments"
         text = texts.get(row.first_seq if is_one and row.first_seq else row.source)
         grouped.setdefault(row.section, []).append(Item(row, text))
     sections, used, scale = [], 0, scale or context.budget
