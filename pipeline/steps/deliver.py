@@ -4,7 +4,7 @@ from prebrief.pipeline.adapters.channels.base import Channel, Chat, Outgoing
 from prebrief.pipeline.rules.request.messages import CUT_OFF
 from prebrief.pipeline.services import Services
 from prebrief.pipeline.steps.outbox import open_calls
-from prebrief.pipeline.store import conversations, events, jobs
+from prebrief.pipeline.store import conversations, events, jobs, turns
 from prebrief.pipeline.store.jobs import Job
 from prebrief.schemas.errors import JobError, SettingsError
 
@@ -37,8 +37,20 @@ def _outgoing(services: Services, job: Job) -> Outgoing | None:
         if row is None or not (found := events.at_seqs(tx, row.reference, [job.payload["seq"]])):
             return None
         asked = [each for each in events.at_seqs(tx, row.pk, [found[0].anchor]) if each.role == "user"]
+        answered = events.entry_named(tx, row.reference, found[0].reply_to) if found[0].reply_to else None
+        turn = turns.holding(tx, row.pk, answered.message.seq) if answered else None
+    # The turn's choice holds through its tool loop. A reply can also come before any turn is made.
+    choice = turn.plan().choice.model_dump() if turn else (asked[0].choice if asked else None) or {}
     calls = open_calls(found[0], job.payload.get("searched", bool(services.settings.policy.recall_rounds)))
-    return Outgoing(row.name, found[0], asked[0] if asked else None, row.stored_route() or {}, calls)
+    return Outgoing(
+        row.name,
+        found[0],
+        asked[0] if asked else None,
+        row.stored_route() or {},
+        calls,
+        choice.get("assistant"),
+        choice.get("metadata"),
+    )
 
 
 def _channel(services: Services, job: Job, outgoing: Outgoing) -> Channel:

@@ -1,4 +1,5 @@
 import os
+from base64 import b64decode
 from dataclasses import dataclass
 
 import pytest
@@ -32,6 +33,16 @@ class Site:
 
     def texts(self):
         return [event["text"] for event in self.events()]
+
+    def files(self):
+        found = (each for event in self.events() for each in event.get("attachments") or ())
+        return [(each["media_type"], each.get("data") and b64decode(each["data"])) for each in found]
+
+    def edits(self):
+        return [record["body"]["text"] for record in self.client.export() if record.get("kind") == "revision"]
+
+    def facts(self):
+        return [fact.text for fact in self.client.facts.list(self.events()[0]["user"])]
 
     def rows(self, sql):
         return select(self.client, sql)

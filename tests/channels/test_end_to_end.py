@@ -3,7 +3,9 @@
 import pytest
 from standardwebhooks import Webhook
 
+from prebrief.api.routes.channels import router_for
 from tests.channels.vendors import CONVERSATIONS, SAYS, SECRETS, slack, telegram
+from tests.support import events as made
 from tests.support.servers import eventually
 
 BURST = ["hi", "about my order", "number 4471"]
@@ -94,15 +96,61 @@ def test_what_was_overheard_and_edited_is_in_the_next_request_and_made_no_turn(m
     site.post(telegram("@shopbot by the sea", chat=group), telegram("with lunch", chat=group, sender=ben))
     with site.client.workers():
         vendor.texts(1)
-        site.post(telegram("Friday suits me", chat=group, sender=ben))
-        site.post(telegram("Sunday suits me", chat=group, sender=ben, kind="edited_message"))
+        site.post(telegram("Friday suits me", chat=group, sender=ben, message_id=1))
+        site.post(telegram("Sunday suits me", chat=group, sender=ben, message_id=1, kind="edited_message"))
         site.post(telegram("@ShopBot which day, then?", chat=group))
         vendor.texts(2)
         settle(site)
 
     assert len(model.calls) == 2
     assert all(text in str(model.calls[0].body) for text in ("book us a tour", "a short one", "by the sea"))
-    for text in ("a short one", "with lunch", "Friday suits me", "(edited) Sunday suits me"):
+    for text in ("a short one", "with lunch", "Sunday suits me"):
         assert str(model.calls[1].body).count(f"Ben: {text}") == 1
+    assert "Friday suits" not in str(model.calls[1].body)
     assert model.calls[1].last_text.endswith("Ana: which day, then?")
     assert site.client.replay.verify().matched == 2
+
+
+@pytest.mark.parametrize("is_stored", [False, True])
+def test_a_channels_assistant_answers_it(make_site, vendor, model, caplog, is_stored):
+    shop = {"reply": "llm", "policy": {"persona": "You sell bikes."}}
+    settings = {"llm": model.settings(), "reply": "none", "assistants": {} if is_stored else {"shop": shop}}
+    site = make_site("telegram", {"assistant": "shop", "quiet_seconds": 0}, **settings)
+    assert ('"shop", which does not exist' in caplog.text) == is_stored
+    if is_stored:
+        site.client.assistants.put("shop", shop)
+        caplog.clear()
+        router_for(site.client)
+    assert not caplog.text
+    with site.client.workers():
+        site.post(telegram("hello"))
+        vendor.texts(1)
+    assert "You sell bikes." in str(model.calls[0].body)
+
+
+def test_an_assistant_that_answers_nothing_is_warned_of(make_site, caplog):
+    make_site("slack", {"assistant": "mute"}, reply="external", assistants={"mute": {"reply": "none"}})
+    assert 'reply is "none" for channel slack' in caplog.text
+
+
+def test_a_message_for_an_unknown_assistant_is_kept_and_its_turn_names_the_cause(make_site):
+    site = make_site("telegram", {"assistant": "shop", "quiet_seconds": 0})
+    with site.client.workers():
+        site.post(telegram("hello"))
+        eventually(site.client.dead_letters.list)
+    assert "assistants.shop" in site.client.dead_letters.list()[0].cause
+    assert site.texts() == ["hello"]
+
+
+def test_the_outgoing_webhook_names_the_assistant_and_returns_the_metadata_through_a_tool_loop(make_site, vendor):
+    site = make_site("webhook", reply="external", assistants={"shop": {}})
+    asked = {"conversation": "web-1", "id": "m1", "text": "where is it?", "assistant": "shop", "metadata": {"n": 7}}
+    result = {"conversation": "web-1", "id": "r1", "role": "tool", "tool_call_id": "c1", "text": "Porto"}
+    with site.client.workers():
+        site.client.wait_for_context(site.client.send(asked)[0])
+        site.reply(None, tool_calls=[made.call("c1")])
+        site.client.wait_for_context(site.client.send(result)[0])
+        site.reply("In Porto.", reply_to="r1")
+        eventually(lambda: len(vendor.taken) == 2)
+    sent = [each.fields["data"] for each in vendor.taken]
+    assert [(each["assistant"], each["metadata"]) for each in sent] == [("shop", {"n": 7})] * 2

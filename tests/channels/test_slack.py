@@ -2,7 +2,7 @@ import json
 
 import pytest
 
-from tests.channels.vendors import SECRETS, slack, slack_raw, slack_stamp
+from tests.channels.vendors import SECRETS, png, slack, slack_raw, slack_stamp, with_file
 from tests.support.events import call
 
 
@@ -38,7 +38,7 @@ def test_a_reply_cannot_notify_the_channel(make_site, vendor):
 def test_slacks_markup_becomes_what_the_user_saw(make_site):
     site = make_site("slack")
     site.post(slack("1 &lt; 2 &amp;amp; see <https://a.test|this> in <#C1|bikes>", files=[{"mimetype": "image/png"}]))
-    assert site.texts() == ["1 < 2 &amp; see this (https://a.test) in #bikes\n[image not shown]"]
+    assert site.texts() == ["1 < 2 &amp; see this (https://a.test) in #bikes"]
 
 
 @pytest.mark.parametrize("bot", ["UBOT", None])
@@ -90,10 +90,61 @@ def test_bots_notices_and_other_events_store_nothing(make_site):
     assert not site.events()
 
 
-def test_an_edit_is_kept_once_with_no_reply_and_a_links_preview_is_no_edit(make_site):
-    site, old = make_site("slack"), {"user": "UANA", "ts": slack_stamp(), "text": "size 45"}
-    change = {"subtype": "message_changed", "user": None, "previous_message": old}
-    edit = slack(None, message=old | {"text": "size 54"}, **change)
-    site.post(slack(**old), edit, edit, slack(None, message=old | {"attachments": []}, **change))
-    assert site.texts() == ["size 45", "(edited) size 54"]
-    assert site.awaiting_reply() == ["size 45"]
+@pytest.mark.parametrize("comment", ["", "is this right?"])
+def test_a_shared_message_is_quoted_with_its_files_and_makes_no_fact(make_site, vendor, comment):
+    site, vendor.files["a"] = make_site("slack"), png()
+    file = {"mimetype": "image/png", "url_private": f"{vendor.url}/files-pri/a"}
+    shared = {"is_share": True, "author_name": "Ben", "text": "Hi &amp; bye.\nI live in Oslo.", "files": [file]}
+    site.post(slack(comment, attachments=[shared]))
+    assert site.awaiting_reply() == [f"{comment}\n\n> [shared from Ben]\n> Hi & bye.\n> I live in Oslo.".strip()]
+    assert (site.facts(), site.files()) == ([], [("image/png", png())])
+
+
+def rich(kind, *runs):
+    return {"type": "rich_text", "elements": [{"type": f"rich_text_{kind}", "elements": list(runs)}]}
+
+
+SEE = rich("section", {"type": "text", "text": "see "}, {"type": "link", "url": "https://a.test", "text": "this"})
+TABLE = {"type": "table", "rows": [[{"type": "raw_text", "text": "a"}, SEE]]}
+ALERT = {"type": "section", "text": {"type": "mrkdwn", "text": "disk &gt; 90%"}}
+
+
+@pytest.mark.parametrize(
+    ("text", "fields", "seen"),
+    [
+        ("", {"blocks": [SEE]}, "see this (https://a.test)"),
+        ("*see* <https://a.test|this>", {"blocks": [SEE]}, "*see* this (https://a.test)"),
+        ("", {"blocks": [rich("quote", {"type": "text", "text": "Hi.\nI live in Oslo."})]}, "> Hi.\n> I live in Oslo."),
+        ("sum", {"blocks": [TABLE]}, "sum\n\na | see this (https://a.test)"),
+        ("sum", {"attachments": [{"blocks": [TABLE]}]}, "sum\n\n> [attached]\n> a | see this (https://a.test)"),
+        (
+            "",
+            {"attachments": [{"is_msg_unfurl": True, "message_blocks": [{"message": {"blocks": [ALERT]}}]}]},
+            "> [shared from someone]\n> disk > 90%",
+        ),
+    ],
+)
+def test_blocks_are_read_once(make_site, text, fields, seen):
+    site = make_site("slack")
+    site.post(slack(text, **fields))
+    assert (site.awaiting_reply(), site.facts()) == ([seen], [])
+
+
+def test_an_external_file_is_not_fetched_and_a_clip_keeps_its_transcript(make_site, vendor):
+    site, vendor.files["a"] = make_site("slack"), png()
+    external = {"mimetype": "image/png", "is_external": True, "url_private": f"{vendor.url}/files-pri/a"}
+    clip = {"mimetype": "audio/mp4", "name": "clip", "transcription": {"preview": {"content": "hello"}}}
+    site.post(slack("", files=[external, clip]))
+    assert site.events()[0]["attachments"] == [
+        {"media_type": "image/png"},
+        {"media_type": "audio/mp4", "name": "clip", "text": "hello"},
+    ]
+    assert not vendor.fetches
+
+
+def test_the_sign_in_page_is_not_taken_for_the_file(make_site, vendor, monkeypatch, caplog):
+    monkeypatch.setenv("SLACK_BOT_TOKEN", "a-token-that-lacks-the-scope")
+    site, vendor.files["a"] = make_site("slack"), b"notes"
+    site.post(with_file("slack", vendor.url, "a", media_type="text/plain"))
+    assert site.files() == [("text/plain", None)]
+    assert "files:read" in caplog.text

@@ -72,8 +72,29 @@ def test_a_call_pointed_at_the_channel_gets_422(make_site):
     assert (response.status_code, "MessageSid" in response.text) == (422, True)
 
 
-def test_media_is_named_and_not_fetched(make_site, vendor):
+def test_a_whatsapp_reply_quotes_its_message_or_says_that_it_could_not(make_site, vendor):
     site = make_site("twilio")
-    site.post(twilio("", NumMedia="1", MediaContentType0="audio/ogg", MediaUrl0=vendor.url))
-    site.post(twilio("this one", NumMedia="2", MediaContentType0="image/png", MediaContentType1="application/pdf"))
-    assert site.awaiting_reply() == ["[audio not shown]", "this one\n[image not shown]\n[file not shown]"]
+    vendor.files |= {"SM1.json": (200, {"body": "I live in Oslo."}), "SM2.json": (403, {})}
+    site.post(*(twilio("is this right?", OriginalRepliedMessageSid=sid) for sid in ("SM1", "SM2")))
+    assert site.awaiting_reply() == [
+        "> [in reply to an earlier message]\n> I live in Oslo.\n\nis this right?",
+        "> [in reply to an earlier message, not shown]\n\nis this right?",
+    ]
+    assert site.facts() == []
+
+
+@pytest.mark.parametrize(
+    ("body", "fields", "seen"),
+    [
+        ("I live in Oslo.", {"Forwarded": "true"}, "> [forwarded]\n> I live in Oslo."),
+        ("", {"Latitude": "41.1", "Longitude": "-8.6", "Label": "Shop"}, "> [location]\n> Shop\n> 41.1, -8.6"),
+        ("", {"ButtonText": "Confirm", "ButtonPayload": "c1"}, "Confirm"),
+        ("item-2", {"ListId": "item-2", "ListTitle": "Tuesday"}, "Tuesday"),
+        ("", {"FlowData": '{"size": 54}'}, '> [answers to a form]\n> {"size": 54}'),
+        ("price?", {"ReferralHeadline": "Bikes"}, "> [in reply to an advertisement]\n> Bikes\n\nprice?"),
+    ],
+)
+def test_all_that_a_whatsapp_message_shows_is_passed_on(make_site, body, fields, seen):
+    site = make_site("twilio")
+    site.post(twilio(body, **fields))
+    assert (site.awaiting_reply(), site.facts()) == ([seen], [])

@@ -2,13 +2,16 @@
 
 import itertools
 import json
+import struct
 import threading
 import time
+import zlib
 from base64 import b64encode
 from collections import deque
+from contextlib import suppress
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from typing import NamedTuple
-from urllib.parse import parse_qsl, urlencode
+from urllib.parse import parse_qsl, urlencode, urlsplit
 
 from slack_sdk.signature import SignatureVerifier
 from twilio.request_validator import RequestValidator
@@ -27,6 +30,14 @@ SECRETS = {
 DROP = "drop"
 
 _numbers = itertools.count(100)
+
+
+def png(width=1):
+    def chunk(kind, body):
+        return struct.pack(">I", len(body)) + kind + body + struct.pack(">I", zlib.crc32(kind + body))
+
+    header = chunk(b"IHDR", struct.pack(">IIBBBBB", width, 1, 8, 0, 0, 0, 0))
+    return b"\x89PNG\r\n\x1a\n" + header + chunk(b"IDAT", zlib.compress(bytes(width + 1))) + chunk(b"IEND", b"")
 
 
 class Received(NamedTuple):
@@ -54,6 +65,9 @@ class StandIn(ThreadingHTTPServer):
         self.script = deque()
         self.tried = []
         self.taken = []
+        self.files = {}
+        """By name: bytes, a function that gives them, or an answer as in the script."""
+        self.fetches = []
         threading.Thread(target=self.serve_forever, args=(0.02,), daemon=True).start()
 
     def texts(self, count):
@@ -76,8 +90,39 @@ class _Handler(BaseHTTPRequestHandler):
         if outcome != DROP:
             self._answer(*(outcome or (200, {"ok": True})))
 
+    def do_GET(self):
+        self.server.fetches.append(
+            Received(self.path, {name.lower(): value for name, value in self.headers.items()}, b"")
+        )
+        with suppress(ConnectionError):
+            self._answer(*self._refusal() or self._file())
+
+    def _refusal(self):
+        given, bot = self.headers["authorization"], f"/bot{SECRETS['TELEGRAM_BOT_TOKEN']}/"
+        if self.path.startswith("/files-pri/"):
+            # Slack shows its sign-in page, under a 200.
+            page = (200, b"<!DOCTYPE html>Sign in", {"content-type": "text/html"})
+            return None if given == f"Bearer {SECRETS['SLACK_BOT_TOKEN']}" else page
+        if self.path.startswith("/2010-04-01/"):
+            credentials = b64encode(f"AC1:{SECRETS['TWILIO_AUTH_TOKEN']}".encode()).decode()
+            return None if given == f"Basic {credentials}" else (401, {"code": 20003})
+        if self.path.startswith("/cdn/"):
+            # A signed address takes no second proof.
+            return (400, {}) if given else None
+        return None if self.path.removeprefix("/file").startswith(bot) else (401, {"ok": False})
+
+    def _file(self):
+        url, files = urlsplit(self.path), self.server.files
+        if name := dict(parse_qsl(url.query)).get("file_id"):
+            if name not in files or (isinstance(files[name], bytes) and len(files[name]) > 20 * 2**20):
+                return 400, {"ok": False, "description": "Bad Request: invalid file_id, or file is too big"}
+            return 200, {"ok": True, "result": {"file_id": name, "file_path": f"documents/{name}"}}
+        found = files.get(url.path.rpartition("/")[2], (404, {}))
+        found = found() if callable(found) else found
+        return (200, found) if isinstance(found, bytes) else found
+
     def _answer(self, status, body, headers=None):
-        raw = json.dumps(body).encode()
+        raw = body if isinstance(body, bytes) else json.dumps(body).encode()
         self.send_response(status)
         for name, value in {"content-length": len(raw), **(headers or {})}.items():
             self.send_header(name, str(value))
@@ -128,6 +173,17 @@ def slack_raw(body, key=SECRETS["SLACK_SIGNING_SECRET"], age=0):
     signature = SignatureVerifier(key).generate_signature(timestamp=sent, body=body)
     headers = {"x-slack-request-timestamp": sent, "x-slack-signature": signature}
     return {"url": "/v1/channels/slack", "content": body, "headers": headers}
+
+
+def with_file(kind, host, name, text="", media_type="image/png", size=None, **fields):
+    if kind == "telegram":
+        document = {"file_id": name, "mime_type": media_type, "file_size": size}
+        return telegram(None, caption=text, document=document, **fields)
+    if kind == "slack":
+        file = {"mimetype": media_type, "size": size, "url_private": f"{host}/files-pri/T1-F1/{name}"}
+        return slack(text, subtype="file_share", files=[file], **fields)
+    url = f"{host}/2010-04-01/Accounts/AC1/Messages/MM1/Media/{name}"
+    return twilio(text, NumMedia="1", MediaContentType0=media_type, MediaUrl0=url, **fields)
 
 
 SAYS = {"twilio": twilio, "telegram": telegram, "slack": slack}

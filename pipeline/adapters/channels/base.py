@@ -7,16 +7,21 @@ from abc import ABC, abstractmethod
 from collections.abc import Mapping
 from datetime import datetime
 from typing import ClassVar, NamedTuple, Self
+from urllib.parse import urljoin
 
 from pydantic import ConfigDict, ValidationError
 
+from prebrief.pipeline.adapters.channels.files import Fetched, File
 from prebrief.pipeline.adapters.channels.splitting import split, utf16_length
+from prebrief.pipeline.rules.text.sentences import quotation
 from prebrief.schemas.base import Json, Model, explain
 from prebrief.schemas.errors import InputError, SettingsError
 from prebrief.schemas.event import Message
 from prebrief.schemas.settings.general import Settings
 
-EDITED = "(edited) "
+DELETED = "(a message that the user deleted)"
+RETRY_SECONDS = 24 * 3600
+"""No vendor tries longer to deliver a message. An older one that we never got is not waiting for an answer."""
 
 
 class Post(NamedTuple):
@@ -42,6 +47,13 @@ class Incoming(NamedTuple):
     is_addressed: bool = True
     """In a group, whether it speaks to the bot."""
     wants_reply: bool = True
+    files: tuple[File, ...] = ()
+    edit: int | None = None
+    """Set if this is the message's new wording, as of `at`. It orders the edits of one instant."""
+    replied_to: str | None = None
+    """The id of a message that it quotes, where the vendor sends no more than that."""
+    former_id: str | None = None
+    """The id that the first release gave it. In an edit, only the end of that id."""
 
 
 class Skipped(NamedTuple):
@@ -57,6 +69,8 @@ class Outgoing(NamedTuple):
     """The user's message that it answers, through any tool rounds."""
     route: Json
     open_calls: list[Json]
+    assistant: str | None = None
+    metadata: Json | None = None
 
 
 class Payload(Model):
@@ -108,6 +122,8 @@ class Chat(Channel):
 
     API: ClassVar[str]
     LONGEST: ClassVar[int]
+    FETCH_SECONDS: ClassVar[float]
+    """For all that one message needs from the vendor, which is waiting for our answer."""
     ANSWER: ClassVar[str] = ""
     ANSWER_TYPE: ClassVar[str] = "text/plain"
 
@@ -117,6 +133,14 @@ class Chat(Channel):
     @abstractmethod
     def read(self, post: Post) -> Incoming | Skipped:
         """Only for a genuine post."""
+
+    @abstractmethod
+    def download(self, incoming: Incoming, place: str, give_up: float) -> Fetched:
+        """Raises JobError. `give_up` is a time of the monotonic clock."""
+
+    def whole_text(self, incoming: Incoming, give_up: float) -> str:
+        """With what the vendor has to be asked for."""
+        return incoming.text
 
     def check_can_receive(self) -> None:
         """Raises SettingsError for what only the server needs."""
@@ -131,17 +155,20 @@ class Chat(Channel):
     def _url(self, path: str) -> str:
         return (self.own.base_url or self.API).rstrip("/") + path
 
+    def _host(self) -> str:
+        return urljoin(self._url("/"), "/")
+
 
 def is_same(given: str, expected: str) -> bool:
     """In constant time. As bytes, since `compare_digest` raises on text that is not ASCII."""
     return hmac.compare_digest(given.encode(errors="replace"), expected.encode())
 
 
-def with_media(text: str, kinds: list[str]) -> str:
-    """The model cannot see an attachment, but is told of it, so that it can say so."""
-    return "\n".join(filter(None, [text.strip(), *(f"[{kind} not shown]" for kind in kinds)]))
+def paragraphs(*parts: str) -> str:
+    """A blank line ends a quotation."""
+    return "\n\n".join(filter(None, parts))
 
 
-def media_kind(content_type: str) -> str:
-    family = content_type.partition("/")[0]
-    return family if family in ("image", "audio", "video") else "file"
+def card(kind: str, *details: object) -> str:
+    """A place, a contact, a poll or the like. It is quoted, since its words need not be about the user."""
+    return quotation("\n".join(str(each) for each in details if each), kind)

@@ -39,6 +39,8 @@ class OutgoingWebhook(Channel):
             "text": reply.text,
             "ending": reply.ending,
             "tool_calls": outgoing.open_calls,
+            "assistant": outgoing.assistant,
+            "metadata": outgoing.metadata,
         }
         return [orjson.dumps({"type": "reply.created", "timestamp": moment(reply.at), "data": data}).decode()]
 

@@ -9,10 +9,10 @@ from typing import Annotated
 import orjson
 from pydantic import Field
 
-from prebrief.importers.slack import plain_text
 from prebrief.pipeline.adapters.channels import transport
 from prebrief.pipeline.adapters.channels.base import (
-    EDITED,
+    DELETED,
+    RETRY_SECONDS,
     Chat,
     Incoming,
     Outgoing,
@@ -20,15 +20,16 @@ from prebrief.pipeline.adapters.channels.base import (
     Post,
     Skipped,
     is_same,
-    media_kind,
-    with_media,
 )
+from prebrief.pipeline.adapters.channels.files import Fetched
+from prebrief.pipeline.adapters.channels.slack_content import Content
 from prebrief.pipeline.adapters.channels.splitting import utf16_length
 from prebrief.schemas.base import Json, Text, moment
 from prebrief.schemas.errors import JobError
 from prebrief.schemas.settings.general import Settings
 
 _FRESH_SECONDS = 300
+_FILE_HOSTS = ("https://files.slack.com/", "https://files-origin.slack.com/")
 _SPOKEN = (None, "file_share", "me_message", "thread_broadcast")
 _PASSING = ("fatal_error", "internal_error", "rate_limited", "ratelimited", "request_timeout", "service_unavailable")
 _REMEDIES = {
@@ -40,18 +41,12 @@ _IN_THREAD = re.compile(r"(\d+\.\d+)/\d+\.\d+")
 _Stamp = Annotated[str, Field(pattern=r"^[0-9]{1,11}\.[0-9]{1,9}$")]
 
 
-class _File(Payload):
-    mimetype: str | None = None
-
-
-class _Message(Payload):
+class _Message(Content):
     ts: _Stamp
     subtype: str | None = None
     user: str | None = None
     bot_id: str | None = None
-    text: Text | None = None
     thread_ts: _Stamp | None = None
-    files: tuple[_File, ...] = ()
 
 
 class _Event(_Message):
@@ -80,6 +75,7 @@ class _WithMessage(Payload):
 class Slack(Chat):
     API = "https://slack.com/api"
     LONGEST = 40_000
+    FETCH_SECONDS = 2.5
 
     def __init__(self, name: str, settings: Settings) -> None:
         super().__init__(name, settings)
@@ -101,6 +97,10 @@ class Slack(Chat):
             return Skipped("not a message")
         bot = next((each.user_id for each in envelope.authorizations if each.is_bot), None)
         return self._read_event(_WithMessage.of(post.body).event, bot)
+
+    def download(self, incoming: Incoming, place: str, give_up: float) -> Fetched:
+        hosts = (*_FILE_HOSTS, self._host()) if self.own.base_url else _FILE_HOSTS
+        return transport.get(place, transport.Source(hosts, f"Bearer {self._token}"), give_up)
 
     def length(self, text: str) -> int:
         return utf16_length(_escaped(text))
@@ -125,37 +125,43 @@ class Slack(Chat):
 
     def _read_event(self, event: _Event, bot: str | None) -> Incoming | Skipped:
         is_edit, is_group = event.subtype == "message_changed", not event.channel.startswith("D")
-        message = event.message if is_edit else event
+        # A deleted message that has a thread is changed into a tombstone.
+        is_deleted = event.subtype == "message_deleted" or bool(event.message and event.message.subtype == "tombstone")
+        message = event.previous_message if is_deleted else event.message if is_edit else event
         if message is None or message.subtype not in _SPOKEN:
             return Skipped("a notice")
         if message.bot_id or message.user is None or message.user in (bot, "USLACKBOT"):
             return Skipped("a bot's message")
         # A link's preview, or a new reply in its thread, also changes a message.
-        if is_edit and (event.previous_message is None or event.previous_message.text == message.text):
+        if is_edit and not is_deleted and (event.previous_message or message).text == message.text:
             return Skipped("no change of text")
         written, mention = (message.text or "").strip(), re.compile(rf"<@{re.escape(bot or '')}(?:\|[^>]*)?>")
         is_addressed = event.type == "app_mention" or bool(mention.search(written))
-        if is_group and not is_addressed and bot is None and self.own.groups == "mentions":
+        if message is event and is_group and not is_addressed and bot is None and self.own.groups == "mentions":
             # Stored as overheard, it would make its app_mention a repeat that nobody answers.
             return Skipped("perhaps a mention, which comes again")
         if greeting := mention.match(written):
             written = written[greeting.end() :].lstrip(" ,:\n") or written
-        text = with_media(plain_text(written, {}), [media_kind(file.mimetype or "") for file in message.files])
-        if not text:
+        text, files = (DELETED, ()) if is_deleted else (message.seen(written), message.all_files)
+        if not (text or files):
             return Skipped("no text")
         thread = (message.thread_ts or message.ts) if is_group else None
+        # Once it has replies, a message is in its own thread.
+        is_reply = message.thread_ts not in (None, message.ts)
         return Incoming(
             chat=f"{event.channel}:{thread}" if thread else event.channel,
             sender=message.user,
             # Not event_id: a mention comes as two events, message and app_mention, which share only their ts.
-            id=f"{message.thread_ts}/{event.ts}" if message.thread_ts else event.ts,
-            text=EDITED + text if is_edit else text,
+            id=f"{message.thread_ts}/{message.ts}" if is_reply else message.ts,
+            text=text,
+            files=files,
             address={"chat": event.channel, "thread": thread},
             at=moment(float(event.ts)),
             speaker=f"@{message.user}" if is_group else None,
             is_group=is_group,
             is_addressed=is_addressed,
-            wants_reply=not is_edit,
+            wants_reply=not is_deleted and float(event.ts) - float(message.ts) < RETRY_SECONDS,
+            edit=None if message is event else 0,
         )
 
 

@@ -1,13 +1,13 @@
 """Telegram's Bot API."""
 
 import re
+from urllib.parse import quote, urlencode
 
 import orjson
-from pydantic import ConfigDict, Field
 
 from prebrief.pipeline.adapters.channels import transport
 from prebrief.pipeline.adapters.channels.base import (
-    EDITED,
+    RETRY_SECONDS,
     Chat,
     Incoming,
     Outgoing,
@@ -15,26 +15,15 @@ from prebrief.pipeline.adapters.channels.base import (
     Post,
     Skipped,
     is_same,
-    with_media,
+    paragraphs,
 )
-from prebrief.schemas.base import Json, Moment, Text
+from prebrief.pipeline.adapters.channels.files import Fetched, File
+from prebrief.pipeline.adapters.channels.telegram_content import Content, Party, Words, marked_up
+from prebrief.pipeline.rules.text.sentences import quotation
+from prebrief.schemas.base import Moment
 from prebrief.schemas.errors import JobError
 from prebrief.schemas.settings.general import Settings
 
-# The first that a message has names it: an animation is also a document, and a venue a location.
-_MEDIA = {
-    "photo": "image",
-    "sticker": "sticker",
-    "animation": "video",
-    "video": "video",
-    "video_note": "video",
-    "voice": "audio",
-    "audio": "audio",
-    "document": "file",
-    "location": "location",
-    "contact": "contact",
-    "poll": "poll",
-}
 _COMMAND = re.compile(r"/\w+(?![\w@/])")
 _OUR_ID = re.compile(r"\d+/(\d+)")
 _REMEDIES = {
@@ -45,38 +34,24 @@ _REMEDIES = {
 }
 
 
-class _Party(Payload):
-    """A user or a chat."""
-
-    id: int
-    type: str = ""
-    is_bot: bool = False
-    first_name: Text = ""
-    last_name: Text = ""
-    title: Text = ""
-
-
-class _Quoted(Payload):
-    sender: _Party | None = Field(None, alias="from")
-    forum_topic_created: Json | None = None
-
-
-class _Message(Payload):
-    model_config = ConfigDict(extra="allow")
-
+class _Message(Content):
     message_id: int
     date: Moment
-    chat: _Party
+    chat: Party
     edit_date: Moment | None = None
-    sender: _Party | None = Field(None, alias="from")
-    sender_chat: _Party | None = None
-    text: Text = ""
-    caption: Text = ""
     message_thread_id: int | None = None
+    media_group_id: str | None = None
     is_topic_message: bool = False
     is_automatic_forward: bool = False
-    forward_origin: Json | None = None
-    reply_to_message: _Quoted | None = None
+    reply_to_message: Content | None = None
+    external_reply: Content | None = None
+    quote: Words | None = None
+
+    @property
+    def replied_to(self) -> Content | None:
+        quoted = self.reply_to_message
+        # Every message of a topic quotes the one that opened it.
+        return self.external_reply or (quoted if quoted and quoted.forum_topic_created is None else None)
 
 
 class _Update(Payload):
@@ -88,6 +63,7 @@ class _Update(Payload):
 class Telegram(Chat):
     API = "https://api.telegram.org"
     LONGEST = 4096
+    FETCH_SECONDS = 10
 
     def __init__(self, name: str, settings: Settings) -> None:
         super().__init__(name, settings)
@@ -112,25 +88,37 @@ class Telegram(Chat):
         sender = message.sender_chat or message.sender
         if sender is None or sender.is_bot:
             return Skipped("a bot's message")
-        written = (message.text or message.caption).strip()
-        media = [kind for field, kind in _MEDIA.items() if field in (message.model_extra or ())][:1]
-        if not written and (is_edit or not media):
+        if is_edit and message.location:
+            return Skipped("a location that moves")
+        if not (message.words or message.cards or message.files):
             return Skipped("no text")
-        text = with_media(_quoted(written) if message.forward_origin else self._without_greeting(written), media)
+        text, files = self._seen_in(message)
+        at = (message.edit_date if is_edit else None) or message.date
         topic = message.message_thread_id if message.is_topic_message else None
         return Incoming(
             chat=f"{message.chat.id}:{topic}" if topic else str(message.chat.id),
             sender=str(sender.id),
-            # The update tells a retry from a new message, and the message's own number lets a reply quote it.
-            id=f"{update.update_id}/{message.message_id}",
-            text=EDITED + text if is_edit else text,
-            address={"chat": message.chat.id, "topic": topic},
-            at=(message.edit_date if is_edit else None) or message.date,
-            speaker=sender.title or f"{sender.first_name} {sender.last_name}".strip(),
+            # An edit names only the message's number, which starts again with each bot, and is 0 if it has none yet.
+            id=f"{self._bot if message.message_id else update.update_id}/{message.message_id}",
+            former_id=f"{'' if is_edit else update.update_id}/{message.message_id}",
+            text=text,
+            files=files,
+            address={"chat": message.chat.id, "topic": topic, "album": message.media_group_id},
+            at=at,
+            speaker=sender.name,
             is_group=message.chat.type != "private",
-            is_addressed=self._is_addressed(message, written),
-            wants_reply=not is_edit,
+            is_addressed=self._is_addressed(message),
+            wants_reply=(at - message.date).total_seconds() < RETRY_SECONDS,
+            edit=update.update_id if is_edit else None,
         )
+
+    def download(self, incoming: Incoming, place: str, give_up: float) -> Fetched:
+        source = transport.Source((self._host(),))
+        asking = self._url(f"/bot{self._token}/getFile?{urlencode({'file_id': place})}")
+        match transport.get_json(asking, source, give_up):
+            case {"result": {"file_path": str(path)}}:
+                return transport.get(self._url(f"/file/bot{self._token}/{quote(path)}"), source, give_up)
+        raise JobError("Telegram did not say where it is.")
 
     def send(self, outgoing: Outgoing, part: str) -> None:
         route = outgoing.route
@@ -150,18 +138,23 @@ class Telegram(Chat):
                 retry_after=pause if isinstance(pause, int | float) else answer.retry_after,
             )
 
-    def _is_addressed(self, message: _Message, written: str) -> bool:
-        quoted = message.reply_to_message
-        # Every message of a topic quotes the one that opened it.
-        if quoted and quoted.sender and quoted.sender.id == self._bot and quoted.forum_topic_created is None:
+    def _seen_in(self, message: _Message) -> tuple[str, tuple[File, ...]]:
+        if message.forward_origin:
+            own = quotation(paragraphs(message.words, message.cards), f"forwarded from {message.author}")
+        else:
+            own = paragraphs(self._without_greeting(message.words), message.cards)
+        if (other := message.replied_to) is None:
+            return own, message.files
+        quoted = marked_up(message.quote) if message.quote else paragraphs(other.words, other.cards)
+        label = f"in reply to {'a file from ' if other.files else ''}{other.author}"
+        return paragraphs(quotation(quoted, label), own), other.files + message.files
+
+    def _is_addressed(self, message: _Message) -> bool:
+        quoted, written = message.replied_to, (message.text or message.caption).strip()
+        if quoted and quoted.sender and quoted.sender.id == self._bot:
             return True
         return bool(_COMMAND.match(written) or (self._mention and self._mention.search(written)))
 
     def _without_greeting(self, text: str) -> str:
         found = self._mention.match(text) if self._mention and text.startswith("@") else None
         return (text[found.end() :].lstrip(" ,:\n") or text) if found else text
-
-
-def _quoted(text: str) -> str:
-    """What is forwarded is another's words, and no facts are read from quoted lines."""
-    return "\n".join(f"> {line}" for line in text.splitlines())

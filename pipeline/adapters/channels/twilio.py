@@ -13,10 +13,13 @@ from prebrief.pipeline.adapters.channels.base import (
     Outgoing,
     Post,
     Skipped,
+    card,
     is_same,
-    media_kind,
-    with_media,
+    paragraphs,
 )
+from prebrief.pipeline.adapters.channels.files import Fetched, File
+from prebrief.pipeline.rules.text.sentences import quotation
+from prebrief.schemas.base import Json
 from prebrief.schemas.errors import InputError, JobError, SettingsError
 from prebrief.schemas.settings.channels import is_web_address
 from prebrief.schemas.settings.general import Settings
@@ -26,6 +29,11 @@ log = logging.getLogger(__name__)
 # Twilio answers these itself on SMS. YES also opts back in, but is far more often the answer to a question.
 _KEYWORDS = re.compile("stop|stopall|unsubscribe|cancel|end|quit|optout|revoke|start|unstop|help|info", re.IGNORECASE)
 _MOST_FIELDS = 500
+_MIRRORS = (
+    "https://mms.twiliocdn.com/",
+    "https://media.twiliocdn.com/",
+    "https://s3-external-1.amazonaws.com/media.twiliocdn.com/",
+)
 _REMEDIES = {
     20003: "Check the auth token.",
     21211: "The recipient's number is not valid.",
@@ -38,6 +46,7 @@ _REMEDIES = {
 class Twilio(Chat):
     API = "https://api.twilio.com"
     LONGEST = 1600
+    FETCH_SECONDS = 8
     ANSWER = "<Response/>"
     ANSWER_TYPE = "text/xml"
 
@@ -79,9 +88,10 @@ class Twilio(Chat):
         sender, ours, body = form["From"], form["To"], form.get("Body", "").strip()
         if sender == ours:
             return Skipped("our own message")
-        media = [media_kind(value) for name, value in form.items() if name.startswith("MediaContentType")]
-        text = with_media(body, media + (["location"] if form.get("Latitude") else []))
-        if not text:
+        numbers = [name.removeprefix("MediaContentType") for name in form if name.startswith("MediaContentType")]
+        numbers.sort(key=lambda number: number.zfill(3))
+        files = tuple(File(form[f"MediaContentType{number}"], form.get(f"MediaUrl{number}")) for number in numbers)
+        if not ((text := _seen_in(form)) or files):
             return Skipped("no text")
         is_keyword = "OptOutType" in form or (not sender.startswith("whatsapp:") and _KEYWORDS.fullmatch(body))
         return Incoming(
@@ -89,18 +99,35 @@ class Twilio(Chat):
             sender=sender,
             id=form["MessageSid"],
             text=text,
+            files=files,
+            replied_to=form.get("OriginalRepliedMessageSid"),
             address={"account": form["AccountSid"], "to": sender, "from": ours},
             speaker=form.get("ProfileName"),
             wants_reply=not is_keyword or body.lower() == "yes",
         )
 
+    def download(self, incoming: Incoming, place: str, give_up: float) -> Fetched:
+        return transport.get(place, self._source(incoming.address), give_up)
+
+    def whole_text(self, incoming: Incoming, give_up: float) -> str:
+        if not incoming.replied_to:
+            return incoming.text
+        url = self._account_url(incoming.address, f"Messages/{quote(incoming.replied_to, safe='')}.json")
+        try:
+            other = transport.get_json(url, self._source(incoming.address), give_up)
+        except JobError as error:
+            log.warning("channel %s could not get the message that was replied to: %s", self.name, error)
+            other = {}
+        body = str(other.get("body") or "")
+        label = "in reply to an earlier message" + ("" if body else ", not shown")
+        return paragraphs(quotation(body, label), incoming.text)
+
     def send(self, outgoing: Outgoing, part: str) -> None:
         route = outgoing.route
-        credentials = b64encode(f"{route['account']}:{self._token}".encode()).decode()
         answer = transport.post(
-            self._url(f"/2010-04-01/Accounts/{quote(route['account'], safe='')}/Messages.json"),
+            self._account_url(route, "Messages.json"),
             urlencode({"To": route["to"], "From": route["from"], "Body": part}).encode(),
-            {"authorization": f"Basic {credentials}", "content-type": "application/x-www-form-urlencoded"},
+            {"authorization": self._source(route).authorization, "content-type": "application/x-www-form-urlencoded"},
         )
         if not answer.is_success:
             # Twilio's own words quote phone numbers, so only its code is passed on.
@@ -110,6 +137,13 @@ class Twilio(Chat):
                 f"Twilio answered {answer.status}{detail}", is_final=not answer.may_pass, retry_after=answer.retry_after
             )
 
+    def _account_url(self, route: Json, path: str) -> str:
+        return self._url(f"/2010-04-01/Accounts/{quote(route['account'], safe='')}/{path}")
+
+    def _source(self, route: Json) -> transport.Source:
+        credentials = b64encode(f"{route['account']}:{self._token}".encode()).decode()
+        return transport.Source((self._host(), f"{self.API}/"), f"Basic {credentials}", _MIRRORS)
+
     def _signed_urls(self, query: str) -> list[str]:
         """Twilio signs the address now with its port and now without."""
         public = urlsplit(self.settings.server.public_url or "")
@@ -117,6 +151,21 @@ class Twilio(Chat):
         port = public.port or (443 if public.scheme == "https" else 80)
         rest = f"{public.path.rstrip('/')}/v1/channels/{self.name}{'?' if query else ''}{query}"
         return [f"{public.scheme}://{host}{rest}", f"{public.scheme}://{host}:{port}{rest}"]
+
+
+def _seen_in(form: dict[str, str]) -> str:
+    # For a choice from a list, the body can be the item's id, which the user never saw.
+    parts = [(form.get("ListTitle") or form.get("ButtonText") or form.get("Body", "")).strip()]
+    if form.get("Latitude"):
+        parts += [
+            card("location", form.get("Label"), form.get("Address"), f"{form['Latitude']}, {form.get('Longitude')}")
+        ]
+    if answers := form.get("FlowData") or form.get("InteractiveData"):
+        parts += [card("answers to a form", answers)]
+    if any(advert := [form.get(f"Referral{name}") for name in ("Headline", "Body", "SourceUrl")]):
+        parts = [card("in reply to an advertisement", *advert), *parts]
+    is_forwarded = "true" in (form.get("Forwarded"), form.get("FrequentlyForwarded"))
+    return quotation(paragraphs(*parts), "forwarded") if is_forwarded else paragraphs(*parts)
 
 
 def _fields(post: Post) -> list[tuple[str, str]]:

@@ -21,7 +21,7 @@ _ORDER = re.compile(r"(?:use|reply in|answer in|respond in|write in|address me|g
 
 def extract(text: str) -> list[Finding]:
     """From one user message. Of a long one, only the opening and the end are read."""
-    text = sentences.plain(sentences.ends(text))
+    text = sentences.plain(sentences.without_quoted_lines(sentences.ends(text)))
     found = foreign_findings(text)
     if may_state(text):
         for sentence in filter(may_state, sentences.sentences(sentences.own_words(text))):

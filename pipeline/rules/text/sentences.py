@@ -22,7 +22,11 @@ QUOTATION = "\ufffc"
 
 def ends(text: str) -> str:
     """The opening and the end of a long text, which is where people say what they want."""
-    return text if len(text) <= OPENING + ENDING + 3 else f"{text[:OPENING]}…\n…{text[-ENDING:]}"
+    if len(text) <= OPENING + ENDING + 3:
+        return text
+    # A quoted line that is cut stays quoted.
+    mark = "> " if text[text.rfind("\n", 0, -ENDING) + 1 : -ENDING].lstrip().startswith(">") else ""
+    return f"{text[:OPENING]}…\n{mark}…{text[-ENDING:]}"
 
 
 def plain(text: str) -> str:
@@ -85,11 +89,20 @@ def without_code(text: str) -> str:
     return "\n".join(text.split("```")[::2]) if "```" in text else text
 
 
+def quotation(text: str, label: str = "") -> str:
+    """As quoted lines, which are not the user's own words. The label says whose or what they are."""
+    lines = [*([f"[{one_line(label)}]"] if label else []), *text.strip().splitlines()]
+    return "\n".join(f"> {line}".rstrip() for line in lines)
+
+
+def without_quoted_lines(text: str) -> str:
+    return "\n".join(line for line in text.split("\n") if not line.lstrip().startswith(">")) if ">" in text else text
+
+
 def own_words(text: str) -> str:
     """Without code and quoted lines, and with each quotation as one placeholder."""
-    text = without_code(plain(text))
-    if ">" in text:
-        text = "\n".join(line for line in text.split("\n") if not line.lstrip().startswith(">"))
+    # Quoted lines go first, since what follows a fence inside one would lose its mark.
+    text = without_code(without_quoted_lines(plain(text)))
     if text.isascii() and '"' not in text and " '" not in text and not text.startswith("'"):
         return text
     return _QUOTED.sub(QUOTATION, text) if _QUOTE_MARK.search(text) else text

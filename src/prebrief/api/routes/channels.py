@@ -9,7 +9,8 @@ from prebrief.client import Client
 from prebrief.client.internal import Internal
 from prebrief.pipeline.adapters.channels.base import Chat, Post, Skipped
 from prebrief.pipeline.adapters.channels.kinds import channels_of
-from prebrief.schemas.errors import InputError
+from prebrief.schemas.assistants import TOP_LEVEL
+from prebrief.schemas.errors import InputError, UnavailableError
 
 log = logging.getLogger(__name__)
 
@@ -19,10 +20,7 @@ def router_for(client: Client) -> APIRouter:
     chats = {name: channel for name, channel in channels_of(client.settings).items() if isinstance(channel, Chat)}
     for chat in chats.values():
         chat.check_can_receive()
-    if chats and client.settings.reply == "none":
-        log.warning(
-            'reply is "none", so the channels will store messages and answer none. Set it to "llm" or "external"'
-        )
+        _warn_if_unanswered(client, chat)
     router = APIRouter()
 
     @router.post("/v1/channels/{name}")
@@ -34,6 +32,29 @@ def router_for(client: Client) -> APIRouter:
         return Response(answer, media_type=chats[name].ANSWER_TYPE)
 
     return router
+
+
+def _warn_if_unanswered(client: Client, chat: Chat) -> None:
+    """Only a warning, since the server must be running for a tenant to store an assistant through it."""
+    settings, name = client.settings, chat.own.assistant or TOP_LEVEL
+    layers = [settings.assistants[name].layer] if name in settings.assistants else []
+    try:
+        listed = client.for_tenant(chat.own.tenant).assistants.list() if chat.own.assistant else ()
+        layers += [each.settings for each in listed if each.name == name]
+    except UnavailableError:
+        return
+    if not layers and name != TOP_LEVEL:
+        log.warning(
+            'channel %s names the assistant "%s", which does not exist, so its turns will fail. '
+            "Add it to [assistants], or store it for the tenant",
+            chat.name,
+            name,
+        )
+    elif next((layer["reply"] for layer in reversed(layers) if layer.get("reply")), settings.reply) == "none":
+        log.warning(
+            'reply is "none" for channel %s, so it will store messages and answer none. Set it to "llm" or "external"',
+            chat.name,
+        )
 
 
 def _receive(internal: Internal, chat: Chat, post: Post) -> str:
