@@ -10,12 +10,14 @@ from prebrief.pipeline.steps import ingest, take_back
 from prebrief.pipeline.store import conversations, events, revisions
 from prebrief.pipeline.store.conversations import ConversationRow
 from prebrief.pipeline.store.erasure import tombstone
+from prebrief.schemas.attachment import Attachment
 from prebrief.schemas.base import MAX_NAME_LENGTH, storable
 from prebrief.schemas.errors import ConflictError, InputError, NotFoundError
 from prebrief.schemas.event import Event, Message, as_event
 
 _EDIT = "channel-edit:"
 _LOOK_BACK = 200
+_MOST_FILES = 20
 
 
 def store(services: Services, channel: Chat, incoming: Incoming) -> str:
@@ -79,11 +81,15 @@ def _event(channel: Chat, name: str, incoming: Incoming) -> Event:
         "text": channel.whole_text(incoming, give_up),
         "at": incoming.at,
     }
-    files = attachments(channel.name, incoming.files, lambda place: channel.download(incoming, place, give_up), give_up)
-    with suppress(InputError):
-        return as_event(fields | {"attachments": files})
-    # Together they are more than one message may hold.
-    return as_event(fields | {"attachments": [each.model_dump(exclude={"data"}) for each in files]})
+    files = attachments(
+        channel.name, incoming.files[:_MOST_FILES], lambda place: channel.download(incoming, place, give_up), give_up
+    )
+    # Together they can be more than one message may hold. The last then lose their data.
+    for last in reversed(range(len(files))):
+        with suppress(InputError):
+            return as_event(fields | {"attachments": files})
+        files[last] = Attachment(**files[last].model_dump(exclude={"data"}))
+    return as_event(fields | {"attachments": files})
 
 
 def _edit(services: Services, row: ConversationRow, known: Message, incoming: Incoming) -> str:

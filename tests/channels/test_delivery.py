@@ -6,7 +6,7 @@ import pytest
 from standardwebhooks import Webhook, WebhookVerificationError
 
 from prebrief import SettingsError
-from prebrief.schemas.recall_tool import RECALL
+from prebrief.schemas.recall_tool import RECALL, RESULT_PREFIX
 from tests.channels.vendors import CONVERSATIONS, DROP, SAYS, SECRETS
 from tests.support.events import assistant, call, calling, user
 
@@ -128,11 +128,22 @@ def test_a_chat_gets_text_and_the_webhook_tool_calls_too_but_neither_a_search_of
     hook = {"app": {"kind": "webhook", "url": f"{vendor.url}/hook"}}
     site, name = asked("telegram", channels=hook, policy={"recall_rounds": 1}), CONVERSATIONS["telegram"]
     search = call("c0") | {"function": {"name": RECALL, "arguments": "{}"}}
-    site.client.send([assistant("Let me think back.", name, tool_calls=[search]), assistant(" ", name)])
+
+    def found(call_id):
+        return {
+            "conversation": name,
+            "role": "tool",
+            "id": RESULT_PREFIX + call_id,
+            "tool_call_id": call_id,
+            "text": "-",
+        }
+
+    site.client.send([assistant("Let me think back.", name, tool_calls=[search]), found("c0"), assistant(" ", name)])
     site.client.send(
         [
             calling("c1", conversation=name),
             assistant("One moment.", name, tool_calls=[search | {"id": "c2"}, call("c3")]),
+            found("c2"),
         ]
     )
     site.deliver()

@@ -114,7 +114,7 @@ def test_what_was_overheard_and_edited_is_in_the_next_request_and_made_no_turn(m
 @pytest.mark.parametrize("is_stored", [False, True])
 def test_a_channels_assistant_answers_it(make_site, vendor, model, caplog, is_stored):
     shop = {"reply": "llm", "policy": {"persona": "You sell bikes."}}
-    settings = {"llm": model.settings(), "reply": "none", "assistants": {} if is_stored else {"shop": shop}}
+    settings = {"llm": model.settings(), "assistants": {} if is_stored else {"shop": shop}}
     site = make_site("telegram", {"assistant": "shop", "quiet_seconds": 0}, **settings)
     assert ('"shop", which does not exist' in caplog.text) == is_stored
     if is_stored:
@@ -128,8 +128,9 @@ def test_a_channels_assistant_answers_it(make_site, vendor, model, caplog, is_st
     assert "You sell bikes." in str(model.calls[0].body)
 
 
-def test_an_assistant_that_answers_nothing_is_warned_of(make_site, caplog):
-    make_site("slack", {"assistant": "mute"}, reply="external", assistants={"mute": {"reply": "none"}})
+@pytest.mark.parametrize(("in_code", "reply"), [({}, "none"), ({"reply": "none"}, "external")])
+def test_an_assistant_that_answers_nothing_is_warned_of(make_site, caplog, in_code, reply):
+    make_site("slack", {"assistant": "mute"}, assistants={"mute": {"reply": reply}}, **in_code)
     assert 'reply is "none" for channel slack' in caplog.text
 
 

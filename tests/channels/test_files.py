@@ -76,3 +76,13 @@ def test_twilios_mirror_is_followed_without_the_token(make_site, vendor, elsewhe
     site.post(with_file("twilio", vendor.url, "a"))
     assert site.files() == [("image/png", png())]
     assert "authorization" not in elsewhere.fetches[0].headers
+
+
+def test_files_that_the_schema_refuses_alone_or_together_do_not_lose_their_message(make_site, vendor):
+    site, large = make_site("twilio"), png() + bytes(12 * 2**20)
+    vendor.files |= {"a": b"not a picture", "b": large, "c": large}
+    fields = {f"MediaContentType{at}": "image/png" for at in range(3)}
+    fields |= {f"MediaUrl{at}": f"{vendor.url}/2010-04-01/{name}" for at, name in enumerate("abc")}
+    site.post(SAYS["twilio"]("look", **fields))
+    assert (site.awaiting_reply(), len(site.files())) == (["look"], 3)
+    assert [bool(data) for _, data in site.files()][1]

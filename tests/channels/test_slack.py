@@ -136,7 +136,7 @@ def test_an_external_file_is_not_fetched_and_a_clip_keeps_its_transcript(make_si
     clip = {"mimetype": "audio/mp4", "name": "clip", "transcription": {"preview": {"content": "hello"}}}
     site.post(slack("", files=[external, clip]))
     assert site.events()[0]["attachments"] == [
-        {"media_type": "image/png"},
+        {"media_type": "image/png", "name": "file.png"},
         {"media_type": "audio/mp4", "name": "clip", "text": "hello"},
     ]
     assert not vendor.fetches

@@ -1,6 +1,7 @@
 """A message's files, as attachments. One that cannot be had is still named, so that the model knows of it."""
 
 import logging
+import mimetypes
 import re
 import time
 from base64 import b64encode
@@ -20,6 +21,7 @@ MOST_FILE_BYTES = 20 * 1024 * 1024
 TOO_SLOW = "it did not come in time."
 TOO_LARGE = f"it has more than {MOST_FILE_BYTES:,} bytes."
 _AT_ONCE = 4
+_LONGEST_TEXT = 20_000
 _MEDIA_TYPE = re.compile(r"[a-z]{1,20}/[a-z0-9][a-z0-9.+_-]{0,126}")
 
 
@@ -72,8 +74,8 @@ def _attachment(file: File, download: Callable[[str], Fetched]) -> Attachment:
 
 def _named(file: File) -> Attachment:
     claimed = (file.media_type or "").partition(";")[0].strip().lower()
+    media_type = claimed if _MEDIA_TYPE.fullmatch(claimed) else "application/octet-stream"
+    name = file.name or f"file{mimetypes.guess_extension(media_type) or ''}"
     return Attachment(
-        media_type=claimed if _MEDIA_TYPE.fullmatch(claimed) else "application/octet-stream",
-        name=(file.name or "")[:MAX_NAME_LENGTH] or None,
-        text=file.text or None,
+        media_type=media_type, name=name[:MAX_NAME_LENGTH], text=(file.text or "")[:_LONGEST_TEXT] or None
     )

@@ -43,6 +43,7 @@ def _warn_if_unanswered(client: Client, chat: Chat) -> None:
         layers += [each.settings for each in listed if each.name == name]
     except UnavailableError:
         return
+    ranked = [settings.senders_layer, *reversed(layers)]
     if not layers and name != TOP_LEVEL:
         log.warning(
             'channel %s names the assistant "%s", which does not exist, so its turns will fail. '
@@ -50,7 +51,7 @@ def _warn_if_unanswered(client: Client, chat: Chat) -> None:
             chat.name,
             name,
         )
-    elif next((layer["reply"] for layer in reversed(layers) if layer.get("reply")), settings.reply) == "none":
+    elif next((layer["reply"] for layer in ranked if layer.get("reply")), settings.reply) == "none":
         log.warning(
             'reply is "none" for channel %s, so it will store messages and answer none. Set it to "llm" or "external"',
             chat.name,
