@@ -17,6 +17,7 @@ from prebrief import Client
 from prebrief.pipeline.adapters import tokenizer
 from prebrief.pipeline.steps import ingest
 from prebrief.pipeline.store.database import Database, Tx
+from prebrief.pipeline.store.statements import Statement
 
 SIZES = (1000, 10_000, 100_000)
 LARGE_BUDGET = 16_000
@@ -128,9 +129,9 @@ def _note_statements(database: Database, statements: list[str]) -> None:
         with read() as tx:
             execute = tx._execute
 
-            def noted(sql: str, rows: Sequence[Mapping[str, Any]]) -> Any:
-                statements.extend([sql] * (sql not in ("BEGIN", "COMMIT")))
-                return execute(sql, rows)
+            def noted(statement: Statement, rows: Sequence[Mapping[str, Any]]) -> Any:
+                statements.extend([statement.sql] * (statement.sql not in ("BEGIN", "COMMIT")))
+                return execute(statement, rows)
 
             tx._execute = noted
             yield tx
