@@ -9,8 +9,9 @@ import orjson
 
 from prebrief.pipeline.rules.request.messages import NO_RESULT
 from prebrief.pipeline.services import Services
+from prebrief.pipeline.steps.claim import bursts_of, close_calls
 from prebrief.pipeline.steps.close import reply_id, tombstone_of
-from prebrief.pipeline.steps.plan import plan_under
+from prebrief.pipeline.steps.plan import loop_of, plan_under
 from prebrief.pipeline.steps.recall_tool import quotes
 from prebrief.pipeline.steps.revise import source_of, sources_of
 from prebrief.pipeline.store import contexts, conversations, edits, erasure, events, inbox, revisions, turns
@@ -37,7 +38,7 @@ def erase_conversation(services: Services, tenant: str, conversation: str) -> Er
 
 
 def erase_message(services: Services, tenant: str, conversation: str, message: str) -> Erased:
-    return _erase(services, tenant, lambda work: work.of_message(storable(conversation), storable(str(message))))
+    return _erase(services, tenant, lambda work: work.of_message(storable(str(conversation)), storable(str(message))))
 
 
 def _erase(services: Services, tenant: str, what: Callable[["_Erasure"], None]) -> Erased:
@@ -127,7 +128,40 @@ class _Erasure:
         erasure.add_tombstones(tx, [erasure.tombstone(self.tenant, name, each.id) for each in gone])
         self.events += len(gone)
         self._unlearn(row, message)
-        self._take_out(self._close_gap(row, entry), {each.seq for each in gone})
+        seqs = {each.seq for each in gone}
+        rounds = [own for own in self._unanswered_rounds(row) if any(each.seq in seqs for each in own)]
+        if message.role == "tool" and message.choice:
+            self._undo_choice(row, entry)
+        self._take_out(self._close_gap(row, entry), seqs)
+        for results in rounds:
+            self._stand_in(row, results, seqs)
+
+    def _unanswered_rounds(self, row: ConversationRow) -> list[list[Message]]:
+        """The tools' results that wait for a turn, or are in the open one."""
+        turn = turns.by_pk(self.tx, row.open_turn)
+        rounds = [[each.seq for each in burst] for burst in bursts_of(self.tx, row)]
+        found = [events.at_seqs(self.tx, row.pk, seqs) for seqs in [*rounds, turn.plan().seqs if turn else []]]
+        return [own for own in found if own and own[0].role == "tool"]
+
+    def _stand_in(self, row: ConversationRow, results: list[Message], gone: set[int]) -> None:
+        """A placeholder for each erased result gives their round a turn again, so that the user is still answered."""
+        tx, first = self.tx, results[0]
+        row = conversations.get_row(tx, self.tenant, row.name)
+        calls, state = [each.tool_call_id or "" for each in results if each.seq in gone], row.log_state()
+        state.calls |= {call: [first.anchor, first.seq, first.user] for call in calls}
+        state.results[str(first.seq)] = [each.seq for each in results if each.seq not in gone]
+        conversations.save(tx, [row._replace(tail=state.dump())], "tail")
+        inbox.forget(tx, row.pk, [each.seq for each in results])
+        close_calls(tx, self.services, row, calls, is_live=True)
+
+    def _undo_choice(self, row: ConversationRow, result: Entry) -> None:
+        """Later turns of a loop carry on the options and metadata that came with a result."""
+        if (before := loop_of(self.tx, row.reference, [result])) is None:
+            return
+        earlier = {name: getattr(before, name) for name in ("choice", "policy", "model")}
+        for turn in erasure.turns_of(self.tx, row.pk):
+            if turn.last_seq > result.message.seq and (plan := turn.plan()).asked == before.asked:
+                erasure.rewrite_plan(self.tx, turn.pk, plan.model_copy(update=earlier).model_dump_json())
 
     def _unlearn(self, row: ConversationRow, message: Message) -> None:
         tx, sources = self.tx, sources_of(row.name, [message])

@@ -5,7 +5,7 @@ from pydantic import ValidationError
 from prebrief.pipeline.services import Services
 from prebrief.pipeline.store import assistants
 from prebrief.pipeline.store.database import Tx
-from prebrief.schemas.assistants import AssistantSettings, AssistantVersion, check_for_tenant
+from prebrief.schemas.assistants import TOP_LEVEL, AssistantSettings, AssistantVersion, check_for_tenant
 from prebrief.schemas.base import Json, explain, storable, storable_json
 from prebrief.schemas.errors import ConflictError, InputError, NotFoundError
 from prebrief.schemas.fact import Edit
@@ -70,6 +70,8 @@ def _declared(name: str) -> AssistantVersion:
 def _checked(settings: Settings, fields: Json) -> AssistantVersion:
     try:
         wanted = AssistantVersion.model_validate(storable_json(fields))
+        if wanted.name == TOP_LEVEL:
+            raise ValueError(f'"{TOP_LEVEL}" stands for the top-level settings. Choose another name')
         within(wanted.settings, MAX_OPTIONS_BYTES)
         below = [settings.assistants[wanted.name].layer] if wanted.name in settings.assistants else []
         declared = settings.setup(below).policy

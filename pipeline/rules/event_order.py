@@ -178,18 +178,19 @@ def steps_of_runs(events: Sequence[Event], *, is_live: bool) -> dict[int, str]:
     In a history they must name it too, as an export's do.
     """
     steps: dict[int, str] = {}
-    answers: dict[str, tuple[str, list[int]]] = {}
+    answers: dict[str, tuple[str, list[int], int]] = {}
     for at in reversed(range(len(events))):
         event = events[at]
-        target, run = answers.pop(event.conversation, (None, []))
+        target, run, last = answers.pop(event.conversation, (None, [], at))
         names_it = event.reply_to == target or (is_live and event.reply_to is None)
         if target and names_it and event.role != "user" and event.id != target:
             run.append(at)
-            answers[event.conversation] = target, run
+            answers[event.conversation] = target, run, at
             # Results count only once their call is found, since one that was logged earlier has had its own turn.
-            if event.tool_calls and len(run) > 1:
+            # The agent's words count if a step follows them.
+            if (event.tool_calls and len(run) > 1) or (event.role == "assistant" and run == [at] and last in steps):
                 steps |= dict.fromkeys(run, target)
                 run.clear()
         elif event.role == "assistant" and event.reply_to:
-            answers[event.conversation] = event.reply_to, []
+            answers[event.conversation] = event.reply_to, [], at
     return steps

@@ -352,8 +352,6 @@ class _Append:
                 answered += close.posted(turns.answer(tx, log.row.pk, entry.answers, message.seq))
                 if message.ending == "refused":
                     self._withhold(log, entry.answers)
-            if is_live and item.event.options and item.event.options.interrupt:
-                answered += close.interrupt(tx, log.row._replace(held_until=log.held_until), self._now)
             searched = any(call["id"] in results for call in message.tool_calls or ())
             work += jobs_after(self._settings, log.row, self._route(log), entry, is_live=is_live, searched=searched)
         jobs.add(tx, work)

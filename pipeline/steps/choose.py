@@ -12,7 +12,7 @@ from prebrief.schemas.assistants import TOP_LEVEL
 from prebrief.schemas.base import Json, digest, explain, merged
 from prebrief.schemas.errors import InputError, SettingsError
 from prebrief.schemas.event import Event
-from prebrief.schemas.options import NO_CHOICE, Choice
+from prebrief.schemas.options import NO_CHOICE, Choice, Options
 from prebrief.schemas.plan import Conversation
 from prebrief.schemas.policy import Policy
 from prebrief.schemas.settings.general import Setup
@@ -37,11 +37,11 @@ def given_with(event: Event) -> Given:
     return Given({name: value for name, value in fields.items() if value} or None, dict(stretches.values()) | files)
 
 
-def check_options(services: Services, event: Event) -> None:
-    if event.options is not None:
+def check_options(services: Services, options: Options | None) -> None:
+    if options is not None:
         try:
-            services.settings.model_key(event.options.model)
-            services.settings.options.check(event.options)
+            services.settings.model_key(options.model)
+            services.settings.options.check(options)
         except ValueError as error:
             raise InputError(f'field "options": {error}') from None
 
@@ -99,6 +99,14 @@ def bound_again(tx: Tx, services: Services, conversation: Conversation, choice: 
     layer = merged(policies.load_layer(tx, choice.sender) if choice.sender else {}, services.settings.senders_layer)
     binder = Binder(tx, services, conversation.tenant, policies.save_layer(tx, layer) if layer else None)
     return binder.bind(conversation, choice.assistant, choice.model_dump(include={"options", "blobs", "metadata"}))
+
+
+def choice_in_history(tx: Tx, services: Services, given: Json | None) -> Choice:
+    """An import does not check options, so they are checked when they first make a turn."""
+    choice = Choice(**given or {})
+    stretches = blobs.load(tx, choice.blobs.values())
+    check_options(services, Options(**choice.options, **blobs.options_from(choice.blobs, stretches)))
+    return choice
 
 
 def in_a_loop(loop: Choice, now: Choice, given: Sequence[Json]) -> Choice:

@@ -64,12 +64,19 @@ def claim_live(services: Services, scope: Scope, node: str, limit: int) -> list[
     return _batches(made)
 
 
-def take_early(tx: Tx, services: Services, row: ConversationRow, seq: int) -> None:
-    """Make the turn of an event that still waits, out of its order, for a caller that is about to cancel it."""
-    waiting = inbox.first_of(tx, [row.pk], seq)[row.pk]
-    own = next(each for each in waiting if each.seq == seq)
-    burst = [each for each in waiting if _go_together(each, own) and each.seq <= seq]
-    _open(tx, services, [_Taken(row, burst)], "cancel")
+def take_early(tx: Tx, services: Services, row: ConversationRow, burst: list[Waiting]) -> list[TurnRow]:
+    """Make the turn of events that still wait, out of its order, for a caller that is about to cancel it."""
+    return _open(tx, services, [_Taken(row, burst)], "cancel")[0]
+
+
+def bursts_of(tx: Tx, row: ConversationRow) -> list[list[Waiting]]:
+    """All that waits, by the turns that it would make."""
+    bursts: list[list[Waiting]] = []
+    for each in inbox.first_of(tx, [row.pk], row.head)[row.pk]:
+        if not (bursts and _go_together(each, bursts[-1][0])):
+            bursts.append([])
+        bursts[-1].append(each)
+    return bursts
 
 
 def give_up(services: Services, claims: Sequence[Claim], cause: str) -> None:
@@ -123,7 +130,9 @@ def _next_burst(
     if calls and first.anchor > next(iter(calls.values()))[0]:
         if row.held_until and row.held_until > now:
             return [], row.held_until
-        _close_calls(tx, services, row, list(calls))
+        # The placeholders make no turn: a model that called again would hold the waiting messages for ever.
+        close_calls(tx, services, row, list(calls), is_live=False)
+        conversations.save(tx, [row._replace(held_until=None)], "held_until")
         return [], now
     quiet_at = min(max(each.quiet_until for each in burst), first.received_at + settings.bursts.longest_seconds)
     if quiet_at > now and len(burst) == len(waiting) < most:
@@ -146,16 +155,15 @@ def _setup(tx: Tx, services: Services, row: ConversationRow, choice: Choice) -> 
         return Setup(services.settings.policy, services.settings.reply), str(error)
 
 
-def _close_calls(tx: Tx, services: Services, row: ConversationRow, calls: Sequence[str]) -> None:
-    """The placeholders make no turn: a model that called again would hold the waiting messages for ever."""
+def close_calls(tx: Tx, services: Services, row: ConversationRow, calls: Sequence[str], *, is_live: bool) -> None:
+    """With placeholders for their results."""
     results = [
         Event(
             conversation=row.name, role="tool", text=NO_RESULT, tool_call_id=call, id=digest("timeout", row.head, call)
         )
         for call in calls
     ]
-    append(tx, services, row.tenant, [prepare(services, event) for event in results], Arrival(is_live=False))
-    conversations.save(tx, [row._replace(held_until=None)], "held_until")
+    append(tx, services, row.tenant, [prepare(services, event) for event in results], Arrival(is_live))
 
 
 def _open(tx: Tx, services: Services, taken: Sequence[_Taken], node: str) -> tuple[list[TurnRow], set[object]]:

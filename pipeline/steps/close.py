@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Sequence
 
-from prebrief.pipeline.store import conversations, erasure, events, inbox, turns
+from prebrief.pipeline.store import erasure, events, inbox, turns
 from prebrief.pipeline.store.conversations import ConversationRow
 from prebrief.pipeline.store.database import Tx
 from prebrief.pipeline.store.turns import TurnRow
@@ -30,14 +30,6 @@ def cancel(tx: Tx, row: ConversationRow, turn: TurnRow, reply_seq: int | None = 
     erasure.add_tombstones(tx, [tombstone_of(row.tenant, row.name, each) for each in ids])
     turns.cancel(tx, turn, reply_seq)
     return posted([turn])
-
-
-def interrupt(tx: Tx, row: ConversationRow, now: float) -> list[Posted]:
-    """Calls that still wait for their results are given up too."""
-    if row.held_until is not None:
-        conversations.save(tx, [row._replace(held_until=now)], "held_until")
-    turn = turns.by_pk(tx, row.open_turn)
-    return cancel(tx, row, turn) if turn and turn.due_at is not None else []
 
 
 def start_anew(

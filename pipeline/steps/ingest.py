@@ -118,7 +118,11 @@ def _store(
     results = []
     for kind, run in groupby(items, key=lambda item: isinstance(item, Edit) and item.kind):
         if not kind:
-            results.append(append(tx, services, tenant, [item for item in run if isinstance(item, Prepared)], arrival))
+            own = [item for item in run if isinstance(item, Prepared)]
+            results.append(appended := append(tx, services, tenant, own, arrival))
+            for (event, *_), accepted in zip(own, appended.accepted, strict=True):
+                if arrival.is_live and event.options and event.options.interrupt and accepted.status == "stored":
+                    appended.answered.extend(take_back.interrupt(tx, services, tenant, accepted))
             continue
         given = [item for item in run if isinstance(item, Edit)]
         if kind == "revision":
@@ -149,7 +153,7 @@ def _prepared(services: Services, placed: Iterable[Placed], *, is_checked: bool 
     items = [item if isinstance(item, Edit) else prepare(services, item, place) for item, place in placed]
     for item in items if is_checked else ():
         if isinstance(item, Prepared):
-            check_options(services, item.event)
+            check_options(services, item.event.options)
     return items
 
 

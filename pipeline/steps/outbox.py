@@ -22,8 +22,8 @@ def jobs_after(
     work = []
     if entry.unread:
         work.append(jobs.NewJob(tenant, pk, "extractor", {"seq": message.seq}))
-    if is_live and message.role == "user" and settings.llm.extract_facts:
-        work.append(jobs.NewJob(tenant, pk, "model_facts", {"seq": message.seq}))
+    if is_live:
+        work += reading_jobs(settings, conversation, message)
     if is_live and message.role == "assistant":
         payload = {"seq": message.seq, "searched": searched}
         work += [
@@ -31,6 +31,12 @@ def jobs_after(
             for name in _channels_for(settings, tenant, route, message, searched)
         ]
     return work
+
+
+def reading_jobs(settings: Settings, conversation: ConversationRow, message: Message) -> list[jobs.NewJob]:
+    """For a message that is new, or has new words."""
+    is_read = message.role == "user" and settings.llm.extract_facts
+    return [jobs.NewJob(conversation.tenant, conversation.pk, "model_facts", {"seq": message.seq})] if is_read else []
 
 
 def open_calls(reply: Message, searched: bool) -> list[Json]:

@@ -16,6 +16,7 @@ from prebrief.pipeline.store.database import Tx
 from prebrief.pipeline.store.events import WindowStart
 from prebrief.schemas.base import digest
 from prebrief.schemas.event import Entry, Message
+from prebrief.schemas.fact import FactChange
 from prebrief.schemas.options import NO_CHOICE, Choice
 from prebrief.schemas.plan import Conversation, Mode, Plan, PreviousCall, UserVersion
 from prebrief.schemas.policy import Policy
@@ -62,7 +63,8 @@ def plan_for(tx: Tx, services: Services, policy: Policy, draft: Draft, users: Ma
     if origin and draft.follows_loop:
         policy = services.policy(tx, origin.policy)
         own |= {"fallback": origin.fallback, "max_tokens": origin.max_tokens, "model": origin.model}
-    if origin and origin.policy == policy.id and origin.conversation == draft.conversation:
+    is_unchanged = origin and origin.policy == policy.id and origin.conversation == draft.conversation
+    if origin and is_unchanged and not _has_lost_facts(tx, origin, users):
         return origin.model_copy(update=own | {"origin": origin.origin or origin.turn, "extractor_failed": False})
     if origin and loop and loop.call and services.policy(tx, origin.policy).model != policy.model:
         # No model can read another's reasoning.
@@ -98,6 +100,13 @@ def plan_for(tx: Tx, services: Services, policy: Policy, draft: Draft, users: Ma
         **own,
     )
     return with_last_messages(tx, plan, _MINIMAL_MESSAGES) if policy.strategy == "minimal" else plan
+
+
+def _has_lost_facts(tx: Tx, plan: Plan, users: Mapping[str, UserVersion]) -> bool:
+    """Whether a message that gave one of its facts has been taken back since, in any conversation."""
+    moved = [(user, now) for user in plan.users if (now := users.get(user.name, user)).version > user.version]
+    rows = [row for user, now in moved for row in edits.of_user(tx, user.pk, user.version, now.version)]
+    return any(row.kind == "fact_change" and FactChange.model_validate_json(row.body).retracted for row in rows)
 
 
 def window_start(

@@ -22,7 +22,7 @@ from prebrief.schemas.settings.providers import Point
 
 def preview(services: Services, tenant: str, event: Event, point: Point = "turn", **changes: object) -> Context:
     """`changes` to the policy outrank the event's assistant and options."""
-    check_options(services, event)
+    check_options(services, event.options)
     given = given_with(event)
     with services.database.read() as tx:
         row = conversations.find_row(tx, tenant, event.conversation)

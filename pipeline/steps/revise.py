@@ -59,17 +59,19 @@ def _rewind(tx: Tx, row: ConversationRow, edit: Edit, first: Entry) -> None:
     revised = Revised(row.revision + 1, "rewind", gone[0].seq, row.head, found[0].tokens_before, state.tokens, shift)
     revisions.add(tx, row.pk, edit.id, edit.at.timestamp(), revised)
     revisions.set_aside(tx, row.pk, revised.version, seqs)
-    row, was_open = row._replace(revision=revised.version, held_until=None), set(state.calls)
+    row, was_open = row._replace(revision=revised.version), set(state.calls)
 
     user, last = events.last_user_entry(tx, row.reference, row.head), events.last_entry(tx, row.reference)
     kept = events.read_from(tx, row.reference, start.message) if (start := user or last) else []
     state.go_back(kept, user and user.message, seqs)
     if any("assistant" in (message.choice or ()) for message in gone):
         state.assistant = events.last_assistant(tx, row.reference, row.head)
-    conversations.save(tx, [row._replace(tail=state.dump())], "revision", "tail", "held_until")
+    held_until = row.held_until if was_open & state.newest_calls.keys() else None
+    conversations.save(tx, [row._replace(tail=state.dump(), held_until=held_until)], "revision", "tail", "held_until")
     # A tool that is still running will send its result.
     add_tombstones(tx, [tombstone(row.tenant, row.name, call, "call") for call in was_open - state.calls.keys()])
-    inbox.forget(tx, row.pk, seqs)
+    # A round that is open again waits whole.
+    inbox.forget(tx, row.pk, seqs.union(*state.results.values()))
     inbox.look_now(tx, row.pk)
     dead.drop_turns(tx, row.pk, seqs)
     _retract(tx, row, gone, [], edit)

@@ -3,13 +3,15 @@
 import uuid
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from itertools import takewhile
 
 from pydantic import ValidationError
 
 from prebrief.pipeline.services import Services
 from prebrief.pipeline.steps import claim, close
 from prebrief.pipeline.steps.append import Arrival, append, assistant_of, prepare
-from prebrief.pipeline.steps.choose import bound_again
+from prebrief.pipeline.steps.choose import bound_again, choice_in_history
+from prebrief.pipeline.steps.outbox import reading_jobs
 from prebrief.pipeline.steps.plan import plan_under
 from prebrief.pipeline.steps.recall_tool import OUTDATED, quotes
 from prebrief.pipeline.steps.revise import revise, revision
@@ -20,7 +22,6 @@ from prebrief.schemas.base import explain, storable
 from prebrief.schemas.errors import ConflictError, InputError, NotFoundError
 from prebrief.schemas.event import Accepted, Entry, Message, as_event
 from prebrief.schemas.fact import Edit
-from prebrief.schemas.options import Choice
 from prebrief.schemas.plan import Posted
 from prebrief.schemas.revision import WITHHELD, Revision
 
@@ -36,8 +37,7 @@ def edit(services: Services, tenant: str, conversation: str, message: str, text:
         for search in events.searches_after(tx, row.reference, old.seq):
             if quotes(search.text, old.text):
                 revise(tx, services, tenant, revision(row, tx.now(), _revision("edit", search.id, OUTDATED)))
-        if old.role == "user" and services.settings.llm.extract_facts:
-            jobs.add(tx, [jobs.NewJob(tenant, row.pk, "model_facts", {"seq": old.seq})])
+        jobs.add(tx, reading_jobs(services.settings, row, old))
         return apply(tx, services, tenant, wanted, posted)
 
 
@@ -63,7 +63,7 @@ def _ask_again(tx: Tx, services: Services, row: ConversationRow, prompt: Message
     turn, other = turns.holding(tx, row.pk, prompt.seq), turns.by_pk(tx, row.open_turn)
     posted = close.cancel(tx, row, other) if other and other != turn else []
     plan = turn.plan() if turn else None
-    seqs, choice = (plan.seqs, plan.choice) if plan else ([prompt.seq], Choice(**prompt.choice or {}))
+    seqs, choice = (plan.seqs, plan.choice) if plan else ([prompt.seq], choice_in_history(tx, services, prompt.choice))
     messages = events.between(
         tx, row.reference, min(prompt.anchor, *(plan.asked if plan else ()), *seqs), prompt.seq + 1
     )
@@ -82,15 +82,32 @@ def cancel(services: Services, tenant: str, turn_id: str, text: str | None) -> N
 
 
 def cancel_event(services: Services, tenant: str, conversation: str, event_id: str, text: str | None) -> str:
-    """The turn that holds an event, which is made here if the event still waits for one. Returns the turn's id."""
+    """The turn that holds an event, or the last of its tool loop; made here if it still waits. Returns its id."""
     with _changing(services, tenant, conversation) as (tx, row, posted):
         seq = _named(tx, row, event_id).message.seq
-        if inbox.holds(tx, row.pk, seq):
-            claim.take_early(tx, services, row, seq)
-        if (turn := turns.holding(tx, row.pk, seq)) is None:
+        turn = turns.holding(tx, row.pk, seq)
+        asked = turn.plan().asked[-1] if turn and turn.plan().asked else None
+        for burst in claim.bursts_of(tx, row):
+            is_round = burst[0].anchor != burst[0].seq
+            if any(each.seq == seq or (each.anchor == asked and not each.is_retry) for each in burst):
+                claim.take_early(tx, services, row, [each for each in burst if is_round or each.seq <= seq])
+        turn = turns.last_of_loop(tx, row.pk, asked, row.head + 1) if asked else None
+        if (turn := turn or turns.holding(tx, row.pk, seq)) is None:
             raise ConflictError(f'Event "{event_id}" has no live turn to cancel.')
         posted += _cancel(tx, services, row, turn, text)
     return turn.id
+
+
+def interrupt(tx: Tx, services: Services, tenant: str, event: Accepted) -> list[Posted]:
+    """Cancel every turn that would come before the event's own, and give up the calls that wait for results."""
+    row = conversations.get_row(tx, tenant, event.conversation)
+    if row.held_until is not None:
+        conversations.save(tx, [row._replace(held_until=tx.now())], "held_until")
+    ahead = [turn] if (turn := turns.by_pk(tx, row.open_turn)) else []
+    if event.seq and inbox.holds(tx, row.pk, event.seq):
+        for burst in takewhile(lambda own: all(each.seq != event.seq for each in own), claim.bursts_of(tx, row)):
+            ahead += claim.take_early(tx, services, row, burst)
+    return [posted for turn in ahead for posted in _cancel(tx, services, row, turn, None)]
 
 
 def apply(tx: Tx, services: Services, tenant: str, wanted: Edit, posted: list[Posted]) -> str:
@@ -116,11 +133,11 @@ def apply(tx: Tx, services: Services, tenant: str, wanted: Edit, posted: list[Po
 
 @contextmanager
 def _changing(services: Services, tenant: str, name: str) -> Iterator[tuple[Tx, ConversationRow, list[Posted]]]:
-    posted: list[Posted] = []
+    name, posted = storable(str(name)), list[Posted]()
     with services.database.write() as tx:
-        row = conversations.lock_named(tx, tenant, [storable(name)], create=False).get(storable(name))
+        row = conversations.lock_named(tx, tenant, [name], create=False).get(name)
         if row is None:
-            raise NotFoundError(f'There is no conversation "{storable(name)}".')
+            raise NotFoundError(f'There is no conversation "{name}".')
         yield tx, row, posted
     services.wake()
     services.withdraw(posted)
@@ -157,16 +174,13 @@ def _bring_back(tx: Tx, services: Services, row: ConversationRow, messages: Sequ
     """What a model refused was withheld. Asked for another answer, it is shown the words again."""
     for message in (each for each in messages if each.text == WITHHELD):
         text = [events.at_seqs(tx, row.pk, [message.seq])[0].text, *revisions.texts_of(tx, row.pk, message.seq)][-1]
-        revise(
-            tx,
-            services,
-            row.tenant,
-            revision(row, tx.now(), _revision("edit", message.id, text), uuid.uuid4().hex[:16]),
-        )
+        revise(tx, services, row.tenant, revision(row, tx.now(), _revision("edit", message.id, text)))
+        jobs.add(tx, reading_jobs(services.settings, row, message))
 
 
 def _cancel(tx: Tx, services: Services, row: ConversationRow, turn: turns.TurnRow, text: str | None) -> list[Posted]:
-    if turn.due_at is None:
+    # A turn that is being built stays open though its reply has come.
+    if turn.due_at is None or (turn.mode == "live" and events.replies_to(tx, [(row.pk, turn.last_seq)])):
         return []
     if turn.mode != "live":
         raise ConflictError(f'Turn "{turn.id}" is of recorded traffic, and only a live turn can be cancelled.')
