@@ -5,12 +5,12 @@ from typing import Annotated, Any, Literal, NamedTuple, Self
 import orjson
 from pydantic import BeforeValidator, ConfigDict, Field, ValidationError, field_validator, model_validator
 
-from prebrief.schemas.attachment import Attachment
+from prebrief.schemas.attachment import Attachments
 from prebrief.schemas.base import Json, Model, Moment, Name, StorableJson, Text, explain, storable_json
 from prebrief.schemas.completion import Ending
 from prebrief.schemas.errors import InputError
 from prebrief.schemas.options import MAX_METADATA_BYTES, Options, within
-from prebrief.schemas.revision import WITHHELD
+from prebrief.schemas.revision import DELETED, WITHHELD
 
 Role = Literal["user", "assistant", "tool"]
 
@@ -70,7 +70,7 @@ class Event(Model):
     assistant: Name | None = Field(None, description="Who answers this conversation from here on.")
     options: Options | None = None
     metadata: StorableJson | None = Field(None, description="Comes back on the context and the reply, and no further.")
-    attachments: tuple[Attachment, ...] | None = None
+    attachments: Attachments | None = None
 
     @model_validator(mode="before")
     @classmethod
@@ -154,7 +154,7 @@ class Message(NamedTuple):
     def reworded(self, text: str, tokens: int) -> "Message":
         """Reasoning could repeat the old words, so it stays only where calls need it."""
         new = self._replace(text=text, tokens=tokens, extra=self.extra if self.tool_calls else None, ending=None)
-        if text != WITHHELD:
+        if text not in (WITHHELD, DELETED):
             return new
         calls = [call | {"function": call["function"] | {"arguments": "{}"}} for call in self.tool_calls or ()]
         return new._replace(tool_calls=calls or None, extra=None, attachments=None)

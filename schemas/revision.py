@@ -9,6 +9,7 @@ from prebrief.schemas.base import Model, Name, Text
 Kind = Literal["edit", "withhold", "rewind"]
 
 WITHHELD = "(a message that the model refused to answer)"
+DELETED = "(a message that the user deleted)"
 
 
 class Revision(Model):

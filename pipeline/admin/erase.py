@@ -8,6 +8,7 @@ from typing import Literal
 import orjson
 
 from prebrief.pipeline.rules.request.messages import NO_RESULT
+from prebrief.pipeline.rules.text.labels import labelled
 from prebrief.pipeline.services import Services
 from prebrief.pipeline.steps.claim import bursts_of, close_calls
 from prebrief.pipeline.steps.close import reply_id, tombstone_of
@@ -123,6 +124,7 @@ class _Erasure:
             raise NotFoundError(f'Conversation "{name}" has no message "{message_id}".')
         message = entry.message
         texts = [message.text, *revisions.texts_of(tx, row.pk, message.seq)]
+        texts = [labelled(message._replace(text=text), "") for text in texts]
         searches = events.searches_after(tx, row.pk, message.seq)
         gone = [message, *(each for each in searches if any(quotes(each.text, text) for text in texts))]
         erasure.add_tombstones(tx, [erasure.tombstone(self.tenant, name, each.id) for each in gone])

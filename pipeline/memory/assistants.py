@@ -14,7 +14,7 @@ from prebrief.schemas.settings.general import Settings
 
 
 def put(services: Services, tenant: str, name: str, given: Json, share: float | None) -> AssistantVersion:
-    wanted = _checked(services.settings, {"name": name, "version": 0, "settings": given, "share": share})
+    wanted = checked(services.settings, {"name": name, "version": 0, "settings": given, "share": share})
     with services.database.write() as tx:
         version = assistants.add(tx, tenant, wanted.name, wanted.settings, wanted.share, tx.now())
         return assistants.versions(tx, tenant, wanted.name, version)[0]
@@ -22,7 +22,7 @@ def put(services: Services, tenant: str, name: str, given: Json, share: float | 
 
 def restore(tx: Tx, services: Services, tenant: str, edit: Edit) -> str:
     """A version as `export` printed it. Returns its status."""
-    wanted, at = _checked(services.settings, edit.body), edit.at
+    wanted, at = checked(services.settings, edit.body), edit.at
     if any((each.at, each.settings) == (at, wanted.settings) for each in assistants.versions(tx, tenant, wanted.name)):
         return "repeat"
     assistants.add(tx, tenant, wanted.name, wanted.settings, wanted.share, at.timestamp())
@@ -67,7 +67,7 @@ def _declared(name: str) -> AssistantVersion:
     return AssistantVersion(name=name, version=0, settings={})
 
 
-def _checked(settings: Settings, fields: Json) -> AssistantVersion:
+def checked(settings: Settings, fields: Json) -> AssistantVersion:
     try:
         wanted = AssistantVersion.model_validate(storable_json(fields))
         if wanted.name == TOP_LEVEL:

@@ -69,8 +69,9 @@ class Turn:
 
     @property
     def text(self) -> str:
-        """What the user asked. It stays the same through a tool loop."""
-        return "\n".join(message.text for message in self.asked)
+        """What the user asked, with captions and transcripts. It stays the same through a tool loop."""
+        captions = (each.get("text") for message in self.asked for each in message.attachments or ())
+        return "\n".join([*(message.text for message in self.asked), *filter(None, captions)])
 
     @lazy
     def previous(self) -> list[Message]:

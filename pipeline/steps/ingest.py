@@ -49,6 +49,9 @@ def check(services: Services, tenant: str, records: Iterable[Record]) -> int:
     firsts: dict[tuple[str, str], Event] = {}
     for chunk in _chunks(_placed(records)):
         count += len(chunk)
+        for edit, _ in chunk:
+            if isinstance(edit, Edit) and edit.kind == "assistant":
+                assistants.checked(services.settings, edit.body)
         named = [(event, event.id, place) for event, place in chunk if isinstance(event, Event) and event.id]
         with services.database.read() as tx:
             pks = conversations.pks_by_name(tx, tenant, {event.conversation for event, _, _ in named})

@@ -10,14 +10,13 @@ from prebrief.pipeline.steps import ingest, take_back
 from prebrief.pipeline.store import conversations, events, revisions
 from prebrief.pipeline.store.conversations import ConversationRow
 from prebrief.pipeline.store.erasure import tombstone
-from prebrief.schemas.attachment import Attachment
+from prebrief.schemas.attachment import MAX_ATTACHMENTS, Attachment
 from prebrief.schemas.base import MAX_NAME_LENGTH, storable
 from prebrief.schemas.errors import ConflictError, InputError, NotFoundError
 from prebrief.schemas.event import Event, Message, as_event
 
 _EDIT = "channel-edit:"
 _LOOK_BACK = 200
-_MOST_FILES = 20
 
 
 def store(services: Services, channel: Chat, incoming: Incoming) -> str:
@@ -82,7 +81,10 @@ def _event(channel: Chat, name: str, incoming: Incoming) -> Event:
         "at": incoming.at,
     }
     files = attachments(
-        channel.name, incoming.files[:_MOST_FILES], lambda place: channel.download(incoming, place, give_up), give_up
+        channel.name,
+        incoming.files[:MAX_ATTACHMENTS],
+        lambda place: channel.download(incoming, place, give_up),
+        give_up,
     )
     # Together they can be more than one message may hold. The last then lose their data.
     for last in reversed(range(len(files))):

@@ -31,9 +31,9 @@ def load_settings(path: Path | str | None = None, **overrides: Any) -> Settings:
     """Settings from `path`, else the file named by PREBRIEF_CONFIG, else ./prebrief.toml if it is there."""
     file = _settings_file(path)
     text = _read_text(file) if file else ""
-    saved = _with_paths_resolved(_in_our_case(_parse(text, file)), file.absolute().parent) if file else {}
+    saved = _with_paths_resolved(in_our_case(parse_toml(text, file)), file.absolute().parent) if file else {}
     environment = {name: value for name in _FROM_ENVIRONMENT if (value := os.environ.get(_variable(name), "").strip())}
-    given = _with_paths_resolved(merged(_in_our_case(environment), overrides), Path.cwd())
+    given = _with_paths_resolved(merged(in_our_case(environment), overrides), Path.cwd())
     try:
         return Settings.model_validate(merged(saved, given)).given_in_code(overrides)
     except ValidationError as error:
@@ -89,7 +89,7 @@ def _read_text(file: Path, what: str = "settings file") -> str:
     return re.sub(r"\r+\n?", "\n", text.lstrip("\ufeff").rstrip("\x1a\x00"))
 
 
-def _parse(text: str, file: Path) -> Json:
+def parse_toml(text: str, file: Path) -> Json:
     try:
         return tomllib.loads(text)
     except (ValueError, RecursionError) as error:
@@ -110,7 +110,7 @@ def _parse(text: str, file: Path) -> Json:
     raise SettingsError(f"{file}, line {number}: not valid TOML ({reason}). {advice}")
 
 
-def _in_our_case(table: Json, model: Any = Settings) -> Json:
+def in_our_case(table: Json, model: Any = Settings) -> Json:
     """`[LLM]` and `reply = "External"` can mean only one thing. Names that the user chooses keep their case."""
     result: Json = {}
     for key, value in table.items():
@@ -121,7 +121,7 @@ def _in_our_case(table: Json, model: Any = Settings) -> Json:
             annotation = model.model_fields[name].annotation if name in model.model_fields else None
         for kind in get_args(annotation) if get_origin(annotation) in (Union, UnionType) else (annotation,):
             if isinstance(value, dict) and (get_origin(kind) is dict or hasattr(kind, "model_fields")):
-                value = _in_our_case(value, kind)
+                value = in_our_case(value, kind)
             elif isinstance(value, str) and get_origin(kind) is Literal and value.strip().lower() in get_args(kind):
                 value = value.strip().lower()
         result[name] = value

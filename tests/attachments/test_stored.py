@@ -1,5 +1,10 @@
+import pytest
+
+from prebrief import InputError
+from tests.support.assistant import converse
 from tests.support.events import assistant, exchanges, user
 from tests.support.files import attached, noise, pdf
+from tests.support.model_server import Reply
 from tests.support.requests import rows
 from tests.support.tables import select
 
@@ -55,3 +60,27 @@ def test_an_erased_caption_leaves_the_turns_that_recalled_it(make_client, tmp_pa
     client.erase_message("c", "m")
     left = [*client.turns(), client.preview(user("And the boiler's serial number?"))]
     assert b"KX-4471" not in str(left).encode() + on_disk(tmp_path)
+
+
+@pytest.mark.parametrize("taken_back", ["KX-4471", "cellar"])
+def test_a_search_that_quoted_a_captioned_message_follows_it(make_client, model, taken_back):
+    client = make_client(reply="llm", llm=model.settings(recall_rounds=1), policy={"budget": 3000})
+    note = attached(PHOTO, text="The boiler's serial number is KX-4471.")
+    first = user(
+        "From the cellar" if taken_back == "cellar" else None, id="m", attachments=[note], at="2026-03-01T09:00:00Z"
+    )
+    client.import_history([first, *exchanges(120, 20)])
+    model.script(Reply(tool_calls=[("recall_past_conversation", {"query": "boiler serial number"})]))
+    with client.workers():
+        converse(client, "Hello")
+    assert taken_back in model.calls[1].last_text
+    if taken_back == "cellar":
+        client.edit("c", "m", "From the attic")
+    else:
+        client.erase_message("c", "m")
+    assert taken_back not in str(client.preview(user("Hello")).request)
+
+
+def test_a_message_past_its_limit_is_refused(client):
+    with pytest.raises(InputError, match="21 attachments"):
+        client.send(user("Look", attachments=[attached(PHOTO)] * 21))

@@ -5,7 +5,7 @@ import time
 
 import pytest
 
-from prebrief.pipeline.adapters.channels.base import DELETED
+from prebrief.schemas.revision import DELETED
 from tests.channels.vendors import CONVERSATIONS, slack, slack_stamp, telegram
 
 each_chat = pytest.mark.parametrize("kind", ["telegram", "slack"])

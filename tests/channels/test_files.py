@@ -85,4 +85,4 @@ def test_files_that_the_schema_refuses_alone_or_together_do_not_lose_their_messa
     fields |= {f"MediaUrl{at}": f"{vendor.url}/2010-04-01/{name}" for at, name in enumerate("abc")}
     site.post(SAYS["twilio"]("look", **fields))
     assert (site.awaiting_reply(), len(site.files())) == (["look"], 3)
-    assert [bool(data) for _, data in site.files()][1]
+    assert [bool(data) for _, data in site.files()] == [False, True, False]

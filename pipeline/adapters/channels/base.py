@@ -19,7 +19,6 @@ from prebrief.schemas.errors import InputError, SettingsError
 from prebrief.schemas.event import Message
 from prebrief.schemas.settings.general import Settings
 
-DELETED = "(a message that the user deleted)"
 RETRY_SECONDS = 24 * 3600
 """No vendor tries longer to deliver a message. An older one that we never got is not waiting for an answer."""
 

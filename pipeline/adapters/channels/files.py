@@ -11,17 +11,15 @@ from typing import NamedTuple
 
 from pydantic import ValidationError
 
-from prebrief.schemas.attachment import Attachment
+from prebrief.schemas.attachment import MAX_CAPTION_LENGTH, MAX_FILE_BYTES, Attachment
 from prebrief.schemas.base import MAX_NAME_LENGTH
 from prebrief.schemas.errors import InputError, JobError
 
 log = logging.getLogger(__name__)
 
-MOST_FILE_BYTES = 20 * 1024 * 1024
 TOO_SLOW = "it did not come in time."
-TOO_LARGE = f"it has more than {MOST_FILE_BYTES:,} bytes."
+TOO_LARGE = f"it has more than {MAX_FILE_BYTES:,} bytes."
 _AT_ONCE = 4
-_LONGEST_TEXT = 20_000
 _MEDIA_TYPE = re.compile(r"[a-z]{1,20}/[a-z0-9][a-z0-9.+_-]{0,126}")
 
 
@@ -61,7 +59,7 @@ def _attachment(file: File, download: Callable[[str], Fetched]) -> Attachment:
     # No model's API takes a video.
     if not file.place or named.media_type.startswith("video/"):
         return named
-    if (file.size or 0) > MOST_FILE_BYTES:
+    if (file.size or 0) > MAX_FILE_BYTES:
         raise JobError(TOO_LARGE)
     fetched = download(file.place)
     if fetched.media_type.startswith("text/html") and named.media_type != "text/html":
@@ -77,5 +75,5 @@ def _named(file: File) -> Attachment:
     media_type = claimed if _MEDIA_TYPE.fullmatch(claimed) else "application/octet-stream"
     name = file.name or f"file{mimetypes.guess_extension(media_type) or ''}"
     return Attachment(
-        media_type=media_type, name=name[:MAX_NAME_LENGTH], text=(file.text or "")[:_LONGEST_TEXT] or None
+        media_type=media_type, name=name[:MAX_NAME_LENGTH], text=(file.text or "")[:MAX_CAPTION_LENGTH] or None
     )

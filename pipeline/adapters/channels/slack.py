@@ -11,7 +11,6 @@ from pydantic import Field
 
 from prebrief.pipeline.adapters.channels import transport
 from prebrief.pipeline.adapters.channels.base import (
-    DELETED,
     RETRY_SECONDS,
     Chat,
     Incoming,
@@ -26,6 +25,7 @@ from prebrief.pipeline.adapters.channels.slack_content import Content
 from prebrief.pipeline.adapters.channels.splitting import utf16_length
 from prebrief.schemas.base import Json, Text, moment
 from prebrief.schemas.errors import JobError
+from prebrief.schemas.revision import DELETED
 from prebrief.schemas.settings.general import Settings
 
 _FRESH_SECONDS = 300

@@ -5,8 +5,9 @@ from collections.abc import Iterator
 from pydantic import ConfigDict, Field
 
 from prebrief.pipeline.adapters.channels.base import Payload, card, paragraphs
-from prebrief.pipeline.adapters.channels.files import MOST_FILE_BYTES, File
+from prebrief.pipeline.adapters.channels.files import File
 from prebrief.pipeline.rules.text.sentences import quotation
+from prebrief.schemas.attachment import MAX_FILE_BYTES
 from prebrief.schemas.base import Json, Text
 
 _NAMED_ONLY = ("story", "game", "invoice", "giveaway", "giveaway_winners", "paid_media")
@@ -133,7 +134,7 @@ class Content(Words):
     @property
     def files(self) -> tuple[File, ...]:
         # A photo comes in several sizes.
-        fitting = [each for each in self.photo if (each.file_size or 0) <= MOST_FILE_BYTES] or self.photo
+        fitting = [each for each in self.photo if (each.file_size or 0) <= MAX_FILE_BYTES] or self.photo
         is_still = self.sticker and not (self.sticker.is_animated or self.sticker.is_video)
         # The first that a message has counts, since an animation is also a document.
         for media, usual_type in (

@@ -12,8 +12,9 @@ import httpx2
 import orjson
 
 from prebrief import __version__
-from prebrief.pipeline.adapters.channels.files import MOST_FILE_BYTES, TOO_LARGE, TOO_SLOW, Fetched
+from prebrief.pipeline.adapters.channels.files import TOO_LARGE, TOO_SLOW, Fetched
 from prebrief.pipeline.adapters.llm.failures import asked_delay
+from prebrief.schemas.attachment import MAX_FILE_BYTES
 from prebrief.schemas.base import Json
 from prebrief.schemas.errors import JobError
 
@@ -119,7 +120,7 @@ def _content_of(response: httpx2.Response, give_up: float) -> bytes:
     for chunk in response.iter_bytes():
         raw += chunk
         _left(give_up)
-        if len(raw) > MOST_FILE_BYTES:
+        if len(raw) > MAX_FILE_BYTES:
             raise JobError(TOO_LARGE)
     return bytes(raw)
 

@@ -6,7 +6,7 @@ import sys
 from contextlib import nullcontext
 from pathlib import Path
 
-from prebrief.config import MAX_FILE_BYTES, _in_our_case, _parse
+from prebrief.config import MAX_FILE_BYTES, in_our_case, parse_toml
 from prebrief.encoding import decoded
 from prebrief.schemas.assistants import AssistantSettings
 from prebrief.schemas.base import Json
@@ -27,12 +27,12 @@ def read_assistant(file: Path, name: str) -> Json:
         # A pipe that failed would otherwise replace the assistant with a blank one.
         raise InputError(f"{place} is empty. For a version with no settings of its own, write {{}}.")
     is_json = file.suffix.lower() == ".json" or re.match(r"[\s\[]*\{", text)
-    table = _from_json(text, place) if is_json else _parse(text, place)
+    table = _from_json(text, place) if is_json else parse_toml(text, place)
     # A table that was copied from the settings file still has its heading.
     named = table["assistants"] if table.keys() == {"assistants"} else None
     if isinstance(named, dict) and isinstance(named.get(name), dict):
         table = named[name]
-    return _in_our_case(table, AssistantSettings)
+    return in_our_case(table, AssistantSettings)
 
 
 def _from_json(text: str, place: Path) -> Json:
