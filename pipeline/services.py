@@ -19,6 +19,7 @@ from prebrief.schemas.settings.general import Settings
 
 if TYPE_CHECKING:
     from prebrief.pipeline.adapters.bus import Bus
+    from prebrief.pipeline.adapters.feeds import Feeds
     from prebrief.pipeline.adapters.llm.models import Models
 
 _POLICIES_KEPT = 256
@@ -37,6 +38,7 @@ class Services:
         self._policies = {settings.policy.id: settings.policy}
         self._erasures = 0
         self._bus: Bus | None = None
+        self._feeds: Feeds | None = None
         self._lock = threading.RLock()
         try:
             migrate(self.database)
@@ -52,6 +54,15 @@ class Services:
 
                 self._bus = Bus(self.settings.redis_url)
             return self._bus
+
+    @property
+    def feeds(self) -> "Feeds":
+        with self._lock:
+            if self._feeds is None:
+                from prebrief.pipeline.adapters.feeds import Feeds
+
+                self._feeds = Feeds(self.bus)
+            return self._feeds
 
     @cached_property
     def models(self) -> "Models":
@@ -116,6 +127,8 @@ class Services:
         if "models" in self.__dict__:
             self.models.close()
         self.leases.close()
+        if self._feeds is not None:
+            self._feeds.close()
         if self._bus is not None:
             self._bus.close()
         self.database.close()

@@ -48,7 +48,7 @@ class OptionLimits(Model):
     """`models` and `max_budget` also bind the assistants that tenants store."""
 
     allow: tuple[OptionName, ...] = get_args(OptionName)
-    models: tuple[ShortName, ...] | None = Field(None, description="By default, all in [models].")
+    models: tuple[str, ...] | None = Field(None, description="By default all in [models], and in the gateway any.")
     params: tuple[str, ...] | None = Field(None, description="By default, any.")
     max_budget: int | None = Field(None, gt=0)
     max_tokens: int | None = Field(None, gt=0, description="The highest limit on the answer that params may set.")

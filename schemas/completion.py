@@ -54,3 +54,5 @@ class ModelError(PrebriefError):
         """No request would have got through, so another model may do better."""
         self.share = share
         """In an overflow, how much of the request the server says it would take."""
+        self.answer: Json | None = None
+        """The server's `headers` and `body`, for a caller of the gateway."""

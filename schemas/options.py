@@ -6,6 +6,7 @@ import orjson
 from pydantic import Field, field_validator
 
 from prebrief.schemas.base import Json, Model, Name, StorableJson, Text, storable_json
+from prebrief.schemas.caller import Caller
 from prebrief.schemas.tools import Tools
 
 OptionName = Literal["system", "tools", "budget", "model", "params", "interrupt"]
@@ -71,6 +72,7 @@ class Choice(Model):
     options: Json = Field(default_factory=dict)
     blobs: dict[str, str] = Field(default_factory=dict, description="The hashes of the options system and tools.")
     metadata: Json | None = None
+    caller: Caller | None = None
 
     @classmethod
     def parse(cls, stored: str | None) -> "Choice":
@@ -82,7 +84,8 @@ class Choice(Model):
     @property
     def key(self) -> str:
         """Equal for choices that make the same request."""
-        return self.model_dump_json(exclude={"metadata"})
+        named = "" if self.caller is None else f"{self.caller.model} {self.caller.remembers}"
+        return self.model_dump_json(exclude={"metadata", "caller"}) + named
 
 
 NO_CHOICE = Choice()

@@ -49,7 +49,7 @@ def _erase(services: Services, tenant: str, what: Callable[["_Erasure"], None]) 
     services.note_erasures(erasures)
     _scrub_file(services)
     if services.has_bus:
-        _scrub_redis(services, tenant, work.turns)
+        _scrub_redis(services, tenant, work)
     services.wake()
     return Erased(conversations=work.conversations, events=work.events, edits=work.edits)
 
@@ -62,7 +62,7 @@ def _scrub_file(services: Services) -> None:
         time.sleep(0.1)
 
 
-def _scrub_redis(services: Services, tenant: str, turn_pks: Collection[int]) -> None:
+def _scrub_redis(services: Services, tenant: str, work: "_Erasure") -> None:
     """What SQL no longer holds goes. So an erasure that Redis missed is finished by running it again."""
 
     def gone(entries: Mapping[bytes, str]) -> list[bytes]:
@@ -71,7 +71,8 @@ def _scrub_redis(services: Services, tenant: str, turn_pks: Collection[int]) -> 
         return [entry for entry, turn in entries.items() if turn not in kept]
 
     try:
-        services.bus.erase(tenant, gone, turn_pks)
+        services.bus.erase(tenant, gone, work.turns)
+        services.feeds.erase(work.touched)
     except UnavailableError as error:
         raise UnavailableError(
             f"The database is erased, and Redis is not yet. Erase again when it is back. {error}"
@@ -84,6 +85,8 @@ class _Erasure:
     services: Services
     tenant: str
     turns: set[int] = field(default_factory=set)
+    touched: set[int] = field(default_factory=set)
+    """The conversations of those turns."""
     conversations: int = 0
     events: int = 0
     edits: int = 0
@@ -206,6 +209,7 @@ class _Erasure:
         self._tombstone_calls(row, None)
         self._tombstone_edits("conversation", row.pk)
         self.turns |= {turn.pk for turn in erasure.turns_of(self.tx, row.pk)}
+        self.touched.add(row.pk)
         erasure.delete_conversation(self.tx, row.pk)
         self.conversations += 1
 
@@ -235,6 +239,7 @@ class _Erasure:
         """What others said in it, if it was still open, waits for a new turn."""
         tx = self.tx
         self.turns.add(turn.pk)
+        self.touched.add(turn.conversation)
         turns.release(tx, [turn])
         erasure.delete_turn(tx, turn.pk)
         if turn.due_at is not None:
@@ -248,6 +253,7 @@ class _Erasure:
         """A context that may quote what is erased loses its request. An open turn is built again."""
         tx = self.tx
         self.turns.add(turn.pk)
+        self.touched.add(turn.conversation)
         for stored in contexts.by_pk(tx, [turn.pk]):
             kept = contexts.unpack(stored.receipt) | {"decision": None}
             kept["receipt"] = [

@@ -18,6 +18,7 @@ from prebrief.pipeline.store.conversations import ConversationRow
 from prebrief.pipeline.store.database import Tx, to_json
 from prebrief.pipeline.store.erasure import add_tombstones, tombstone
 from prebrief.schemas.base import Json
+from prebrief.schemas.caller import Caller
 from prebrief.schemas.errors import ConflictError, InputError
 from prebrief.schemas.event import Accepted, Entry, Event
 from prebrief.schemas.plan import Posted, UserVersion
@@ -48,6 +49,7 @@ class Arrival(NamedTuple):
     revisable: Collection[str] = ()
     """Conversations from exports in which a message can be edited later. The stored text stays."""
     sender: str | None = None
+    caller: Caller | None = None
 
 
 @dataclass
@@ -120,7 +122,7 @@ class _Append:
         self._waiting: list[inbox.Waiting] = []
         self._now = 0.0
         self._cancelled: set[str] = set()
-        self._binder = Binder(tx, services, tenant, arrival.sender)
+        self._binder = Binder(tx, services, tenant, arrival.sender, arrival.caller)
         self._counting = way_of_counting(services.counter(services.settings.policy))
 
     def of(self, items: Sequence[Prepared]) -> Appended:
@@ -354,7 +356,8 @@ class _Append:
                     self._withhold(log, entry.answers)
             searched = any(call["id"] in results for call in message.tool_calls or ())
             work += jobs_after(self._settings, log.row, self._route(log), entry, is_live=is_live, searched=searched)
-        jobs.add(tx, work)
+        remembers = self._arrival.caller is None or self._arrival.caller.remembers
+        jobs.add(tx, [job for job in work if remembers or job.kind != "model_facts"])
         return answered
 
     def _withhold(self, log: Log, answered: int) -> None:

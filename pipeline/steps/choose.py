@@ -10,6 +10,7 @@ from prebrief.pipeline.store import assistants, blobs, policies
 from prebrief.pipeline.store.database import Tx
 from prebrief.schemas.assistants import TOP_LEVEL
 from prebrief.schemas.base import Json, digest, explain, merged
+from prebrief.schemas.caller import Caller
 from prebrief.schemas.errors import InputError, SettingsError
 from prebrief.schemas.event import Event
 from prebrief.schemas.options import NO_CHOICE, Choice, Options
@@ -61,7 +62,10 @@ def sender_of(services: Services) -> str | None:
 class Binder:
     """For one tenant's events in one transaction."""
 
-    def __init__(self, tx: Tx, services: Services, tenant: str, sender: str | None) -> None:
+    def __init__(
+        self, tx: Tx, services: Services, tenant: str, sender: str | None, caller: Caller | None = None
+    ) -> None:
+        self._caller = caller
         self._tx, self._settings, self._tenant, self._sender = tx, services.settings, tenant, sender
         self._rollouts: dict[str, list[assistants.Rollout]] = {}
 
@@ -72,9 +76,9 @@ class Binder:
             raise InputError(f'field "assistant": there is no assistant "{name}". Choose from {known}.')
 
     def bind(self, conversation: Conversation, assistant: str | None, given: Json | None) -> Choice:
-        if not (assistant or given or self._sender):
+        if not (assistant or given or self._sender or self._caller):
             return NO_CHOICE
-        fields: Json = (given or {}) | {"assistant": assistant, "sender": self._sender}
+        fields: Json = (given or {}) | {"assistant": assistant, "sender": self._sender, "caller": self._caller}
         fields["options"] = {name: value for name, value in fields.get("options", {}).items() if name != "interrupt"}
         return Choice(**fields, version=self._version(conversation, assistant) if assistant else None)
 
@@ -117,7 +121,7 @@ def in_a_loop(loop: Choice, now: Choice, given: Sequence[Json]) -> Choice:
         options = {name: value for name, value in each.get("options", {}).items() if name != "interrupt"}
         changes = {"options": loop.options | options, "blobs": loop.blobs | each.get("blobs", {})}
         loop = loop.model_copy(update=changes | {"metadata": each.get("metadata", loop.metadata)})
-    return loop
+    return loop.model_copy(update={"caller": now.caller}) if now.caller else loop
 
 
 def setup_for(
@@ -165,4 +169,5 @@ def _options_layer(choice: Choice, stretches: Mapping[str, bytes]) -> Json:
     options = choice.options | blobs.options_from(choice.blobs, stretches)
     replacing: Json = {name: options[name] for name in ("tools", "budget") if name in options}
     replacing |= {"persona": options["system"], "personas": {}} if "system" in options else {}
-    return {"model": options.get("model"), "replacing": replacing}
+    layer = {"model": options.get("model"), "replacing": replacing}
+    return layer | ({"reply": "llm", "named": choice.caller.model} if choice.caller else {})

@@ -91,7 +91,7 @@ def plan_for(tx: Tx, services: Services, policy: Policy, draft: Draft, users: Ma
         start=start,
         recent_room=rooms.recent if skipped else rooms.whole,
         tokens_before_start=skipped,
-        users=_users_of(draft, asked, users),
+        users=_users_of(draft, asked, users) if not draft.choice.caller or draft.choice.caller.remembers else [],
         is_group=draft.log_state.is_group_at(draft.as_of),
         state_version=draft.state_version,
         previous_session=_previous_session(tx, draft.conversation, asked),

@@ -12,6 +12,7 @@ from prebrief.pipeline.steps.choose import Binder, check_options, given_with, in
 from prebrief.pipeline.steps.focus import decided
 from prebrief.pipeline.steps.plan import Draft, plan_for, with_last_messages
 from prebrief.pipeline.store import blobs, conversations, edits, events, turns
+from prebrief.schemas.caller import Caller
 from prebrief.schemas.context import Context
 from prebrief.schemas.errors import InputError
 from prebrief.schemas.event import Event
@@ -20,13 +21,20 @@ from prebrief.schemas.policy import Policy
 from prebrief.schemas.settings.providers import Point
 
 
-def preview(services: Services, tenant: str, event: Event, point: Point = "turn", **changes: object) -> Context:
+def preview(
+    services: Services,
+    tenant: str,
+    event: Event,
+    point: Point = "turn",
+    caller: Caller | None = None,
+    **changes: object,
+) -> Context:
     """`changes` to the policy outrank the event's assistant and options."""
-    check_options(services, event.options)
+    check_options(services, None if caller else event.options)
     given = given_with(event)
     with services.database.read() as tx:
         row = conversations.find_row(tx, tenant, event.conversation)
-        (binder := Binder(tx, services, tenant, None)).check(event.assistant)
+        (binder := Binder(tx, services, tenant, None, caller)).check(event.assistant)
         assistant = event.assistant or (assistant_of(row.log_state(), row.stored_route()) if row else None)
         choice = binder.bind(
             row.reference if row else Conversation(0, tenant, event.conversation), assistant, given.choice

@@ -11,12 +11,15 @@ from pydantic import ValidationError
 
 from prebrief.pipeline.adapters.llm.client import Llm
 from prebrief.pipeline.adapters.llm.failures import retry_delay
+from prebrief.pipeline.adapters.llm.transport import LONGEST_STREAM_SECONDS
+from prebrief.pipeline.rules import resent
 from prebrief.pipeline.services import Services
 from prebrief.pipeline.steps.append import Arrival, Prepared, append, prepare
 from prebrief.pipeline.steps.close import reply_id
 from prebrief.pipeline.steps.plan import plan_under
 from prebrief.pipeline.steps.recall_tool import with_results
-from prebrief.pipeline.store import blobs, contexts, conversations, policies, turns
+from prebrief.pipeline.steps.relay import Relay
+from prebrief.pipeline.store import blobs, contexts, conversations, marks, policies, turns
 from prebrief.pipeline.store.database import Tx, to_json
 from prebrief.pipeline.store.turns import TurnRow
 from prebrief.pipeline.telemetry import metrics, tracing
@@ -28,6 +31,7 @@ from prebrief.schemas.event import Event
 from prebrief.schemas.options import answer_limit
 from prebrief.schemas.plan import Claim, Fallback, Plan
 from prebrief.schemas.policy import Policy
+from prebrief.schemas.recall_tool import RECALL
 from prebrief.schemas.reports import TurnState
 
 log = logging.getLogger(__name__)
@@ -63,6 +67,9 @@ class _Response:
         self._llm = next((llm for llm in self._llms if llm.name == wanted), self._llms[0])
         self._attempts = sum(llm.settings.attempts for llm in self._llms)
         self._began = time.time()
+        self._after_commit: Callable[[], None] | None = None
+        may_search = any(tool.get("function", tool)["name"] == RECALL for tool in context.request.get("tools", ()))
+        self._relay = Relay(services, turn, self._plan, self._llm, may_search=may_search)
 
     def run(self) -> None:
         services, turn, settings = self._services, self._turn, self._llm.settings
@@ -74,7 +81,9 @@ class _Response:
                 self._write(lambda tx: self._rebuild_for(tx, other, 0, f"{settings.model} is down."))
                 return
             with (
-                services.leases.keeping(turns.renew, [turn.claim], longest=2 * settings.timeout + 60),
+                services.leases.keeping(
+                    turns.renew, [turn.claim], longest=2 * settings.timeout + LONGEST_STREAM_SECONDS
+                ),
                 services.leases.watching(turn.claim) as lost,
             ):
                 completion, is_recorded = self._answer(lost)
@@ -87,10 +96,17 @@ class _Response:
             tracing.trace_call(turn, self._context, settings, self._began, error, is_last=self._is_final(error))
 
     def _answer(self, lost: Future[None]) -> tuple[Completion, bool]:
-        limit, params = self._plan.max_tokens or answer_limit(self._context.params), self._context.params
-        complete = partial(self._llm.complete, self._context.request, max_tokens=limit, params=params, stop=lost)
+        relay, params = self._relay, self._context.params
+        limit = self._plan.max_tokens or answer_limit(params)
+        complete = partial(
+            self._llm.complete, self._context.request, max_tokens=limit, params=params, stop=lost, listener=relay
+        )
+        relay.start()
         completion = complete()
-        if completion.ending == "cut_off" and self._needs_more_room(completion):
+        if completion.ending == "cut_off" and relay.caller and not completion.text.strip():
+            self._write(partial(self._close_unanswered, completion))
+            return completion, False
+        if completion.ending == "cut_off" and not relay.caller and self._needs_more_room(completion):
             self._write(partial(self._ask_with_more_room, completion))
             return completion, False
         if not (new := self._events(completion)):
@@ -101,6 +117,11 @@ class _Response:
         prepared = [prepare(self._services, event) for event in new]
         _through_an_outage(self._services, lambda: self._write(partial(self._record, completion, prepared)))
         return completion, True
+
+    def _close_unanswered(self, completion: Completion | None, tx: Tx) -> None:
+        """A gateway's caller gets the answer as the model gave it, though it is none that the log should keep."""
+        turns.end(tx, self._turn, TurnState.CLOSED)
+        self._after_commit = partial(self._relay.end, completion)
 
     def _needs_more_room(self, completion: Completion) -> bool:
         """Words that reach the operator's own limit are the reply, marked as cut off. The limit is raised only once."""
@@ -130,9 +151,19 @@ class _Response:
             conversations.lock(tx, [self._turn.conversation])
             if turns.held(tx, [self._turn.claim], TurnState.RESPONDING, lock=True):
                 work(tx)
+        told, self._after_commit = self._after_commit, None
+        if told is not None:
+            told()
 
     def _record(self, completion: Completion, prepared: list[Prepared], tx: Tx) -> None:
-        append(tx, self._services, self._turn.tenant, prepared, Arrival())
+        entry = append(tx, self._services, self._turn.tenant, prepared, Arrival()).entries[0]
+        if entry and (caller := self._relay.caller):
+            hashed = resent.mark_of(caller.scope, resent.print_of(entry.message))
+            marks.add(tx, [marks.Mark(self._turn.conversation, entry.message.seq, hashed)])
+        reply, searches = prepared[0].event, {each.event.tool_call_id for each in prepared[1:]}
+        calls = [call.model_dump() for call in reply.tool_calls or () if call.id not in searches]
+        told = completion.model_copy(update={"text": reply.text or "", "tool_calls": calls or None})
+        self._after_commit = partial(self._relay.end, told, is_last=bool(calls) or not searches)
         timeline = orjson.loads(self._turn.timeline or "{}") | {"model": (self._began, time.time())}
         fallback = self._plan.fallback and self._plan.fallback.model
         answered = {"model": completion.model or self._llm.settings.model, "fallback": fallback}
@@ -159,11 +190,24 @@ class _Response:
         may_hand_on = len(self._llms) > 1 and (error.is_outage or self._plan.fallback is not None)
         return (error.kind == "fatal" and not may_hand_on) or self._turn.calls >= self._attempts
 
+    def _may_mend(self, error: ModelError, other: Llm) -> bool:
+        """With no wait, and unseen by a caller of the gateway: by a smaller request, or by a model not yet tried."""
+        is_untried = error.is_outage and self._llms.index(other) > self._llms.index(self._llm)
+        return not self._relay.has_spoken and not self._is_final(error) and (error.kind == "overflow" or is_untried)
+
     def _after_failure(self, error: ModelError, tx: Tx) -> None:
         turn, plan, other = self._turn, self._plan, self._other()
         cause = f"{error} {error.detail[:_LONGEST_DETAIL]}".strip()
         is_given_up = error.kind == "fatal" or self._llm.is_down or turn.calls >= self._llm.settings.attempts
-        if self._is_final(error):
+        if (relay := self._relay).caller and relay.is_raw and relay.has_answered and error.kind != "overflow":
+            self._close_unanswered(None, tx)
+        elif relay.caller and not self._may_mend(error, other):
+            # Its caller is told at once, and tries again as it sees fit. Nobody would hear a dead letter's retry.
+            turns.end(tx, turn, TurnState.DROPPED, cause)
+            self._after_commit = partial(relay.fail, error)
+        elif relay.caller and error.kind != "overflow":
+            self._rebuild_for(tx, other, 0, cause)
+        elif self._is_final(error):
             turns.end(tx, turn, TurnState.DEAD, cause)
         elif error.kind == "overflow":
             share = min(_SMALLER, _UNDER_THE_LIMIT * (error.share or 1))

@@ -22,6 +22,7 @@ from prebrief.schemas.base import explain, storable
 from prebrief.schemas.errors import ConflictError, InputError, NotFoundError
 from prebrief.schemas.event import Accepted, Entry, Message, as_event
 from prebrief.schemas.fact import Edit
+from prebrief.schemas.options import Choice
 from prebrief.schemas.plan import Posted
 from prebrief.schemas.revision import WITHHELD, Revision
 
@@ -34,11 +35,15 @@ def edit(services: Services, tenant: str, conversation: str, message: str, text:
         wanted = revision(row, tx.now(), _revision("edit", message, text), edit_id or uuid.uuid4().hex[:16])
         if old.text == text or revisions.has(tx, row.pk, wanted.id):
             return "repeat"
-        for search in events.searches_after(tx, row.reference, old.seq):
-            if quotes(search.text, old.text):
-                revise(tx, services, tenant, revision(row, tx.now(), _revision("edit", search.id, OUTDATED)))
-        jobs.add(tx, reading_jobs(services.settings, row, old))
-        return apply(tx, services, tenant, wanted, posted)
+        return reword(tx, services, row, old, wanted, posted)
+
+
+def reword(tx: Tx, services: Services, row: ConversationRow, old: Message, wanted: Edit, posted: list[Posted]) -> str:
+    for search in events.searches_after(tx, row.reference, old.seq):
+        if quotes(search.text, old.text):
+            revise(tx, services, row.tenant, revision(row, tx.now(), _revision("edit", search.id, OUTDATED)))
+    jobs.add(tx, reading_jobs(services.settings, row, old))
+    return apply(tx, services, row.tenant, wanted, posted)
 
 
 def rewind(services: Services, tenant: str, conversation: str, message: str) -> None:
@@ -54,23 +59,27 @@ def regenerate(services: Services, tenant: str, conversation: str) -> Accepted:
             revise(tx, services, tenant, revision(row, tx.now(), _revision("rewind", after[0].id)))
             row = conversations.get_row(tx, tenant, row.name)
         if not inbox.holds(tx, row.pk, prompt.seq):
-            posted += _ask_again(tx, services, row, prompt)
+            posted += ask_again(tx, services, row, prompt)
     return Accepted(conversation=row.name, id=prompt.id, status="stored", seq=prompt.seq)
 
 
-def _ask_again(tx: Tx, services: Services, row: ConversationRow, prompt: Message) -> list[Posted]:
-    """A message that came as history has had no turn."""
+def ask_again(
+    tx: Tx, services: Services, row: ConversationRow, prompt: Message, anew: Choice | None = None
+) -> list[Posted]:
+    """With the choice that it had, unless it is made `anew`. A message that came as history has had no turn."""
     turn, other = turns.holding(tx, row.pk, prompt.seq), turns.by_pk(tx, row.open_turn)
     posted = close.cancel(tx, row, other) if other and other != turn else []
     plan = turn.plan() if turn else None
-    seqs, choice = (plan.seqs, plan.choice) if plan else ([prompt.seq], choice_in_history(tx, services, prompt.choice))
+    seqs = plan.seqs if plan else [prompt.seq]
     messages = events.between(
         tx, row.reference, min(prompt.anchor, *(plan.asked if plan else ()), *seqs), prompt.seq + 1
     )
     _bring_back(tx, services, row, messages)
-    choice = choice.model_copy(update={"assistant": assistant_of(row.log_state(), row.stored_route())})
-    own = [each for each in messages if each.seq in seqs]
-    return posted + close.start_anew(tx, row, turn, own, bound_again(tx, services, row.reference, choice))
+    if anew is None:
+        choice = plan.choice if plan else choice_in_history(tx, services, prompt.choice)
+        choice = choice.model_copy(update={"assistant": assistant_of(row.log_state(), row.stored_route())})
+        anew = bound_again(tx, services, row.reference, choice)
+    return posted + close.start_anew(tx, row, turn, [each for each in messages if each.seq in seqs], anew)
 
 
 def cancel(services: Services, tenant: str, turn_id: str, text: str | None) -> None:

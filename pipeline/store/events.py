@@ -209,12 +209,9 @@ def exported(conversation: str, message: Message) -> Json:
     return {"conversation": conversation, **fields, "at": moment(message.at).isoformat().replace("+00:00", "Z")}
 
 
-def _from_blobs(database: Database, message: Message) -> Json:
+def from_blobs(tx: Tx, message: Message) -> Json:
     hashes, attachments = (message.choice or {}).get("blobs", {}), message.attachments or ()
-    if not hashes and not attachments:
-        return {}
-    with database.read() as tx:
-        found = blobs.load(tx, [*hashes.values(), *(each["hash"] for each in attachments if "hash" in each)])
+    found = blobs.load(tx, [*hashes.values(), *(each["hash"] for each in attachments if "hash" in each)])
     fields = {
         "options": (message.choice or {}).get("options", {}) | blobs.options_from(hashes, found),
         "attachments": [as_given(each, found.get(each.get("hash", ""))) for each in attachments],
@@ -231,7 +228,7 @@ def export(database: Database, tenant: str, conversation: int | None) -> Iterato
         is_first = message.seq >= (firsts.get(name) or message.seq + 1)
         yield (
             exported(name, message)
-            | _from_blobs(database, message)
+            | (database.reader(from_blobs)(message) if message.choice or message.attachments else {})
             | ({"is_group": bool(firsts.pop(name))} if is_first else {})
         )
         yield from revised.get((name, message.seq), ())

@@ -39,6 +39,7 @@ TABLES = {
     "summaries": Table(_DERIVED, _OWN, _OWN),
     "segments": Table(_DERIVED, _OWN, _OWN),
     "members": Table(_DERIVED, _OWN, by_user="member = :user"),
+    "marks": Table(_WORK, _OWN, _THOSE),
     "inbox": Table(_WORK, _OWN, _THOSE),
     # Only a job's payload and a turn's plan say which messages they hold, so an erasure reads these three.
     "jobs": Table(_WORK, _OWN),

@@ -7,6 +7,7 @@ from prebrief.schemas.base import Json
 from prebrief.schemas.request_formats import media, reasoning
 from prebrief.schemas.request_formats.canonical import (
     arguments_of,
+    passed_on,
     system_parts,
     system_prompt,
     text_of,
@@ -67,10 +68,15 @@ def _messages(messages: list[Json]) -> list[Json]:
         if role == "system":
             continue
         files = [_file_block(part) for part in media.parts_in(message) if part["type"] != "text"]
+        passed, fields = passed_on(message, "anthropic")
+        files += map(dict, passed)
         blocks = files + _text_blocks(text)
         if role == "tool":
             content = blocks if files else text
-            role, blocks = "user", [{"type": "tool_result", "tool_use_id": message["tool_call_id"], "content": content}]
+            role, blocks = (
+                "user",
+                [{"type": "tool_result", "tool_use_id": message["tool_call_id"], "content": content} | fields],
+            )
         elif role == "assistant":
             blocks += [
                 {"type": "tool_use", "id": call["id"], "name": call["function"]["name"], "input": arguments_of(call)}
@@ -87,7 +93,8 @@ def _messages(messages: list[Json]) -> list[Json]:
 
 def _tool(function: Json) -> Json:
     described = {"description": function["description"]} if function.get("description") else {}
-    schema = {"type": "object", "properties": {}} | (function.get("parameters") or {})
+    schema = function.get("parameters") or {}
+    schema = {key: value for key, value in (("type", "object"), ("properties", {})) if key not in schema} | schema
     return {"name": function["name"], **described, "input_schema": schema}
 
 

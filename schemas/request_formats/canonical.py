@@ -12,6 +12,16 @@ ANY_ID = re.compile(r"(?s).{1,40}")
 """The longest that OpenAI takes."""
 
 SUMMARY_OPENING = '<section name="summary">'
+PASSED = "passed_on"
+"""In a message's extra: the `blocks` and `fields` that we do not know, and the `api` that does."""
+
+
+def passed_on(message: Json, api: str) -> tuple[list[Json], Json]:
+    own = (message.get("extra") or {}).get(PASSED)
+    if not isinstance(own, dict) or own.get("api") != api:
+        return [], {}
+    blocks, fields = own.get("blocks"), own.get("fields")
+    return list(blocks) if isinstance(blocks, list) else [], dict(fields) if isinstance(fields, dict) else {}
 
 
 def text_of(content: Any) -> str:

@@ -5,14 +5,14 @@ from itertools import groupby
 
 from prebrief.schemas.base import Json
 from prebrief.schemas.request_formats import media, reasoning
-from prebrief.schemas.request_formats.canonical import ANY_ID, with_object_arguments, with_usable_ids
+from prebrief.schemas.request_formats.canonical import ANY_ID, PASSED, passed_on, with_object_arguments, with_usable_ids
 from prebrief.schemas.request_formats.families import Family, family_of
 from prebrief.schemas.request_formats.openai_caching import cache_options, with_breakpoints
 
 REASONING_FIELDS = ("reasoning_content", "reasoning_details", "extra_content")
 
 # An event's extra must not be able to change who speaks or what was said.
-_OWN_FIELDS = frozenset({"role", "content", "name", "tool_calls", "tool_call_id", "function_call"})
+_OWN_FIELDS = frozenset({"role", "content", "name", "tool_calls", "tool_call_id", "function_call", PASSED})
 _FROM_TOOLS = "(attached to the tool results above)"
 _MISTRAL_ID = re.compile(r"[A-Za-z0-9]{9}")
 # Google documents this value for calls that Gemini did not make.
@@ -27,7 +27,22 @@ def for_openai(request: Json, model: str | None = None, *, cache: bool = True) -
     messages = media.taken(messages, model, lambda part, role: _takes(part, role, family))
     options = cache_options(family)
     messages = with_breakpoints(messages, "text") if options and cache else messages
-    return {"messages": _with_files_after_results(messages)} | options | ({"tools": tools} if tools else {})
+    return (
+        {"messages": _with_files_after_results([*map(_with_passed, messages)])}
+        | options
+        | ({"tools": tools} if tools else {})
+    )
+
+
+def _with_passed(message: Json) -> Json:
+    if "extra" not in message:
+        return message
+    (blocks, fields), own = (
+        passed_on(message, "openai"),
+        {key: value for key, value in message.items() if key != "extra"},
+    )
+    words = media.parts_in(own) or [{"type": "text", "text": own["content"]}]
+    return fields | own | ({"content": [*blocks, *words]} if blocks else {})
 
 
 def _takes(part: Json, role: str, family: Family) -> bool:

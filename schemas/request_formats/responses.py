@@ -5,7 +5,7 @@ from itertools import chain, repeat
 
 from prebrief.schemas.base import Json
 from prebrief.schemas.request_formats import media, reasoning
-from prebrief.schemas.request_formats.canonical import with_object_arguments, with_usable_ids
+from prebrief.schemas.request_formats.canonical import passed_on, with_object_arguments, with_usable_ids
 from prebrief.schemas.request_formats.families import Family, family_of
 from prebrief.schemas.request_formats.openai_caching import cache_options, with_breakpoints
 
@@ -28,6 +28,10 @@ def for_responses(request: Json, model: str | None = None, *, cache: bool = True
 
 def _items(message: Json, family: Family) -> Iterator[Json]:
     role, content = message["role"], list(map(_part, media.parts_in(message))) or message.get("content")
+    blocks, fields = passed_on(message, "responses")
+    if blocks:
+        content = [*blocks, *(content if isinstance(content, list) else [{"type": "input_text", "text": content}])]
+    yield from fields.get("items", ())
     if role == "tool":
         yield {"type": "function_call_output", "call_id": message["tool_call_id"], "output": content}
     elif role != "assistant":

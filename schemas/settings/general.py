@@ -32,7 +32,7 @@ class WorkerSettings(Model):
     deadline_seconds: float = Field(5, gt=0, description="When the join stops waiting for optional parts.")
     attempts: int = Field(5, ge=1, description="Tries at building a turn alone before it becomes a dead letter.")
     job_attempts: int = Field(8, ge=1, description="Tries at a delivery or other background work.")
-    model_slots: int = Field(128, ge=1, description="Model calls that one node makes at once.")
+    model_slots: int = Field(512, ge=1, description="Model calls that one node makes at once.")
     redeliver_seconds: float = Field(12, gt=0, description="When an unanswered turn is published again.")
     answer_seconds: float = Field(900, gt=0, description="When a turn that your worker leaves open ends.")
     tool_timeout_seconds: float = Field(60, gt=0, description="When a placeholder result closes an open tool call.")
@@ -124,8 +124,6 @@ class Settings(Model):
             except ValueError as error:
                 cause = explain(error, "setting") if isinstance(error, ValidationError) else error
                 raise ValueError(f"in [assistants.{name}], {cause}") from None
-        for name in self.options.models or ():
-            self.model_key(name)
         return self
 
     @model_validator(mode="wrap")
@@ -153,7 +151,7 @@ class Settings(Model):
 
     def setup(self, layers: Sequence[Json], base: Policy | None = None) -> Setup:
         """Each layer has the keys of an assistant, and outranks those before it. Raises `ValueError`."""
-        chosen = {key: layer[key] for layer in layers for key in ("model", "reply") if layer.get(key)}
+        chosen = {key: layer[key] for layer in layers for key in ("model", "reply", "named") if layer.get(key)}
         model, reply = self.model_key(chosen.get("model")), chosen.get("reply", self.reply)
         llm, policy = self.model_named(model), base or self.policy
         if model is not None:
@@ -162,6 +160,9 @@ class Settings(Model):
         if (model, reply) != (None, self.reply):
             # Only our own worker answers the recall tool.
             fields["recall_rounds"] = (llm.recall_rounds or policy.recall_rounds) if reply == "llm" else 0
+        if chosen.get("named", llm.model) != llm.model:
+            # A caller of the gateway has named another model at the same endpoint.
+            fields["model"] = chosen["named"]
         for layer in layers:
             fields = merged(fields, layer.get("policy", {})) | layer.get("replacing", {})
         policy = Policy.model_validate(fields)

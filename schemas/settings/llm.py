@@ -28,6 +28,7 @@ class LlmSettings(Model):
         description="The variable that holds the key. By default OPENAI_API_KEY or ANTHROPIC_API_KEY.",
     )
     timeout: float = Field(60, gt=0, le=86_400)
+    stream: bool = Field(True, description="Whether to ask for replies as streams.")
     max_tokens: int | None = Field(None, gt=0, description="The longest reply, with its reasoning.")
     max_tokens_parameter: Literal["auto", "max_tokens", "max_completion_tokens"] = "auto"
     options: StorableJson = Field(default_factory=dict, description="Further fields of every request's body.")

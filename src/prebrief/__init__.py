@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
     from prebrief.client import Client as Client
+    from prebrief.client.asynchronous import AsyncClient as AsyncClient
     from prebrief.config import load_settings as load_settings
     from prebrief.pipeline.memory.turn import Turn as Turn
     from prebrief.pipeline.providers.base import Provider as Provider
@@ -39,6 +40,7 @@ __version__ = "0.1.0"
 # Each is imported when first used, so that `prebrief --help` loads none of them.
 _HOMES = {
     "client": "Client",
+    "client.asynchronous": "AsyncClient",
     "config": "load_settings",
     "pipeline.memory.turn": "Turn",
     "pipeline.providers.base": "Provider",

@@ -26,7 +26,7 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from typing import NamedTuple
 
 from prebrief import Settings
-from tests.support.vendors import anthropic, chat, embeddings, media, responses
+from tests.support.vendors import anthropic, chat, embeddings, media, responses, streams
 from tests.support.vendors.blocks import blocks_of
 from tests.support.vendors.cache import PromptCache, quarters
 from tests.support.vendors.common import RefusedError, require
@@ -51,6 +51,7 @@ class Call:
     at: float
     usage: Usage | None = None
     """What the answer reported, if it was a `Reply`."""
+    was_hung_up: bool = False
 
     @cached_property
     def blocks(self):
@@ -129,6 +130,10 @@ class ModelServer:
         """The most tokens that a request may have."""
         self.most_inputs = most_inputs
         """The most texts to embed in one request."""
+        self.streams = True
+        """Without it, a request for a stream gets the whole answer."""
+        self.on_stream = lambda call, events: events
+        """Gives the bytes to send, so that a test can pause, cut or change a stream."""
         self.refusable = set()
         """The model declines to answer every request that holds one of these texts."""
         self.cache = PromptCache(measure)
@@ -200,7 +205,11 @@ class ModelServer:
             outcome = _understood(self.reply(call) if outcome is None else outcome)
             if isinstance(outcome, Reply):
                 time.sleep(self.delay + outcome.delay)
-                handler.answer(200, self._answer(call, outcome))
+                body = self._answer(call, outcome)
+                if call.body.get("stream") and self.streams:
+                    self._stream(handler, call, body)
+                else:
+                    handler.answer(200, body)
             elif outcome.manner == "answer":
                 handler.answer(outcome.status, outcome.body or {"error": {"message": "scripted"}}, outcome.headers)
             else:
@@ -208,6 +217,13 @@ class ModelServer:
         finally:
             with self._lock:
                 self.in_flight -= 1
+
+    def _stream(self, handler, call, body):
+        try:
+            handler.stream(self.on_stream(call, streams.events(call.api, body, call.body)))
+        except OSError:
+            call.was_hung_up = True
+            raise
 
     def _serve_embeddings(self, handler, call):
         outcome = self._judge(call, self._embed)
@@ -287,6 +303,12 @@ class _Handler(BaseHTTPRequestHandler):
         raw = (body if isinstance(body, str) else json.dumps(body)).encode()
         self._begin(status, {"content-length": len(raw), **(headers or {})})
         self.wfile.write(raw)
+
+    def stream(self, chunks):
+        self._begin(200, {"content-type": "text/event-stream", "transfer-encoding": "chunked"})
+        for chunk in filter(None, chunks):
+            self.wfile.write(b"%x\r\n%s\r\n" % (len(chunk), chunk))
+        self.wfile.write(b"0\r\n\r\n")
 
     def stall(self, manner, released):
         self.close_connection = True

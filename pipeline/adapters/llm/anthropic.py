@@ -4,6 +4,7 @@ from prebrief.pipeline.adapters.llm.api import Answer, Call, Outcome, calls_from
 from prebrief.schemas.base import Json
 from prebrief.schemas.completion import Usage
 from prebrief.schemas.request_formats.anthropic import for_anthropic, is_anthropic
+from prebrief.schemas.request_formats.canonical import PASSED
 from prebrief.schemas.request_formats.families import family_of
 from prebrief.schemas.request_formats.reasoning import THINKING_BLOCKS
 from prebrief.schemas.settings.llm import LlmSettings
@@ -48,11 +49,13 @@ def read(settings: LlmSettings, call: Call, body: Json) -> Answer:
     blocks, stop, usage = body["content"], body.get("stop_reason"), body.get("usage")
     uses = [block for block in blocks if block["type"] == "tool_use"]
     thinking = [block for block in blocks if block["type"] in THINKING_BLOCKS]
+    unknown = [block for block in blocks if block["type"] not in ("text", "tool_use", *THINKING_BLOCKS)]
     cached, written = number(usage, "cache_read_input_tokens"), number(usage, "cache_creation_input_tokens")
     return Answer(
         "".join(block["text"] for block in blocks if block["type"] == "text"),
         calls_from([(use.get("id"), use["name"], use.get("input")) for use in uses]),
-        {"thinking_blocks": thinking} if uses and thinking else {},
+        ({"thinking_blocks": thinking} if uses and thinking else {})
+        | ({PASSED: {"api": "anthropic", "blocks": unknown}} if unknown and call.keeps_unknown else {}),
         stop,
         outcome_of(stop, _OUTCOMES),
         Usage(

@@ -29,6 +29,8 @@ class Call(NamedTuple):
     cache: bool = True
     may_use_tools: bool = True
     """Without it the tools stay listed, so that the opening holds."""
+    keeps_unknown: bool = False
+    """Blocks that we do not know, such as a server tool's, go back with their message."""
 
 
 class Answer(NamedTuple):

@@ -3,13 +3,19 @@
 import json
 import re
 import time
+from collections.abc import Callable, Iterator, Mapping
 from concurrent.futures import Future
+from contextlib import contextmanager
+from functools import partial
+from typing import Protocol
 
 from prebrief.pipeline.adapters.llm import anthropic, chat, responses
 from prebrief.pipeline.adapters.llm.api import Answer, Api, Call, without_thought
 from prebrief.pipeline.adapters.llm.failures import RefusedError
-from prebrief.pipeline.adapters.llm.transport import Transport
+from prebrief.pipeline.adapters.llm.streams import DONE, STREAMS, Stream
+from prebrief.pipeline.adapters.llm.transport import Received, Sending, Transport
 from prebrief.schemas.base import Json
+from prebrief.schemas.caller import Caller
 from prebrief.schemas.completion import Completion, ModelError
 from prebrief.schemas.options import LIMITS_ON_THE_ANSWER
 from prebrief.schemas.request_formats.anthropic import is_anthropic
@@ -22,6 +28,27 @@ _FAILURES_WHEN_DOWN = 2
 _DOWN_SECONDS = 30.0
 # Servers quote the request in their answers, so only a plain word is passed on.
 _WORD = re.compile(r"\w{1,50}", re.ASCII)
+_NO_STREAMS = re.compile(r"(?<![a-z])stream(?:ing|_options)?\b", re.IGNORECASE)
+_MOST_PASSED_ON = 128 * 2**20
+
+
+class Listener(Protocol):
+    """Follows a call as it happens."""
+
+    caller: Caller | None
+    model: str | None
+    """Asked for in place of the settings' own."""
+
+    def heard(self, name: str, data: str, text: str, is_closing: bool, headers: Callable[[], Json]) -> None:
+        """One event of a stream, with the words that it adds. It must not block."""
+
+    def answered(self, body: Json | None, headers: Json) -> None:
+        """The answer has come to its end. It has a body unless it was streamed."""
+
+
+def _with_callers_tools(body: Json, caller: Caller) -> Json:
+    tools = [tool | caller.tool_fields.get(tool.get("name", ""), {}) for tool in body.get("tools", ())]
+    return body | {"tools": [*caller.tools, *tools]} if tools or caller.tools else body
 
 
 class Llm:
@@ -33,6 +60,7 @@ class Llm:
         self._api = _APIS[settings.api]
         self._transport = Transport(settings, self.table, self._api.SDK)
         self._failures, self._failed_at = 0, 0.0
+        self._can_stream = True
 
     @property
     def is_down(self) -> bool:
@@ -48,14 +76,21 @@ class Llm:
         may_use_tools: bool = True,
         params: Json | None = None,
         stop: Future[None] | None = None,
+        listener: Listener | None = None,
     ) -> Completion:
         """One attempt, with a request in the canonical form or Anthropic's.
 
         Raises `ModelError`, or `CancelledError` once `stop` is done.
         """
         settings = self.settings
-        call = Call(request, max_tokens or settings.max_tokens, settings.cache_breakpoints, may_use_tools)
-        return self._call(call, timeout, params, stop)
+        call = Call(
+            request,
+            max_tokens or settings.max_tokens,
+            settings.cache_breakpoints,
+            may_use_tools,
+            bool(listener and listener.caller),
+        )
+        return self._call(call, timeout, params, stop, listener)
 
     def ask(self, system: str, user: str, *, timeout: float | None = None, tokens: int = 0) -> str:
         """A whole answer of about `tokens` at most. Reasoning counts towards a limit, so there is room for that too."""
@@ -82,19 +117,31 @@ class Llm:
     def close(self) -> None:
         self._transport.close()
 
+    def pass_on(self, path: str, body: Json) -> Received:
+        """A request that is no chat, as it is."""
+        raw, headers = self._transport.post(Sending(path, body, self.settings.timeout, most=_MOST_PASSED_ON))
+        return Received(raw, self._transport.headers_without_key(headers))
+
     def _call(
-        self, call: Call, timeout: float | None, params: Json | None = None, stop: Future[None] | None = None
+        self,
+        call: Call,
+        timeout: float | None,
+        params: Json | None = None,
+        stop: Future[None] | None = None,
+        listener: Listener | None = None,
     ) -> Completion:
-        fields = {name: value for name, value in (params or {}).items() if name not in LIMITS_ON_THE_ANSWER}
-        settings = self.settings.model_copy(update={"options": self.settings.options | fields})
+        caller = listener.caller if listener else None
+        settings = self._settings_for(params or {}, listener.model if listener else None)
         if not settings.model:
             raise ModelError(f"No model is set. Set model in {self.table}.")
         if settings.api != "anthropic" and is_anthropic(call.request):
             raise ModelError('The request is in Anthropic\'s form. Set format = "openai" in [policy].')
-        body = {"model": settings.model} | self._api.body(settings, call)
+        body, headers = {"model": settings.model} | self._api.body(settings, call), None
+        if caller and caller.api == settings.api:
+            body, headers = _with_callers_tools(body, caller), caller.headers
+        sending = Sending(self._api.PATH, body, settings.timeout if timeout is None else timeout, headers)
         try:
-            raw = self._transport.post(self._api.PATH, body, settings.timeout if timeout is None else timeout, stop)
-            completion = self._read(call, raw.decode(errors="replace"))
+            completion = self._answer(settings, call, sending, stop, listener)
         except RefusedError as error:
             completion = Completion(text="", finish_reason=error.code, ending="refused")
         except ModelError as error:
@@ -103,14 +150,59 @@ class Llm:
         self._failures = 0
         return completion
 
-    def _read(self, call: Call, raw: str) -> Completion:
+    def _settings_for(self, params: Json, model: str | None) -> LlmSettings:
+        fields = {name: value for name, value in params.items() if name not in LIMITS_ON_THE_ANSWER}
+        named = {"model": model, "like": None} if model not in (None, self.settings.model) else {}
+        return self.settings.model_copy(update={"options": self.settings.options | fields} | named)
+
+    def _answer(
+        self, settings: LlmSettings, call: Call, sending: Sending, stop: Future[None] | None, listener: Listener | None
+    ) -> Completion:
+        stream = STREAMS[settings.api]()
+        if listener and (not listener.caller or listener.caller.stream) and settings.stream and self._can_stream:
+            streamed = sending._replace(
+                body=sending.body | stream.FIELDS, on_event=partial(self._hear, stream, listener)
+            )
+            try:
+                raw, headers = self._transport.post(streamed, stop)
+            except ModelError as error:
+                if error.status not in (400, 404, 422, 500, 501) or not _NO_STREAMS.search(error.detail) or stream.body:
+                    raise
+                raw, headers = self._transport.post(sending, stop)
+                self._can_stream = False
+        else:
+            raw, headers = self._transport.post(sending, stop)
+        if raw is None and not stream.is_whole:
+            raise ModelError("The model's stream broke off before its end.", "retry", is_outage=True)
+        with self._in_its_form():
+            body = stream.body if raw is None else self._checked(raw.decode(errors="replace"))
+            answer = self._api.read(settings, call, body)
+            if listener:
+                listener.answered(None if raw is None else body, self._transport.headers_without_key(headers))
+            return self._completion(call, answer, body.get("model") or "")
+
+    def _hear(self, stream: Stream, listener: Listener, name: str, data: str, headers: Mapping[str, str]) -> None:
+        with self._in_its_form():
+            if data.strip() == DONE:
+                # Some servers give no finish reason.
+                stream.is_closing, stream.is_whole, text = True, stream.is_whole or "choices" in stream.body, ""
+            else:
+                text = stream.add(self._checked(data))
+        listener.heard(name, data, text, stream.is_closing, partial(self._transport.headers_without_key, headers))
+
+    def _checked(self, raw: str) -> Json:
+        """A server that has already sent its status reports a failure under a 200."""
+        body: Json = json.loads(raw)
+        error = body.get("error") or (body if body.get("type") == "error" else None)
+        if error and body.get("object") != "response":
+            code = error.get("code") if isinstance(error, dict) else None
+            raise self._transport.error_for(code if isinstance(code, int) and 400 <= code < 600 else 502, raw, {})
+        return body
+
+    @contextmanager
+    def _in_its_form(self) -> Iterator[None]:
         try:
-            body = json.loads(raw)
-            if (error := body.get("error")) and body.get("object") != "response":
-                # Gateways that send the status before the model has answered report its failure under a 200.
-                code = error.get("code") if isinstance(error, dict) else None
-                raise self._transport.error_for(code if isinstance(code, int) and 400 <= code < 600 else 502, raw, {})
-            return self._completion(call, self._api.read(self.settings, call, body), body.get("model") or "")
+            yield
         except (ValueError, LookupError, TypeError, AttributeError, RecursionError):
             problem = f"The model's server did not answer in the form of the {self.settings.api} API."
             raise ModelError(

@@ -6,15 +6,16 @@ import logging
 import os
 import threading
 import time
-from collections.abc import Mapping
+from collections.abc import AsyncIterator, Callable, Mapping
 from concurrent.futures import Future
 from importlib import import_module
-from typing import Any
+from typing import Any, NamedTuple
 from urllib.parse import urlsplit
 
 import orjson
 
 from prebrief.pipeline.adapters.llm.failures import error_for
+from prebrief.pipeline.adapters.llm.streams import server_events
 from prebrief.schemas.base import Json
 from prebrief.schemas.completion import ModelError
 from prebrief.schemas.event import MAX_EVENT_BYTES
@@ -23,6 +24,26 @@ from prebrief.schemas.settings.llm import LlmSettings
 _CONNECT_SECONDS = 10.0
 # The SDKs will not start without a key, and local servers take any.
 _NO_KEY = "no-key"
+# Each token comes with a few hundred bytes of framing.
+_MOST_STREAMED = 16 * MAX_EVENT_BYTES
+_LONGEST_ERROR = 100_000
+LONGEST_STREAM_SECONDS = 1800
+
+
+class Sending(NamedTuple):
+    path: str
+    body: Json
+    seconds: float
+    headers: Mapping[str, str] | None = None
+    on_event: Callable[[str, str, Mapping[str, str]], None] | None = None
+    """Gets each event's name and data, with the answer's headers, on the transport's thread."""
+    most: int = MAX_EVENT_BYTES
+
+
+class Received(NamedTuple):
+    body: bytes | None
+    """None if it was streamed."""
+    headers: dict[str, str]
 
 
 class Transport:
@@ -51,45 +72,57 @@ class Transport:
             asyncio.run_coroutine_threadsafe(_shut(client), loop).result()
             loop.call_soon_threadsafe(loop.stop)
 
-    def post(self, path: str, body: Json, seconds: float, stop: Future[None] | None = None) -> bytes:
+    def post(self, sending: Sending, stop: Future[None] | None = None) -> Received:
         """Once `stop` is done, it hangs up and raises `CancelledError`."""
         client, loop = self.connect()
-        if seconds <= 0:
+        if sending.seconds <= 0:
             raise self._timed_out(0)
-        posting = asyncio.run_coroutine_threadsafe(self._post(client, path, _encoded(body), seconds), loop)
+        posting = asyncio.run_coroutine_threadsafe(self._post(client, sending, _encoded(sending.body)), loop)
         if stop is not None:
             stop.add_done_callback(lambda _: posting.cancel())
         return posting.result()
 
-    async def _post(self, client: Any, path: str, content: bytes, seconds: float) -> bytes:
+    async def _post(self, client: Any, sending: Sending, content: bytes) -> Received:
         """Through the SDK's plain `post`: its typed methods refuse other vendors' fields and copy every message."""
         import httpx2
 
-        options = {"timeout": httpx2.Timeout(seconds, connect=min(seconds, _CONNECT_SECONDS))}
+        seconds = sending.seconds
+        timeout = httpx2.Timeout(seconds, connect=min(seconds, _CONNECT_SECONDS))
+        options = {"timeout": timeout, "headers": dict(sending.headers or {})}
         try:
             # The SDKs time each read alone, so a server that trickles blank lines would never time out.
-            async with asyncio.timeout(seconds):
-                return await self._read(
-                    await client.post(path, cast_to=httpx2.Response, content=content, options=options, stream=True)
+            async with asyncio.timeout(LONGEST_STREAM_SECONDS + seconds), asyncio.timeout(seconds) as patience:
+                response = await client.post(
+                    sending.path, cast_to=httpx2.Response, content=content, options=options, stream=True
                 )
+                try:
+                    return Received(await self._read(response, sending, patience), dict(response.headers))
+                finally:
+                    await response.aclose()
         except (TimeoutError, httpx2.HTTPError, import_module(self._sdk).APIError) as error:
             failure = self._failure(error, seconds)
         # Raised out here, so that no traceback or error tracker shows the SDK's exception with its request.
         raise failure
 
     def error_for(self, status: int, text: str, headers: Mapping[str, str]) -> ModelError:
-        variable = self._settings.key_variable
-        if len(key := os.environ.get(variable, "").strip()) > 7:
-            text = text.replace(key, "[key]")
-        return error_for(status, text, headers, now=time.time(), key_variable=variable, table=self._table)
+        variable, text = self._settings.key_variable, self.without_key(text)
+        error = error_for(status, text, headers, now=time.time(), key_variable=variable, table=self._table)
+        error.answer = {"headers": self.headers_without_key(headers), "body": text[:_LONGEST_ERROR]}
+        return error
+
+    def without_key(self, text: str) -> str:
+        key = os.environ.get(self._settings.key_variable, "").strip()
+        return text.replace(key, "[key]") if len(key) > 7 else text
+
+    def headers_without_key(self, headers: Mapping[str, str]) -> dict[str, str]:
+        return {name.lower(): self.without_key(value) for name, value in headers.items()}
 
     def _failure(self, error: Any, seconds: float) -> ModelError:
         import httpx2
 
         sdk = import_module(self._sdk)
         if isinstance(error, sdk.APIStatusError):
-            body = error.body if isinstance(error.body, str) else json.dumps(error.body)
-            return self.error_for(error.status_code, body, error.response.headers)
+            return self.error_for(error.status_code, error.response.text, error.response.headers)
         if isinstance(error, TimeoutError | sdk.APITimeoutError | httpx2.TimeoutException):
             return self._timed_out(seconds)
         host = urlsplit(self._settings.base_url or "").netloc.rpartition("@")[2] or self._sdk
@@ -114,16 +147,23 @@ class Transport:
         base_url = base_url and base_url.rstrip("/").removesuffix("/v1")
         return sdk.AsyncAnthropic(api_key=key or _NO_KEY, base_url=base_url, max_retries=0)
 
-    async def _read(self, response: Any) -> bytes:
-        received = bytearray()
-        try:
-            async for chunk in response.aiter_bytes():
-                received += chunk
-                if len(received) > MAX_EVENT_BYTES:
-                    raise ModelError(f"The answer is over {MAX_EVENT_BYTES:,} bytes. Set max_tokens in {self._table}.")
-        finally:
-            await response.aclose()
-        return bytes(received)
+    async def _read(self, response: Any, sending: Sending, patience: asyncio.Timeout) -> bytes | None:
+        """A stream may go on for as long as its events keep coming."""
+        is_stream = sending.on_event is not None and "event-stream" in response.headers.get("content-type", "")
+        chunks = self._at_most(response.aiter_bytes(), _MOST_STREAMED if is_stream else sending.most)
+        if not is_stream or sending.on_event is None:
+            return b"".join([chunk async for chunk in chunks])
+        async for name, data in server_events(chunks):
+            patience.reschedule(asyncio.get_running_loop().time() + sending.seconds)
+            sending.on_event(name, data, response.headers)
+        return None
+
+    async def _at_most(self, chunks: AsyncIterator[bytes], most: int) -> AsyncIterator[bytes]:
+        size = 0
+        async for chunk in chunks:
+            if (size := size + len(chunk)) > most:
+                raise ModelError(f"The answer is over {most:,} bytes. Set max_tokens in {self._table}.")
+            yield chunk
 
     def _timed_out(self, seconds: float) -> ModelError:
         problem = f"The model did not answer within {seconds:g} s. Try again, or raise timeout in {self._table}."

@@ -17,7 +17,7 @@ from prebrief.pipeline.rules.tokens.counter import TokenCounter
 from prebrief.pipeline.rules.tokens.shorten import shorten
 from prebrief.schemas.base import Json, digest
 from prebrief.schemas.event import Message
-from prebrief.schemas.request_formats.canonical import with_object_arguments, with_usable_ids
+from prebrief.schemas.request_formats.canonical import PASSED, with_object_arguments, with_usable_ids
 from prebrief.schemas.request_formats.reasoning import unbound
 
 NO_RESULT = "(no result was received for this call)"
@@ -50,15 +50,20 @@ class PricedMessage(NamedTuple):
 def as_chat_message(message: Message) -> Json:
     """As history holds it, and so without the reasoning that is bound to its own tool loop."""
     text = labelled(message) if message.attachments else message.text if message.text.strip() else None
+    passed = {"extra": {PASSED: message.extra[PASSED]}} if message.extra and PASSED in message.extra else {}
     if message.role == "tool":
-        return {"role": "tool", "tool_call_id": message.tool_call_id, "content": escape(text or "(empty result)")}
+        return {
+            "role": "tool",
+            "tool_call_id": message.tool_call_id,
+            "content": escape(text or "(empty result)"),
+        } | passed
     if not message.tool_calls:
         text = text or "(empty message)"
     if text and message.ending == "cut_off":
         text += CUT_OFF
     if text and message.speaker:
         text = f"{one_line(message.speaker)}: {text}"
-    result: Json = {"role": message.role, "content": text and escape(text)}
+    result: Json = {"role": message.role, "content": text and escape(text)} | passed
     if message.tool_calls:
         result["tool_calls"] = list(map(with_object_arguments, message.tool_calls))
     if message.extra and message.role == "assistant" and (extra := unbound(message.extra)):

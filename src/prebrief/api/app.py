@@ -14,9 +14,11 @@ from prebrief.api.routes import (
     memory,
     operations,
     reading,
+    streaming,
     taking_back,
 )
 from prebrief.client import Client
+from prebrief.gateway import routes as gateway
 from prebrief.web.errors import handle_errors
 from prebrief.web.runtime import Runtime
 
@@ -36,9 +38,22 @@ def create_app(client: Client) -> FastAPI:
     app.state.runtime = runtime = Runtime(client)
     app.add_middleware(Gate, runtime=runtime)
     handle_errors(app)
-    for module in (events, health, answering, taking_back, reading, memory, assistants, operations, documents):
+    for module in (
+        events,
+        streaming,
+        health,
+        answering,
+        taking_back,
+        reading,
+        memory,
+        assistants,
+        operations,
+        documents,
+    ):
         # include_router would build every route anew, for half a second, during the first request.
         app.router.routes += module.router.routes
     app.include_router(channels.router_for(client), include_in_schema=False)
     app.router.routes += inspector.router.routes
+    if client.settings.llm.model or client.settings.models:
+        app.router.routes += gateway.ROUTES
     return app

@@ -7,8 +7,9 @@ from functools import lru_cache
 from starlette.datastructures import Headers
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
+from prebrief.gateway.routes import PATHS, answer_at
 from prebrief.schemas.errors import UnavailableError
-from prebrief.web.errors import RefusedError, answer_to
+from prebrief.web.errors import RefusedError
 from prebrief.web.lookups import outcome
 from prebrief.web.runtime import Runtime
 
@@ -56,17 +57,18 @@ class Gate:
         if scope["type"] != "http":
             return await self._app(scope, receive, send)
         path = scope["path"].removeprefix(scope.get("root_path", ""))
+        scope["most_bytes"] = self._most_bytes(path)
         try:
             await self._admit(scope, path, Headers(scope=scope))
         except (RefusedError, UnavailableError) as error:
-            return await answer_to(error)(scope, receive, send)
+            return await answer_at(path, error)(scope, receive, send)
         received = 0
 
         async def counting() -> Message:
             nonlocal received
             message = await receive()
             received += len(message.get("body", b""))
-            self._check_size(path, received)
+            _check_size(scope, received)
             return message
 
         return await self._app(scope, counting, send)
@@ -77,11 +79,15 @@ class Gate:
         if not (runtime.is_locked or is_webhook or _is_local(scope, headers) or await outcome(runtime.has_keys.of())):
             raise RefusedError(403, _FOREIGN)
         if (length := headers.get("content-length", "")).isdecimal():
-            self._check_size(path, int(length[:30]))
+            _check_size(scope, int(length[:30]))
 
-    def _check_size(self, path: str, size: int) -> None:
+    def _most_bytes(self, path: str) -> int:
         """The default is raised only where a key is checked first. A limit that the operator set holds everywhere."""
-        settings = self._runtime.settings
-        is_raised = path in _TAKE_EVENTS and "max_body_megabytes" not in settings.model_fields_set
-        if size > (most := (_MEGABYTES_WITH_ATTACHMENTS if is_raised else settings.max_body_megabytes) * 2**20):
-            raise RefusedError(413, f"A body may have {most:,} bytes. Send it in several requests.")
+        settings, takes_events = self._runtime.settings, path in _TAKE_EVENTS or path.startswith(PATHS)
+        is_raised = takes_events and "max_body_megabytes" not in settings.model_fields_set
+        return (_MEGABYTES_WITH_ATTACHMENTS if is_raised else settings.max_body_megabytes) * 2**20
+
+
+def _check_size(scope: Scope, size: int) -> None:
+    if size > scope["most_bytes"]:
+        raise RefusedError(413, f"A body may have {scope['most_bytes']:,} bytes. Send it in several requests.")

@@ -2,13 +2,16 @@
 
 import logging
 import time
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Generator, Iterator, Sequence
+from functools import partial
 from typing import TypeVar
 
+from prebrief.client.waiting import Steps, Wake, blocking, polling
 from prebrief.pipeline.queries import stored
 from prebrief.pipeline.services import Services
 from prebrief.pipeline.steps import ingest, respond_external
 from prebrief.schemas.base import Json
+from prebrief.schemas.caller import Delta
 from prebrief.schemas.completion import Ending
 from prebrief.schemas.context import Context
 from prebrief.schemas.errors import TurnError, UnavailableError
@@ -19,8 +22,6 @@ log = logging.getLogger(__name__)
 
 T = TypeVar("T")
 
-_FIRST_PAUSE, _LONGEST_PAUSE = 0.005, 0.1
-
 
 class Answering:
     tenant: str
@@ -28,36 +29,22 @@ class Answering:
 
     def wait_for_context(self, event: Accepted, *, timeout: float = 30) -> Context:
         """The context of the turn that holds an event which `send` accepted."""
-        status = self._wait(event, timeout, lambda status: status.state not in UNBUILT)
-        if status.state in FAILED and "join" not in status.timeline:
-            raise TurnError(f"Turn {status.turn} failed: {status.error}")
-        if status.cancelled and "join" not in status.timeline:
-            raise TurnError(f"Turn {status.turn} was cancelled before it had a context.")
-        return stored.context(self._services, self.tenant, status.turn)
+        return next(blocking(partial(self._context_of, event, timeout)))
 
     def wait_for_reply(self, event: Accepted, *, timeout: float = 120) -> Reply | None:
         """The reply to an event's turn; None if the turn closed without one."""
-        status = self._wait(
-            event, timeout, lambda status: status.state in (TurnState.CLOSED, *FAILED), stored.status_of_reply
-        )
-        if status.state != TurnState.CLOSED:
-            raise TurnError(f"Turn {status.turn} failed: {status.error}")
-        return status.reply
+        return next(blocking(partial(self._reply_to, event, timeout)))
+
+    def stream_reply(self, event: Accepted, *, timeout: float = 120, after: str | None = None) -> Iterator[Delta]:
+        """The reply's text as it is written. `timeout` is the longest silence, and `after` the id of a delta."""
+        return blocking(partial(self._deltas_of, event, timeout, after))
 
     def contexts(self, *, timeout: float | None = None) -> Iterator[Context]:
         """Contexts to answer, one at a time, until none has come for `timeout` seconds.
 
         Each is held for as long as the loop's body runs. One that is left unanswered is delivered again.
         """
-        services = self._services
-        respond_external.check_offered(services, self.tenant)
-        lease = services.settings.worker.lease_seconds
-        while claimed := _poll(
-            lambda: _unless_away(lambda: respond_external.claim(services, self.tenant, 1, lease)), timeout
-        ):
-            ((claim, context),) = claimed
-            with respond_external.holding(services, claim):
-                yield context
+        return blocking(partial(self._contexts, timeout))
 
     def reply(
         self,
@@ -81,20 +68,52 @@ class Answering:
         """Close the turn with no reply."""
         respond_external.acknowledge(self._services, self.tenant, context.turn)
 
+    def _context_of(self, event: Accepted, timeout: float, _: Wake) -> Steps[Context]:
+        status = yield from self._wait(event, timeout, lambda status: status.state not in UNBUILT)
+        if status.state in FAILED and "join" not in status.timeline:
+            raise TurnError(f"Turn {status.turn} failed: {status.error}")
+        if status.cancelled and "join" not in status.timeline:
+            raise TurnError(f"Turn {status.turn} was cancelled before it had a context.")
+        yield [stored.context(self._services, self.tenant, status.turn)]
+
+    def _reply_to(self, event: Accepted, timeout: float, _: Wake) -> Steps[Reply | None]:
+        status = yield from self._wait(
+            event, timeout, lambda status: status.state in (TurnState.CLOSED, *FAILED), stored.status_of_reply
+        )
+        if status.state != TurnState.CLOSED:
+            raise TurnError(f"Turn {status.turn} failed: {status.error}")
+        yield [status.reply]
+
+    def _deltas_of(self, event: Accepted, timeout: float, after: str | None, wake: Wake) -> Steps[Delta]:
+        from prebrief.pipeline.queries.follow import follow
+
+        if stored.is_history(self._services, self.tenant, event):
+            raise TurnError(NO_TURN)
+        yield from follow(self._services, self.tenant, (event.conversation, event.id), after, timeout, wake)
+
+    def _contexts(self, timeout: float | None, _: Wake) -> Steps[Context]:
+        services = self._services
+        respond_external.check_offered(services, self.tenant)
+        claim = partial(respond_external.claim, services, self.tenant, 1, services.settings.worker.lease_seconds)
+        while claimed := (yield from polling(partial(_unless_away, claim), timeout)):
+            ((held, context),) = claimed
+            with respond_external.holding(services, held):
+                yield [context]
+
     def _wait(
         self,
         event: Accepted,
         timeout: float,
         is_reached: Callable[[TurnStatus], bool],
         status_of: Callable[[Services, str, str, str], TurnStatus | None] = stored.status_of_event,
-    ) -> TurnStatus:
+    ) -> Generator[float, None, TurnStatus]:
         def look() -> TurnStatus | None:
             status = status_of(self._services, self.tenant, event.conversation, event.id)
             return status if status is not None and is_reached(status) else None
 
         if stored.is_history(self._services, self.tenant, event):
             raise TurnError(NO_TURN)
-        status = _poll(look, timeout)
+        status = yield from polling(look, timeout)
         if status is None:
             has_workers = bool(stored.status(self._services, self.tenant).workers)
             hint = "" if has_workers else " No worker is running: start `prebrief worker`, or use `client.workers()`."
@@ -111,13 +130,3 @@ def _unless_away(look: Callable[[], T]) -> T | None:
         log.warning("waiting for the database: %s", error)
         time.sleep(1)
         return None
-
-
-def _poll(look: Callable[[], T | None], timeout: float | None) -> T | None:
-    give_up, pause = None if timeout is None else time.monotonic() + timeout, _FIRST_PAUSE
-    while not (found := look()):
-        if give_up is not None and time.monotonic() >= give_up:
-            return None
-        time.sleep(pause)
-        pause = min(_LONGEST_PAUSE, pause * 1.3)
-    return found

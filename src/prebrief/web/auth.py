@@ -9,7 +9,7 @@ from prebrief.client.operator import hashed
 from prebrief.schemas.api_key import SCOPES, KeyScope
 from prebrief.web.errors import RefusedError
 from prebrief.web.lookups import outcome
-from prebrief.web.runtime import runtime_of
+from prebrief.web.runtime import Runtime, runtime_of
 
 TENANT_HEADER = "Prebrief-Tenant"
 
@@ -33,6 +33,10 @@ def bearer(request: Request) -> str | None:
     return key.strip() or None if scheme.lower() == "bearer" else None
 
 
+async def is_locked(runtime: Runtime) -> bool:
+    return runtime.is_locked or await outcome(runtime.has_keys.of())
+
+
 async def identify(request: Request, key: str | None) -> Caller:
     """Until a key exists, a request without one is the operator's: only local ones get this far."""
     runtime = runtime_of(request)
@@ -40,7 +44,7 @@ async def identify(request: Request, key: str | None) -> Caller:
         if (found := await outcome(runtime.keys.of(hashed(key)))) is None:
             raise RefusedError(401, "The key is wrong or revoked. `prebrief keys create` makes a new one.")
         caller = Caller(found.id, found.tenant, found.scopes)
-    elif runtime.is_locked or await outcome(runtime.has_keys.of()):
+    elif await is_locked(runtime):
         raise RefusedError(401, 'This needs a key, sent as "Authorization: Bearer <key>".')
     else:
         caller = _LOCAL_OPERATOR

@@ -50,14 +50,14 @@ class RefusedError(HTTPException):
 
 
 def answer_to(error: Exception) -> Response:
-    refusal = _refusal(error)
+    refusal = refusal_for(error)
     status = refusal.status_code
     code = CODES.get(status) or HTTPStatus(status).name.lower()
     detail = storable(str(refusal.detail)[:_LONGEST_DETAIL])
     return JSONResponse({"error": code, "detail": detail}, status, refusal.headers)
 
 
-def _refusal(error: Exception) -> HTTPException:
+def refusal_for(error: Exception) -> HTTPException:
     if isinstance(error, HTTPException):
         return error
     if isinstance(error, RequestValidationError):

@@ -26,7 +26,7 @@ def require(condition, message, **details):
 
 
 def check_shape(call, *, may_end_with_assistant=False):
-    require(not call.body.get("stream"), "The stand-in does not stream.", param="stream")
+    require(call.body.get("stream") or "stream_options" not in call.body, "It needs stream.", param="stream_options")
     _check_tools(call)
     previous, waiting = None, []
     spoken = (block for block in call.blocks if block.role != "tools")

@@ -48,6 +48,18 @@ def say(line: str | Text = "", style: str = "") -> None:
     Screen().print(line if isinstance(line, Text) else text(line, style), soft_wrap=True)
 
 
+def say_as_written(pieces: Iterable[tuple[str, bool]]) -> None:
+    """Each piece says whether the text begins again with it."""
+    try:
+        for piece, is_restart in pieces:
+            if is_restart:
+                say()
+                note("The model's call failed, and its reply begins again.", "yellow")
+            print(plain(piece), end="", flush=True)
+    finally:
+        say()
+
+
 def report(sentence: str, *values: object, as_json: bool) -> None:
     """What a command did, for people or for programs."""
     if as_json:

@@ -2,6 +2,7 @@
 
 import sys
 from contextlib import ExitStack, suppress
+from itertools import chain, islice
 from typing import Annotated
 
 import typer
@@ -93,16 +94,19 @@ class _Session:
         client, settings = self._client, self._client.settings
         longest = max(llm.timeout * (2 + llm.recall_rounds) for llm in (settings.llm, *settings.models.values()))
         accepted = client.send([event | {"conversation": self._conversation} for event in events])[-1]
+        deltas = (each for each in client.stream_reply(accepted, timeout=longest) if each.text or each.restart)
         with screen.progress("Thinking"):
-            self._last = context = client.wait_for_context(accepted)
-            reply = client.wait_for_reply(accepted, timeout=longest)
+            first = list(islice(deltas, 1))
+        if first and not self._as_json:
+            screen.say_as_written((each.text, each.restart) for each in chain(first, deltas))
+        reply = client.wait_for_reply(accepted, timeout=longest)
+        # Read last, since an overflow or a fallback builds it again.
+        self._last = context = client.wait_for_context(accepted)
         if reply is None:
             raise TurnError('The turn closed with no reply. It was cancelled, or its assistant needs reply = "llm".')
         if self._as_json:
             emit({"turn": context.turn, "tokens": context.tokens} | reply.model_dump(mode="json", exclude_none=True))
             return reply
-        if reply.text:
-            screen.say(reply.text)
         if reply.ending == "cut_off":
             screen.note("The reply was cut off by its token limit.", "yellow")
         screen.note(f"{context.tokens:,} of {context.budget:,} tokens: {contents(context)}")

@@ -1,0 +1,84 @@
+"""Pass a model call on to its feed as it happens.
+
+Each item has its `turn` and `fence`, by which a reader tells a retry, and `n`, by which it tells a loss. Then one of:
+
+start  the call begins
+text   words of the reply; for a gateway's caller of the model's own API, with the `event` that brought them
+end    the reply is logged. It has the closing events, which waited for that
+error  the call of a gateway's caller failed
+"""
+
+from collections.abc import Callable
+from itertools import count
+
+from prebrief.pipeline.adapters.feeds import feed_name
+from prebrief.pipeline.adapters.llm.api import without_thought
+from prebrief.pipeline.adapters.llm.client import Llm
+from prebrief.pipeline.services import Services
+from prebrief.pipeline.store.turns import TurnRow
+from prebrief.schemas.base import Json, storable, storable_json
+from prebrief.schemas.completion import Completion, ModelError
+from prebrief.schemas.plan import Plan
+
+_THINKING = "<think"
+
+
+class Relay:
+    def __init__(self, services: Services, turn: TurnRow, plan: Plan, llm: Llm, *, may_search: bool) -> None:
+        self.caller = caller = plan.choice.caller
+        self.model = caller.model if caller and plan.fallback is None else None
+        # The caller must not see the calls of our own tool.
+        self.is_raw = caller is not None and caller.api == llm.settings.api and not may_search
+        self.has_spoken = self.has_answered = False
+        self._feeds, self._name = services.feeds, feed_name(turn.conversation, caller.feed if caller else turn.id)
+        self._tag, self._numbers = {"turn": turn.id, "fence": turn.fence}, count()
+        self._last: Json = {"events": [], "api": llm.settings.api}
+        self._unshown: str | None = ""
+
+    def start(self) -> None:
+        self._add(start=True)
+
+    def heard(self, name: str, data: str, text: str, is_closing: bool, headers: Callable[[], Json]) -> None:
+        text = self._shown(storable(text))
+        if self.is_raw and is_closing:
+            self._last["events"].append((name, data))
+        elif self.is_raw:
+            self._add(text=text, event=(name, data), **({} if self.has_spoken else {"headers": headers()}))
+        elif text:
+            self._add(text=text)
+        self.has_spoken |= bool(text) or (self.is_raw and not is_closing)
+
+    def answered(self, body: Json | None, headers: Json) -> None:
+        self.has_answered = True
+        if self.is_raw:
+            self._last |= {"body": body and storable_json(body), "headers": headers}
+
+    def end(self, completion: Completion | None, *, is_last: bool = True) -> None:
+        """It is not the last if the model only searched, and is called again."""
+        if self.caller and completion:
+            self._last["completion"] = completion.model_dump(mode="json", exclude={"extra"})
+        self._add(end=is_last, **self._last)
+
+    def fail(self, error: ModelError) -> None:
+        answer = (error.answer or {}) if error.status not in (401, 403) else {}
+        self._add(error=str(error), status=error.status, api=self._last["api"], **answer)
+
+    def _add(self, **fields: object) -> None:
+        self._feeds.add(self._name, self._tag | {"n": next(self._numbers)} | fields)
+
+    def _shown(self, text: str) -> str:
+        """Reasoning between think tags is held back."""
+        if self._unshown is None:
+            return text
+        self._unshown += text
+        opening = self._unshown[:200].lstrip()
+        text = without_thought(self._unshown)[0] if "</think" in self._unshown else self._unshown
+        if (
+            not opening
+            or _THINKING.startswith(opening)
+            or not text
+            or (opening.startswith(_THINKING) and text is self._unshown)
+        ):
+            return ""
+        self._unshown = None
+        return text

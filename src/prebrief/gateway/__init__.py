@@ -1,0 +1,1 @@
+"""The gateway: a front door that speaks the vendors' own APIs."""

@@ -1,0 +1,105 @@
+"""Talk to the gateway through the vendors' SDKs, as an application that keeps its own history does."""
+
+from dataclasses import dataclass, field
+from functools import cached_property
+
+import anthropic
+import openai
+
+from prebrief import Client
+
+APIS = ["chat", "responses", "anthropic"]
+
+
+@dataclass
+class Gateway:
+    client: Client
+    address: str
+    model: str
+    key: str = "callers-own-key"
+
+    @cached_property
+    def openai(self):
+        return openai.OpenAI(base_url=f"{self.address}/openai/v1", api_key=self.key, max_retries=0)
+
+    @cached_property
+    def anthropic(self):
+        return anthropic.Anthropic(base_url=f"{self.address}/anthropic", api_key=self.key, max_retries=0)
+
+    def ask(self, api, history, *, stream=False, **fields):
+        """The whole answer; with `stream`, as the SDK's own accumulator adds it up."""
+        fields = {"model": self.model, "input" if api == "responses" else "messages": history} | fields
+        if api == "anthropic":
+            calls, fields = self.anthropic.messages, {"max_tokens": 1000} | fields
+        else:
+            calls = self.openai.responses if api == "responses" else self.openai.chat.completions
+        if not stream:
+            return calls.create(**fields)
+        with calls.stream(**fields) as events:
+            final = {"chat": "completion", "responses": "response", "anthropic": "message"}[api]
+            return getattr(events, f"get_final_{final}")()
+
+    def chat(self, api="chat", **headers):
+        return Chat(self, api, {f"Prebrief-{name}": value for name, value in headers.items()})
+
+    def logged(self):
+        """The texts of the log's messages, with those that were set aside."""
+        return [record.get("text") for record in self.client.export() if "role" in record]
+
+
+@dataclass
+class Chat:
+    gateway: Gateway
+    api: str
+    headers: dict
+    history: list = field(default_factory=list)
+
+    def say(self, content, **fields):
+        self.history.append({"role": "user", "content": content})
+        return self.go_on(**fields)
+
+    def give(self, results, **fields):
+        """`results` holds a text for each call of the last answer, by its id."""
+        if self.api == "chat":
+            self.history += [{"role": "tool", "tool_call_id": id_, "content": text} for id_, text in results.items()]
+        elif self.api == "responses":
+            self.history += [
+                {"type": "function_call_output", "call_id": id_, "output": text} for id_, text in results.items()
+            ]
+        else:
+            blocks = [{"type": "tool_result", "tool_use_id": id_, "content": text} for id_, text in results.items()]
+            self.history.append({"role": "user", "content": blocks})
+        return self.go_on(**fields)
+
+    def go_on(self, **fields):
+        answer = self.gateway.ask(self.api, self.history, extra_headers=self.headers, **fields)
+        if self.api == "chat":
+            self.history.append(answer.choices[0].message)
+        elif self.api == "responses":
+            self.history += answer.output
+        else:
+            self.history.append({"role": "assistant", "content": answer.content})
+        return answer
+
+
+def text_in(api, answer):
+    if api == "anthropic":
+        return "".join(block.text for block in answer.content if block.type == "text")
+    return answer.output_text if api == "responses" else answer.choices[0].message.content or ""
+
+
+def calls_in(api, answer):
+    """Each call's name, by its id."""
+    if api == "chat":
+        return {call.id: call.function.name for call in answer.choices[0].message.tool_calls or ()}
+    if api == "responses":
+        return {item.call_id: item.name for item in answer.output if item.type == "function_call"}
+    return {block.id: block.name for block in answer.content if block.type == "tool_use"}
+
+
+def tool_for(api, name):
+    schema = {"type": "object", "properties": {}, "required": [], "additionalProperties": False}
+    if api == "anthropic":
+        return {"name": name, "input_schema": schema}
+    function = {"name": name, "parameters": schema}
+    return {"type": "function"} | ({"function": function} if api == "chat" else function)
