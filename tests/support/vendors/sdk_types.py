@@ -36,6 +36,7 @@ _INVALID = Mismatch((), "invalid")
 def mismatch(api, body):
     # An SDK takes a second or more to import, which only those who name a vendor's model should pay.
     module, name = _PARAMETERS[api]
+    name = name.replace("NonStreaming", "Streaming") if body.get("stream") else name
     return _checker(getattr(import_module(module), name))(body)
 
 
