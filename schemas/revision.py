@@ -18,6 +18,9 @@ class Revision(Model):
     kind: Kind
     message: Name = Field(description="The id of the message; for a rewind, of the first that is set aside.")
     text: Text | None = None
+    keeps: list[Name] | None = Field(
+        None, description="With it, a rewind goes by the log's order and leaves these. An export sets it."
+    )
 
     @model_validator(mode="after")
     def _has_its_text(self) -> Self:

@@ -226,9 +226,9 @@ class _Erasure:
             plan = turn.plan()
             if not seqs.isdisjoint(plan.seqs + plan.asked):
                 self._delete_turn(row, turn, [seq for seq in plan.asked if seq in plan.seqs and seq not in seqs])
-            elif turn.due_at is not None:
+            elif turn.pk == row.open_turn:
                 self._void(turn, plan.model_copy(update={"conversation": row.reference}), seqs)
-            elif plan.as_of >= first:
+            elif plan.as_of >= first or turn.due_at is not None:
                 self._void(turn, plan, seqs)
 
     def _delete_turn(self, row: ConversationRow, turn: TurnRow, others: list[int]) -> None:

@@ -34,7 +34,7 @@ def revise(tx: Tx, services: Services, tenant: str, edit: Edit) -> str:
             return "erased"
         raise NotFoundError(f'Conversation "{name}" has no message "{wanted.message}", or it has been set aside.')
     if wanted.kind == "rewind":
-        _rewind(tx, row, edit, entry)
+        _rewind(tx, row, edit, _set_aside_by(tx, row, wanted, entry.message))
     else:
         _reword(tx, services, row, edit, wanted, entry)
     return "stored"
@@ -52,9 +52,15 @@ def withhold(tx: Tx, services: Services, row: ConversationRow, messages: Sequenc
         revise(tx, services, row.tenant, revision(row, at, Revision(kind="withhold", message=message.id)))
 
 
-def _rewind(tx: Tx, row: ConversationRow, edit: Edit, first: Entry) -> None:
-    found, state = events.read_from(tx, row.reference, first.message), row.log_state()
-    gone = [entry.message for entry in found]
+def _set_aside_by(tx: Tx, row: ConversationRow, rewind: Revision, first: Message) -> list[Entry]:
+    if rewind.keeps is None:
+        return events.read_from(tx, row.reference, first)
+    later = events.entries_at(tx, row.reference, range(first.seq, row.head + 1))
+    return [entry for entry in later if entry.message.id == first.id or entry.message.id not in rewind.keeps]
+
+
+def _rewind(tx: Tx, row: ConversationRow, edit: Edit, found: Sequence[Entry]) -> None:
+    gone, state = [entry.message for entry in found], row.log_state()
     seqs, shift = {message.seq for message in gone}, -sum(message.tokens for message in gone)
     revised = Revised(row.revision + 1, "rewind", gone[0].seq, row.head, found[0].tokens_before, state.tokens, shift)
     revisions.add(tx, row.pk, edit.id, edit.at.timestamp(), revised)

@@ -64,7 +64,7 @@ def applied(tx: Tx, conversation: Conversation, messages: Sequence[Message], wit
 def exported(tx: Tx, tenant: str, conversation: int | None) -> dict[tuple[str, int], list[Json]]:
     """By the conversation and the message that each came after, since a rewind sets aside only what was there."""
     rows = tx.all(
-        f"""SELECT c.name, r.id, r.at, r.kind, r.text,
+        f"""SELECT c.name, r.id, r.at, r.kind, r.text, c.pk, c.generation, r.version, r.head,
             (SELECT max(seq) FROM events WHERE conversation = c.pk AND seq <= r.head),
             CASE WHEN r.text IS NOT NULL THEN (SELECT id FROM events WHERE conversation = c.pk AND seq = r.seq)
             ELSE (SELECT id FROM events WHERE conversation = c.pk AND seq >= r.seq AND set_aside = r.version
@@ -75,12 +75,29 @@ def exported(tx: Tx, tenant: str, conversation: int | None) -> dict[tuple[str, i
         pk=conversation,
     )
     found: dict[tuple[str, int], list[Json]] = {}
-    for name, edit_id, at, kind, text, after, message in rows:
+    for name, edit_id, at, kind, text, pk, generation, version, head, after, message in rows:
         # An erasure may have taken all that a rewind set aside.
         if message is not None:
             body = Revision(kind=kind, message=message, text=text if kind == "edit" else None)
+            if kind == "rewind" and generation:
+                body = _in_log_order(tx, pk, version, head)
             edit = Edit(
                 kind="revision", id=edit_id, at=moment(at), conversation=name, body=body.model_dump(exclude_none=True)
             )
             found.setdefault((name, after), []).append(edit.model_dump(mode="json", exclude_none=True))
     return found
+
+
+def _in_log_order(tx: Tx, conversation: int, version: int, head: int) -> Revision:
+    """What answered an erased message is read elsewhere after an import, so this names what a rewind left."""
+    first, *kept = tx.all(
+        """SELECT id FROM events WHERE conversation = :pk AND seq <= :head
+        AND seq >= (SELECT min(seq) FROM events WHERE conversation = :pk AND set_aside = :version)
+        AND (set_aside IS NULL OR set_aside > :version
+            OR seq = (SELECT min(seq) FROM events WHERE conversation = :pk AND set_aside = :version))
+        ORDER BY seq""",
+        pk=conversation,
+        version=version,
+        head=head,
+    )
+    return Revision(kind="rewind", message=first[0], keeps=[row[0] for row in kept])

@@ -5,7 +5,7 @@ import pytest
 from prebrief import InputError, TurnError
 from tests.support.assistant import llm
 from tests.support.database import everything_in
-from tests.support.events import assistant, calling, result, user
+from tests.support.events import assistant, calling, exchanges, result, user
 from tests.support.model_server import Reply
 from tests.support.requests import assert_valid, text_of
 
@@ -120,6 +120,27 @@ def test_a_fact_that_is_taken_back_leaves_a_tool_loop_in_another_conversation(ap
     app.edit("old", "1", "I live in Lima")
     context = built(app, app.send(result("a", "found"))[0])
     assert "Oslo" not in text_of(context) and "Lima" in text_of(context) and app.replay.verify().ok
+
+
+def test_an_erasure_gets_past_a_stopped_run_whose_messages_were_set_aside(client):
+    traffic = exchanges(60)
+    next(run := client.run(traffic, inline=True))
+    client.rewind("c", "question-1")
+    assert client.erase_message("c", "question-0").events == 1
+    run.close()
+
+
+def test_an_import_sets_the_same_messages_aside_after_an_erasure(make_client, database_url):
+    client = make_client(database_url=database_url)
+    loop = [user("Go", id="1"), calling("a", reply_to="1"), result("a", "one", id="r"), user("Zanzibar", id="2")]
+    client.import_history([*loop, calling("b", reply_to="r"), result("b", "two", id="s")])
+    client.rewind("c", "s")
+    client.import_history([result("b", "three", id="t"), user("Quito", id="3"), assistant("Done", reply_to="t")])
+    client.rewind("c", "3")
+    client.erase_message("c", "r")
+    copy = client.for_tenant("copy")
+    copy.import_history(client.export())
+    assert text_of(copy.preview(user("And?"))).count("Done") == 1 and "Zanzibar" not in text_of(copy.preview(user("?")))
 
 
 def test_regenerating_history_keeps_to_the_operators_limits(make_client):
