@@ -14,7 +14,7 @@ from prebrief.pipeline.providers.run import cause_of, parts_for
 from prebrief.pipeline.services import Services
 from prebrief.pipeline.steps.build import turns_for
 from prebrief.pipeline.steps.deliver import deliver
-from prebrief.pipeline.store import conversations, edits, events, jobs, turns
+from prebrief.pipeline.store import conversations, edits, events, jobs, revisions, turns
 from prebrief.pipeline.store.jobs import Job
 from prebrief.schemas.completion import ModelError
 from prebrief.schemas.errors import JobError, UnavailableError
@@ -96,6 +96,9 @@ def _read_facts(services: Services, job: Job) -> None:
         now = conversations.lock(tx, [row.pk]).get(row.pk)
         # It may have been erased or edited meanwhile.
         if facts and now and events.at_seqs(tx, now.reference, [message.seq]) == [message]:
+            if origin == "model" and (edited := len(revisions.texts_of(tx, row.pk, message.seq))):
+                # Each edit retracts the ids that were read before it.
+                facts = [fact.model_copy(update={"id": f"{fact.id}@{edited}"}) for fact in facts]
             owners = edits.ensure_users(tx, job.tenant, [message.user], lock=True)
             edits.append(tx, owners, [fact_edit(fact, row.pk, derived=origin == "extractor") for fact in facts])
 

@@ -8,6 +8,7 @@ from tests.support.database import everything_in
 from tests.support.events import assistant, calling, exchanges, result, user
 from tests.support.model_server import Reply
 from tests.support.requests import assert_valid, text_of
+from tests.support.servers import eventually
 
 SEARCH = Reply(tool_calls=[("recall_past_conversation", {"query": "locker code"})])
 
@@ -141,6 +142,17 @@ def test_an_import_sets_the_same_messages_aside_after_an_erasure(make_client, da
     copy = client.for_tenant("copy")
     copy.import_history(client.export())
     assert text_of(copy.preview(user("And?"))).count("Done") == 1 and "Zanzibar" not in text_of(copy.preview(user("?")))
+
+
+def test_a_fact_that_a_model_read_outlasts_an_edit_that_still_says_it(make_client, model):
+    client = make_client(llm=llm(model, "mistral", extract_facts=True))
+    model.reply = lambda call: '[{"text": "Keeps bees", "category": "general", "quote": "bees"}]'
+    with client.workers():
+        client.send(user("Those bees of mine swarmd again", id="1"))
+        eventually(lambda: client.facts.list("c"))
+        client.edit("c", "1", "Those bees of mine swarmed again")
+        eventually(lambda: not client.status().jobs)
+    assert [fact.text for fact in client.facts.list("c")] == ["Keeps bees"]
 
 
 def test_regenerating_history_keeps_to_the_operators_limits(make_client):
