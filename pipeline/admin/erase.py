@@ -7,6 +7,7 @@ from typing import Literal
 
 import orjson
 
+from prebrief.pipeline.memory.retraction import source_of, sources_of
 from prebrief.pipeline.rules.request.messages import NO_RESULT
 from prebrief.pipeline.rules.text.labels import labelled
 from prebrief.pipeline.services import Services
@@ -14,7 +15,6 @@ from prebrief.pipeline.steps.claim import bursts_of, close_calls
 from prebrief.pipeline.steps.close import reply_id, tombstone_of
 from prebrief.pipeline.steps.plan import loop_of, plan_under
 from prebrief.pipeline.steps.recall_tool import quotes
-from prebrief.pipeline.steps.revise import source_of, sources_of
 from prebrief.pipeline.store import contexts, conversations, edits, erasure, events, inbox, revisions, turns
 from prebrief.pipeline.store.conversations import ConversationRow
 from prebrief.pipeline.store.database import Tx

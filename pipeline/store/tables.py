@@ -28,11 +28,11 @@ _IMPERSONAL = Table("It holds nothing of a user's.")
 
 # In the order of export and of deletion.
 TABLES = {
+    "assistants": Table(assistants.export),
     "events": Table(events.export, _OWN, _THOSE),
     # A rewind holds no text, and the positions of later messages rest on it.
     "revisions": Table("It is printed among the events.", _OWN, f"{_THOSE} AND text IS NOT NULL"),
     "edits": Table(edits.export, _OWN, by_user="owner = :user"),
-    "assistants": Table(assistants.export),
     # A blob goes with its last use.
     "blob_uses": Table(_DERIVED, _OWN, _THOSE),
     "blobs": Table("Each is printed in the events that use it."),
