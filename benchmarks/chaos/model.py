@@ -12,6 +12,7 @@ from typing import NamedTuple
 
 from tests.support.model_server import Reply
 
+MODEL = "test-model"
 TOOLS = [{"type": "function", "function": {"name": "find_order", "parameters": {"type": "object", "properties": {}}}}]
 
 # Every message carries a mark such as @u17@, by which it is found in a request.
@@ -30,18 +31,23 @@ def marks_in(text):
     return _MARK.findall(text)
 
 
+def said_in(request):
+    """The conversation itself. The summary and recalled messages quote out of order."""
+    messages = [message for message in request["messages"] if message["role"] != "system"]
+    return "\n".join(_BLOCK.sub("", message.get("content") or "") for message in messages)
+
+
 def seen_in(request):
-    """The marks of the conversation itself. The summary and recalled messages quote out of order."""
-    messages = request["messages"]
-    texts = [_BLOCK.sub("", message.get("content") or "") for message in messages if message["role"] != "system"]
-    whole = json.dumps([(message["role"], message.get("content") or "") for message in messages])
-    return Seen(marks_in("\n".join(texts)), hashlib.sha256(whole.encode()).hexdigest())
+    whole = json.dumps([(message["role"], message.get("content") or "") for message in request["messages"]])
+    return Seen(marks_in(said_in(request)), hashlib.sha256(whole.encode()).hexdigest())
 
 
 class Model:
     def __init__(self, seed):
         self.seen = {}
         """By the mark of the answer."""
+        self.requests = {}
+        """Those to any other model than the top-level one, whole, by the word of the answer."""
         self.outcomes = Counter()
         self._random = random.Random(f"model {seed}")
         self._lock = threading.Lock()
@@ -67,8 +73,12 @@ class Model:
             if outcome == "overflow" and len(seen.marks) < _LONG_ENOUGH_TO_OVERFLOW:
                 outcome = "answer"
             self.outcomes[outcome] += 1
-            mark = f"a{len(self.seen)}"
-            self.seen[mark] = seen
+            if call.body["model"] == MODEL:
+                mark = f"a{len(self.seen)}"
+                self.seen[mark] = seen
+            else:
+                mark = f"b{len(self.requests)}"
+                self.requests[f"@{mark}@"] = call.body
             calls = self._random.choices([0, 1, 2], [0.9, 0.07, 0.03])[0]
             delay = self._random.uniform(0.02, 0.3)
         if outcome != "answer":

@@ -11,11 +11,13 @@ from contextlib import ExitStack
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
-from benchmarks.chaos import checks, provider
+from benchmarks.chaos import checks, operation_checks, provider
 from benchmarks.chaos.faults import FAULTS, Rig, patiently
-from benchmarks.chaos.model import TOOLS, Model
+from benchmarks.chaos.model import MODEL, TOOLS, Model
+from benchmarks.chaos.operations import DECLARED, STORED, TENANT, Reviser, assistant, operations, words_in
 from benchmarks.chaos.traffic import Traffic, user_events
 from prebrief.schemas.settings.general import WorkerSettings
+from tests.channels.vendors import SECRETS, StandIn
 from tests.support.model_server import ModelServer
 from tests.support.nodes import Cluster
 from tests.support.servers import PostgresServer, RedisServer
@@ -25,6 +27,8 @@ class Options(NamedTuple):
     seed: int = 1
     events: int = 5000
     conversations: int = 100
+    revising: float = 0.4
+    """The second tenant's operations, for each of the events."""
     nodes: int = 3
     rounds: int = 3
     lease: float = float(WorkerSettings().lease_seconds)
@@ -50,7 +54,8 @@ class Report:
         rows += ["", f"| Seed {self.options.seed} | Count |", "|---|---|"]
         rows += [f"| {name} | {count:,} |" for name, count in self.counts.items()]
         broken = Counter(check for check, _ in self.violations)
-        rows += ["", "| Check | Violations |", "|---|---|", *(f"| {one} | {broken[one]} |" for one in checks.CHECKS)]
+        rows += ["", "| Check | Violations |", "|---|---|"]
+        rows += [f"| {one} | {broken[one]} |" for one in (*checks.CHECKS, *operation_checks.CHECKS)]
         return "\n".join([*rows, "", *(f"- {detail}" for _, detail in self.violations[:20])]).rstrip()
 
 
@@ -60,14 +65,21 @@ def run(options, folder, say=lambda line: None):
     with ExitStack() as stack:
         redis, postgres = stack.enter_context(RedisServer()), stack.enter_context(PostgresServer())
         server = stack.enter_context(ModelServer(model, record=False))
+        webhook = stack.enter_context(StandIn())
         urls = {"database_url": postgres.new_database(), "redis_url": redis.url}
-        cluster = stack.enter_context(Cluster(folder, **urls, **_settings(options, server)))
+        cluster = stack.enter_context(Cluster(folder, **urls, **_settings(options, server, webhook)))
+        cluster.environment["WEBHOOK_SECRET"] = SECRETS["WEBHOOK_SECRET"]
+        count = round(options.events * options.revising)
         command = ("-m", "benchmarks.chaos.weakened", options.without) if options.without else ()
         rig = Rig(cluster, redis, postgres, model, command, chance)
-        with Traffic(cluster, user_events(options.seed, options.events, options.conversations)) as traffic:
+        with (
+            Traffic(cluster, user_events(options.seed, options.events, options.conversations)) as traffic,
+            Reviser(cluster, operations(options.seed, count, max(4, options.conversations // 5))) as reviser,
+        ):
             for name in schedule:
                 rig.restore(options.nodes)
-                traffic.release(math.ceil(options.events / len(schedule)), max(6, options.lease * 1.2))
+                for sender, total in ((traffic, options.events), (reviser, count)):
+                    sender.release(math.ceil(total / len(schedule)), max(6, options.lease * 1.2))
                 time.sleep(chance.uniform(1, 2))
                 caught, seconds = _time_to_resume(cluster, FAULTS[name](rig), options.patience)
                 report.faults[name].append((caught, seconds))
@@ -75,23 +87,29 @@ def run(options, folder, say=lambda line: None):
                 if seconds == math.inf:
                     report.violations.append((checks.RECOVERY, f"work did not resume after {name}"))
                     break
-                _until(lambda: traffic.is_sent, options.patience)
+                _until(lambda: traffic.is_sent and reviser.is_sent, options.patience)
             rig.restore(0)
-            if not report.violations and not _settles(cluster, traffic, options.patience):
+            reviser.say_last_words()
+            if not report.violations and not _settles(cluster, (traffic, reviser), options.patience):
                 report.violations.append((checks.RECOVERY, "the backlog did not empty"))
         report.violations += [(checks.RECOVERY, f"a node ended with {code}") for code in rig.exits]
-        report.violations += [(checks.RECOVERY, f"a sender got {error}") for error in traffic.errors]
+        report.violations += [(checks.RECOVERY, f"a sender got {error}") for error in traffic.errors + reviser.errors]
         for process in cluster.processes:
             cluster.kill(process)
         _check(report, cluster, traffic, model)
+        _check_operations(report, cluster, reviser.ledger, model, webhook)
     return report
 
 
-def _settings(options, server):
+def _settings(options, server, webhook):
+    llm = {"base_url": server.base_url, "model": MODEL, "timeout": 3}
     orders = {"use": "benchmarks.chaos.provider:Orders", "timeout": provider.TIMEOUT, "options": {"seed": options.seed}}
     return {
         "reply": "llm",
-        "llm": {"base_url": server.base_url, "model": "test-model", "timeout": 3},
+        "llm": llm,
+        "models": {name: llm | {"model": name} for name in (*DECLARED, STORED)},
+        "assistants": {name: assistant(name) for name in DECLARED},
+        "channels": {"hook": {"kind": "webhook", "url": webhook.url, "tenant": TENANT}},
         # Small enough that summaries roll and recall has a past to search.
         "policy": {"budget": 2000, "tools": TOOLS, "providers": {"orders": orders}},
         "worker": {"lease_seconds": options.lease, "deadline_seconds": options.lease / 2},
@@ -110,11 +128,12 @@ def _time_to_resume(cluster, since, patience):
     return len(caught), time.monotonic() - since if has_resumed else math.inf
 
 
-def _settles(cluster, traffic, patience):
+def _settles(cluster, senders, patience):
     def is_idle():
         sql = """SELECT 1 FROM inbox UNION SELECT 1 FROM turns WHERE due_at IS NOT NULL
-            UNION SELECT 1 FROM conversations WHERE held_until IS NOT NULL"""
-        return traffic.is_sent and not patiently(cluster.rows, sql)
+            UNION SELECT 1 FROM conversations WHERE held_until IS NOT NULL
+            UNION SELECT 1 FROM jobs WHERE due_at IS NOT NULL"""
+        return all(sender.is_sent for sender in senders) and not patiently(cluster.rows, sql)
 
     # The pause lets a node that has just thawed do its worst.
     time.sleep(2)
@@ -130,19 +149,24 @@ def _until(look, seconds):
     return True
 
 
+def _replay(report, cluster, tenant, count):
+    command = [sys.executable, "-m", "prebrief", "replay", "--verify", "--json", "--tenant", tenant]
+    printed = subprocess.run(command, env=cluster.environment, cwd=cluster.folder, capture_output=True, text=True)
+    matched = json.loads(printed.stdout or "{}").get("matched", 0)
+    if count and (printed.returncode or matched != count):
+        report.violations.append((checks.REPLAY, f"of {count} turns: {printed.stdout or printed.stderr}"))
+    return matched
+
+
 def _check(report, cluster, traffic, model):
     client = cluster.client
     log, contexts = list(client.export()), list(client.turns())
     report.violations += checks.violations_in(log, contexts, traffic.acknowledged, model.seen)
     dead = [letter for letter in client.dead_letters.list() if letter.kind == "turn"]
     report.violations += [(checks.ONE_REPLY, f"turn {letter.id} is dead: {letter.cause}") for letter in dead]
-    command = [sys.executable, "-m", "prebrief", "replay", "--verify", "--json"]
-    printed = subprocess.run(command, env=cluster.environment, cwd=cluster.folder, capture_output=True, text=True)
-    replayed = json.loads(printed.stdout or "{}")
-    if printed.returncode or replayed.get("matched") != len(contexts):
-        report.violations.append((checks.REPLAY, f"of {len(contexts)} turns: {printed.stdout or printed.stderr}"))
+    matched = _replay(report, cluster, client.tenant, len(contexts))
     roles = Counter(event.get("role") for event in log)
-    ((rebuilt,),) = cluster.rows("SELECT count(*) FROM turns WHERE is_solo = 1")
+    ((rebuilt,),) = cluster.rows("SELECT count(*) FROM turns WHERE is_solo = 1 AND tenant = 'default'")
     report.counts = {
         "Conversations": len(traffic.acknowledged),
         "User messages": roles["user"],
@@ -152,6 +176,24 @@ def _check(report, cluster, traffic, model):
         "Turns that were queued again": rebuilt,
         "Degraded turns": sum(bool(context.degraded) for context in contexts),
         "Turns with a summary": sum(context.was_truncated for context in contexts),
-        "Turns matched by replay": replayed.get("matched", 0),
+        "Turns matched by replay": matched,
         **{f"Model calls that got: {outcome}": count for outcome, count in model.outcomes.most_common()},
     }
+
+
+def _check_operations(report, cluster, ledger, model, webhook):
+    delivered = [word for each in webhook.taken for word in words_in(each.fields["data"]["text"] or "")]
+    found = operation_checks.found_in(cluster, model.requests, delivered)
+    report.violations += operation_checks.violations_in(ledger, found)
+    # An erasure takes the requests of the turns that could quote it.
+    kept = sum(not context.expired for context in cluster.client.for_tenant(TENANT).turns())
+    counts = {
+        **dict(ledger.counts.most_common()),
+        "turns": len(found.turns),
+        "turns cancelled": sum(turn.is_cancelled for turn in found.turns),
+        "turns that kept their request": kept,
+        "turns matched by replay": _replay(report, cluster, TENANT, kept),
+        "model calls": len(found.requests),
+        "replies delivered": len(delivered),
+    }
+    report.counts |= {f"Second tenant: {name}": count for name, count in counts.items()}

@@ -36,11 +36,12 @@ def user_events(seed, count, conversations):
 
 
 class Traffic:
-    def __init__(self, cluster, events):
+    def __init__(self, cluster, events, tenant="default"):
         self.acknowledged = defaultdict(list)
         """Ids by conversation, in the order of their acknowledgement."""
         self.errors = []
         self._cluster, self._events = cluster, iter(events)
+        self._client = cluster.client.for_tenant(tenant)
         self._queues = [SimpleQueue() for _ in range(_SENDERS)]
         self._released, self._sent = 0, []
         self._stopped = threading.Event()
@@ -80,26 +81,32 @@ class Traffic:
         for at, event in iter(queue.get, None):
             if self._stopped.wait(at - time.monotonic()):
                 return
-            self._send(event)
+            self._perform(event)
             self._sent.append(event["id"])
-            if len(self._sent) % 20 == 0:
-                self._send(event)
+
+    def _perform(self, event):
+        self._send(event)
+        if len(self._sent) % 20 == 0:
+            self._send(event)
 
     def _send(self, event):
+        own = self.acknowledged[event["conversation"]]
+        if self._until_acknowledged(self._client.send, event) and event["id"] not in own:
+            own.append(event["id"])
+
+    def _until_acknowledged(self, call, *arguments):
         while not self._stopped.is_set():
             try:
-                self._cluster.client.send(event)
+                return call(*arguments)
             except UnavailableError:
                 time.sleep(0.2)
-                continue
-            if event["id"] not in (own := self.acknowledged[event["conversation"]]):
-                own.append(event["id"])
-            return
+        return None
 
     def _run_tools(self):
+        sql = "SELECT name, tail FROM conversations WHERE held_until IS NOT NULL AND tenant = :tenant"
         while not self._stopped.wait(0.2):
             with suppress(UnavailableError):
-                for row in self._cluster.rows("SELECT name, tail FROM conversations WHERE held_until IS NOT NULL"):
+                for row in self._cluster.rows(sql, tenant=self._client.tenant):
                     for call in json.loads(row.tail)["calls"]:
                         result = {"role": "tool", "tool_call_id": call, "id": call, "text": f"@{call}@ Shipped."}
                         self._send({"conversation": row.name} | result)
