@@ -7,7 +7,7 @@ from pathlib import Path
 
 os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
 
-from benchmarks.pipeline import history, memory, queueing, report
+from benchmarks.pipeline import edit, history, memory, queueing, report
 from benchmarks.pipeline.stage import ROOT, Stage
 from benchmarks.recall import locomo
 from tests.support.servers import PostgresServer, RedisServer
@@ -15,6 +15,7 @@ from tests.support.servers import PostgresServer, RedisServer
 SECTIONS = {
     "queueing": (queueing.measure, report.queueing),
     "history": (history.measure, report.history),
+    "edit": (edit.measure, report.edit),
     "memory": (memory.measure, report.memory),
 }
 

@@ -52,7 +52,7 @@ def measure(stage: Stage) -> Samples:
     for number in range(stage.rounds):
         asked = questions[-(number + 1) * 10 :][:10]
         samples["cold"].append(
-            median(_timed(ways[str(SIZES[1])], text, partial(_forget, clients[SIZES[1]])) for text in asked)
+            median(_timed(ways[str(SIZES[1])], text, partial(forget, clients[SIZES[1]])) for text in asked)
         )
     for size, client in clients.items():
         client.close()
@@ -101,7 +101,7 @@ def _ask(client: Client, at: object, text: str) -> None:
         raise RuntimeError(f"the context was degraded: {context.degraded}")
 
 
-def _forget(client: Client) -> None:
+def forget(client: Client) -> None:
     """As a worker that has served other conversations, and never this one."""
     client._services.cache.clear()
     for measure_text in tokenizer._loaded.values():

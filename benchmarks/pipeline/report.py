@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from pathlib import Path
 from statistics import median
 
+from benchmarks.pipeline.edit import WORKERS
 from benchmarks.pipeline.history import SIZES
 from benchmarks.pipeline.queueing import Samples
 
@@ -86,6 +87,11 @@ def history(samples: Samples) -> str:
     }
     costs = [[label, *(figure(samples[f"{size} {key}"]) for size in SIZES)] for key, label in names.items()]
     return f"{table(_VERSUS, rows)}\n\n{table(('History', *(f'{size:,}' for size in SIZES)), costs)}"
+
+
+def edit(samples: Samples) -> str:
+    rows = [[kind.title(), figure(samples[kind], " ms"), figure(samples[f"{kind} cpu"], " ms")] for kind in WORKERS]
+    return table(("Worker", "From the edit to the next context", "CPU of the sender and the worker"), rows)
 
 
 def memory(samples: Samples) -> str:
