@@ -147,7 +147,7 @@ def _as_reply(message: Message, row: TurnRow) -> Reply:
 
 
 def export(services: Services, tenant: str, conversation: str | None) -> Iterator[Json]:
-    """Assistants, events in log order, and then the edits, which an import applies after the facts that it reads from them."""
+    """Assistants, events in log order, and then the edits, which an import applies after the facts that it reads."""
     yield from tables.export(services.database, tenant, choose(services, tenant, conversation).conversation)
 
 

@@ -179,8 +179,12 @@ def _bring_back(tx: Tx, services: Services, row: ConversationRow, messages: Sequ
 
 
 def _cancel(tx: Tx, services: Services, row: ConversationRow, turn: turns.TurnRow, text: str | None) -> list[Posted]:
-    # A turn that is being built stays open though its reply has come.
-    if turn.due_at is None or (turn.mode == "live" and events.replies_to(tx, [(row.pk, turn.last_seq)])):
+    if turn.due_at is None:
+        return []
+    if turn.mode == "live" and (reply := events.replies_to(tx, [key := (row.pk, turn.last_seq)]).get(key)):
+        # The open turn finds its reply at the join. No revision would reach one that was made out of its order.
+        if turn.pk != row.open_turn:
+            turns.cancel(tx, turn, reply.message.seq)
         return []
     if turn.mode != "live":
         raise ConflictError(f'Turn "{turn.id}" is of recorded traffic, and only a live turn can be cancelled.')

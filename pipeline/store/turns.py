@@ -318,6 +318,9 @@ def count_model_error(tx: Tx, kind: str) -> None:
 
 def end(tx: Tx, turn: TurnRow, state: TurnState, error: str | None = None) -> None:
     """Close a turn, or make it a dead letter. Its conversation must be locked."""
+    if turn.state in (TurnState.QUEUED, TurnState.GATHERING):
+        # If it has a request, that is of a plan which has been replaced.
+        tx.run("UPDATE contexts SET request = NULL, inputs = NULL WHERE turn = :pk", pk=turn.pk)
     tx.run(
         """UPDATE turns SET state = :state, error = :error, due_at = NULL, closed_at = {now}, fence = fence + 1
         WHERE pk = :pk""",

@@ -222,3 +222,18 @@ def test_a_turn_that_nobody_answers_ends_and_the_conversation_goes_on(make_clien
         assert "Hello" in text_of(ask(client, "Anyone?"))
     assert "answer_seconds" in client.dead_letters.list()[0].cause
     assert client.reply(first, "Sorry").status == "stored" and client.turn_status(first.turn).state == "closed"
+
+
+def test_cancelling_a_run_that_is_already_answered_leaves_no_turn_open(make_client):
+    client = make_client(reply="external")
+    sent = client.send([user("Hello", id="1"), assistant("Hi", reply_to="1")])
+    assert client.cancel(sent[0]).reply.text == "Hi" and client.status().open_turns == 0
+
+
+def test_a_turn_that_is_cancelled_before_its_rebuild_keeps_no_request_of_its_old_plan(make_client):
+    client = make_client(reply="external")
+    with client.workers(queues=["assemble"]):
+        context = ask(client, "I live in Porto", id="1")
+    client.edit("c", "1", "I live in Oslo")
+    client.cancel(context)
+    assert client.turn(context.turn).expired and not client.replay.verify().differed

@@ -57,7 +57,12 @@ class KeyedRoute(APIRoute):
             caller.need(*scopes)
             request.state.caller = caller
             request.state.client = auth.client_for(request, caller, auth.tenant_asked_for(request))
-            response = await handle(await _JsonRequest.of(request) if self.body_field else request)
+            request = await _JsonRequest.of(request) if self.body_field else request
+            # FastAPI's search for parameters that are not there would be two fifths of a post's handling.
+            if self.name == "post_events" and not request.scope["query_string"] and await request.json() is not None:
+                response: Response = await self.endpoint(request, await request.json())
+            else:
+                response = await handle(request)
             response.raw_headers += [(b"cache-control", b"no-store"), (b"x-content-type-options", b"nosniff")]
             return response
 

@@ -8,7 +8,6 @@ from prebrief.cli.opening import opened_if_there
 from prebrief.cli.options import AsJson, Tenant, WithRequest
 from prebrief.cli.output import context_view, screen
 from prebrief.cli.output.terminal import emit, one_line
-from prebrief.client.internal import Internal
 from prebrief.schemas.errors import InputError, NotFoundError
 from prebrief.schemas.reports import TurnState, TurnStatus
 
@@ -25,6 +24,8 @@ def show(
     tenant: Tenant = "default",
 ) -> None:
     """Explain one turn: its budget, what was kept and cut, and why."""
+    from prebrief.client.internal import Internal
+
     if turn is not None and conversation is not None:
         raise InputError("Give a turn or --conversation, but not both.")
     with opened_if_there(tenant) as client:

@@ -4,7 +4,6 @@ from typing import Annotated
 
 import typer
 
-from prebrief import api
 from prebrief.cli.opening import loaded_settings, opened
 from prebrief.cli.options import LogLevel
 from prebrief.cli.process import tune_for_serving
@@ -20,5 +19,7 @@ def serve(
     log_level: LogLevel = "info",
 ) -> None:
     """Serve the HTTP API and the inspector. With no Redis URL, run the workers too."""
+    from prebrief import api
+
     with opened(settings=loaded_settings(log_level)) as client:
         api.serve(client, host=host, port=port, on_ready=lambda _: tune_for_serving())
