@@ -14,6 +14,8 @@ OWNED = {"conversation": "theirs", "user": "theirs"}
 
 # Written out apart from the routes, so that a route that loses a scope fails here.
 ROUTES = {
+    # First, or it would wait for the reply to the event that the next one posts.
+    "GET /v1/stream": ("read", None),
     "POST /v1/events": ("ingest", user("Hello", "theirs", id="e1")),
     "POST /v1/preview": ("read", user("Where do I live?", "theirs")),
     "POST /v1/import": ("ingest", [user("Hello", "theirs", id="e1")]),
@@ -69,7 +71,8 @@ NAMES = {"turn": "t", "fact": "f", "letter": "l", "name": "event"}
 
 def ask(http, route, headers, names=NAMES):
     method, path = route.split()
-    return http.request(method, path.format(**names), params=OWNED, json=ROUTES[route][1], headers=headers)
+    params = OWNED | ({"event": "e1"} if path == "/v1/stream" else {})
+    return http.request(method, path.format(**names), params=params, json=ROUTES[route][1], headers=headers)
 
 
 def test_the_walk_covers_every_route_in_the_document(http):
