@@ -21,9 +21,10 @@ class Calls:
     """Reads a feed in order, passing over a worker that has lost its turn."""
 
     def __init__(self) -> None:
-        self.turn, self._fence, self._next, self._read = "", 0, 0, 0
+        self.turn, self._fence, self._read = "", 0, 0
+        self.unbroken = 0
+        """How many items of the newest call came before any was lost."""
         self.has_gap = False
-        """Part of the newest call was lost on the way."""
 
     def new_in(self, items: Sequence[Json]) -> Iterator[Json]:
         while self._read < len(items):
@@ -31,9 +32,9 @@ class Calls:
             if "turn" not in item or (item["turn"] == self.turn and item["fence"] < self._fence):
                 continue
             if (item["turn"], item["fence"]) != (self.turn, self._fence):
-                self.turn, self._fence, self._next, self.has_gap = item["turn"], item["fence"], 0, False
-            self.has_gap |= item["n"] != self._next
-            self._next = item["n"] + 1
+                self.turn, self._fence, self.unbroken, self.has_gap = item["turn"], item["fence"], 0, False
+            self.has_gap |= item["n"] != self.unbroken
+            self.unbroken += not self.has_gap
             yield item
 
 
@@ -67,6 +68,7 @@ class _Shown:
         return [Delta(text=text, restart=restart, id=f"{self._length}-{self._checksum:x}")] if text or restart else []
 
     def restart(self) -> list[Delta]:
+        """The reader has followed a call that is over."""
         had, self._length, self._checksum, self._is_behind = self._length, 0, 0, False
         return [Delta(text="", restart=True, id="0-0")] if had else []
 
@@ -78,23 +80,28 @@ def follow(
     after: str | None,
     timeout: float,
     wake: Callable[[], object],
-) -> Generator[list[Delta] | float, None, None]:
-    """`event` is a conversation and an id. Yields deltas, or how long to wait unless `wake` is called first."""
+) -> Generator[list[Delta] | float, None, bool]:
+    """`event` is a conversation and an id. Yields deltas, or how long to wait unless `wake` is called first.
+
+    Returns False after a silence of `timeout` seconds.
+    """
     shown, calls, items, turn = _Shown(after), Calls(), list[Json](), None
     pause, look_at, give_up, has_heard = _FIRST_PAUSE, 0.0, time.monotonic() + timeout, False
     with ExitStack() as listening:
         while True:
             deltas: list[Delta] = []
-            for item in calls.new_in(items):
+            new = list(calls.new_in(items))
+            # Who comes late, or resumes, is spared the calls that have failed already.
+            for item in (item for item in new if item["fence"] == new[-1]["fence"]):
                 give_up = time.monotonic() + timeout
                 if item.get("start"):
-                    # One who resumes reads earlier calls too, and must be told only of what differs.
-                    deltas += shown.restart() if has_heard and after is None else []
+                    deltas += shown.restart() if has_heard else []
                     shown.begin()
-                if item.get("text") and not calls.has_gap:
-                    deltas, has_heard = deltas + shown.add(item["text"]), True
+                if item.get("text") and item["n"] < calls.unbroken:
+                    deltas += shown.add(item["text"])
                 look_at = 0.0 if "end" in item else look_at
             if deltas:
+                has_heard = True
                 yield deltas
                 continue
             if time.monotonic() >= look_at:
@@ -104,7 +111,7 @@ def follow(
                 if status and status.state == TurnState.CLOSED:
                     shown.begin()
                     yield shown.add(status.reply.text, is_whole=True) if status.reply else []
-                    return
+                    return True
                 if status and status.turn != turn:
                     listening.close()
                     turn, calls, pk = status.turn, Calls(), stored.conversation(services, tenant, event[0]).pk
@@ -113,5 +120,5 @@ def follow(
                 pause = _LOOK_SECONDS if calls.turn and look_at else min(_LONGEST_PAUSE, pause * 1.3)
                 look_at = time.monotonic() + pause
             if time.monotonic() >= give_up:
-                raise TurnError(f'The reply to event "{event[1]}" was silent for {timeout:g} s. It is not lost.')
+                return False
             yield max(0.0, look_at - time.monotonic())

@@ -12,15 +12,13 @@ from collections.abc import Callable
 from itertools import count
 
 from prebrief.pipeline.adapters.feeds import feed_name
-from prebrief.pipeline.adapters.llm.api import without_thought
+from prebrief.pipeline.adapters.llm.api import Spoken
 from prebrief.pipeline.adapters.llm.client import Llm
 from prebrief.pipeline.services import Services
 from prebrief.pipeline.store.turns import TurnRow
-from prebrief.schemas.base import Json, storable, storable_json
+from prebrief.schemas.base import Json, storable_json
 from prebrief.schemas.completion import Completion, ModelError
 from prebrief.schemas.plan import Plan
-
-_THINKING = "<think"
 
 
 class Relay:
@@ -33,13 +31,14 @@ class Relay:
         self._feeds, self._name = services.feeds, feed_name(turn.conversation, caller.feed if caller else turn.id)
         self._tag, self._numbers = {"turn": turn.id, "fence": turn.fence}, count()
         self._last: Json = {"events": [], "api": llm.settings.api}
-        self._unshown: str | None = ""
+        self._spoken = Spoken()
 
     def start(self) -> None:
+        self._spoken = Spoken()
         self._add(start=True)
 
     def heard(self, name: str, data: str, text: str, is_closing: bool, headers: Callable[[], Json]) -> None:
-        text = self._shown(storable(text))
+        text = self._spoken.add(text)
         if self.is_raw and is_closing:
             self._last["events"].append((name, data))
         elif self.is_raw:
@@ -65,20 +64,3 @@ class Relay:
 
     def _add(self, **fields: object) -> None:
         self._feeds.add(self._name, self._tag | {"n": next(self._numbers)} | fields)
-
-    def _shown(self, text: str) -> str:
-        """Reasoning between think tags is held back."""
-        if self._unshown is None:
-            return text
-        self._unshown += text
-        opening = self._unshown[:200].lstrip()
-        text = without_thought(self._unshown)[0] if "</think" in self._unshown else self._unshown
-        if (
-            not opening
-            or _THINKING.startswith(opening)
-            or not text
-            or (opening.startswith(_THINKING) and text is self._unshown)
-        ):
-            return ""
-        self._unshown = None
-        return text

@@ -111,6 +111,7 @@ class _Response:
             return completion, False
         if not (new := self._events(completion)):
             self._write(partial(self._count, completion))
+            relay.start()
             completion = complete(may_use_tools=False)
             if not (new := self._events(completion)):
                 raise ModelError("The model went on searching when it had no searches left.", "retry")

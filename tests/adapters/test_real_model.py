@@ -7,7 +7,10 @@ import pytest
 
 from prebrief.pipeline.adapters.llm.client import Llm, ModelError
 from prebrief.schemas.settings.llm import LlmSettings
+from tests.api.conftest import listening  # noqa: F401
 from tests.support.assistant import converse
+from tests.support.gateway import APIS as DOORS
+from tests.support.gateway import Gateway, text_in
 
 URL = os.environ.get("PREBRIEF_TEST_MODEL_URL")
 pytestmark = pytest.mark.skipif(not URL, reason="PREBRIEF_TEST_MODEL_URL is not set")
@@ -131,3 +134,19 @@ def test_a_call_that_the_limit_cut_off_is_not_passed_on(make_client, api):
         reply, _, status = ask(client, "What is the weather in Porto?")
     assert status.usage.output_tokens > 18
     assert [json.loads(call["function"]["arguments"]) for call in reply.tool_calls] == [{"city": "Porto"}]
+
+
+@pytest.mark.parametrize("api", APIS)
+def test_a_reply_streams_to_a_reader_and_through_the_gateway_to_each_sdk(make_client, listening, api):  # noqa: F811
+    client, question = make_client(reply="llm", llm=llm(api)), "What is the capital of France?"
+    gateway = Gateway(client, listening(client), "local")
+    with client.workers():
+        [sent] = client.send(said("user", question))
+        deltas = list(client.stream_reply(sent, timeout=240))
+        assert len(deltas) > 1 and "".join(delta.text for delta in deltas) == client.wait_for_reply(sent).text
+        for door in DOORS:
+            chat = gateway.chat(door, Conversation=door)
+            answers = [text_in(door, chat.say(each, stream=True)) for each in (question, "And that of Italy?")]
+            assert "Paris" in answers[0]
+            logged = [event["text"] for event in client.export(door)]
+            assert logged == [question, answers[0], "And that of Italy?", answers[1]]

@@ -20,6 +20,8 @@ Outcome = Literal["whole"] | Ending | FailureKind
 # A chat template can end with the opening tag, so that the model writes only the closing one.
 _THOUGHT_CLOSED = re.compile(r"((?:(?!<think>|```).)*?)(?:\n</think>|</think>\n)\s*", re.DOTALL)
 _THOUGHT = re.compile(r"\s*(?:<(think|thinking|thought)>|\[THINK\])(.*?)(?:</\1>|\[/THINK\]|\Z)\s*", re.DOTALL)
+_OPENINGS = ("<think>", "<thinking>", "<thought>", "[THINK]")
+_LONGEST_TAG = 11
 
 
 class Call(NamedTuple):
@@ -87,6 +89,27 @@ def without_thought(text: str) -> tuple[str, Json]:
     if not thoughts and "</think>" in text and (found := _THOUGHT_CLOSED.match(text)):
         thoughts, end = [found[1]], found.end()
     return text[end:], {INLINE: "\n".join(thoughts)} if thoughts else {}
+
+
+class Spoken:
+    """Gives a streamed reply as `without_thought` will leave it, in pieces that can be stored."""
+
+    def __init__(self) -> None:
+        self._held, self._is_opening = "", True
+
+    def add(self, piece: str) -> str:
+        text = self._held + piece
+        while self._is_opening and (found := _THOUGHT.match(text)):
+            if found.end() == len(text):
+                # Of the thought, only what may begin its closing tag is kept, so that none is read twice.
+                self._held = text[: found.start(2)] + text[max(found.start(2), found.end(2) - _LONGEST_TAG) :]
+                return ""
+            text = text[found.end() :]
+        self._is_opening = self._is_opening and any(tag.startswith(text.lstrip()) for tag in _OPENINGS)
+        # The second half of a surrogate pair may come with the next piece.
+        end = 0 if self._is_opening else len(text) - ("\ud800" <= text[-1:] <= "\udbff")
+        self._held = text[end:]
+        return storable(text[:end])
 
 
 def number(fields: Json | None, name: str) -> int:

@@ -51,6 +51,12 @@ def _with_callers_tools(body: Json, caller: Caller) -> Json:
     return body | {"tools": [*caller.tools, *tools]} if tools or caller.tools else body
 
 
+def _is_about_streams(error: ModelError) -> bool:
+    """A 500 that merely speaks of a stream is an outage."""
+    is_refusal = error.status in (400, 404, 405, 422, 501) or (error.status == 500 and "support" in error.detail)
+    return is_refusal and bool(_NO_STREAMS.search(error.detail))
+
+
 class Llm:
     """Safe to share between threads."""
 
@@ -60,7 +66,8 @@ class Llm:
         self._api = _APIS[settings.api]
         self._transport = Transport(settings, self.table, self._api.SDK)
         self._failures, self._failed_at = 0, 0.0
-        self._can_stream = True
+        self._refused: dict[str | None, set[str]] = {}
+        """The fields for a stream that the server does not take, by model."""
 
     @property
     def is_down(self) -> bool:
@@ -159,41 +166,49 @@ class Llm:
         self, settings: LlmSettings, call: Call, sending: Sending, stop: Future[None] | None, listener: Listener | None
     ) -> Completion:
         stream = STREAMS[settings.api]()
-        if listener and (not listener.caller or listener.caller.stream) and settings.stream and self._can_stream:
-            streamed = sending._replace(
-                body=sending.body | stream.FIELDS, on_event=partial(self._hear, stream, listener)
-            )
-            try:
-                raw, headers = self._transport.post(streamed, stop)
-            except ModelError as error:
-                if error.status not in (400, 404, 422, 500, 501) or not _NO_STREAMS.search(error.detail) or stream.body:
-                    raise
-                raw, headers = self._transport.post(sending, stop)
-                self._can_stream = False
+        if listener and (not listener.caller or listener.caller.stream) and settings.stream:
+            streamed = sending._replace(on_event=partial(self._hear, stream, listener))
+            raw, headers = self._post_streamed(streamed, stream, stop)
         else:
             raw, headers = self._transport.post(sending, stop)
         if raw is None and not stream.is_whole:
             raise ModelError("The model's stream broke off before its end.", "retry", is_outage=True)
         with self._in_its_form():
-            body = stream.body if raw is None else self._checked(raw.decode(errors="replace"))
+            body = stream.body() if raw is None else self._checked(raw.decode(errors="replace"))
             answer = self._api.read(settings, call, body)
             if listener:
                 listener.answered(None if raw is None else body, self._transport.headers_without_key(headers))
             return self._completion(call, answer, body.get("model") or "")
 
+    def _post_streamed(self, sending: Sending, stream: Stream, stop: Future[None] | None) -> Received:
+        """A field that the server refuses is left out, and for good once that has helped."""
+        model, fields = sending.body["model"], {"stream": True} | stream.OPTIONS
+        refused = self._refused.get(model, set())
+        while True:
+            asked = {name: value for name, value in fields.items() if not refused & {name, "stream"}}
+            try:
+                received = self._transport.post(sending._replace(body=sending.body | asked), stop)
+            except ModelError as error:
+                if not asked or stream.has_begun or not _is_about_streams(error):
+                    raise
+                refused = refused | {next((name for name in reversed(asked) if name in error.detail), "stream")}
+            else:
+                self._refused |= {model: refused} if refused else {}
+                return received
+
     def _hear(self, stream: Stream, listener: Listener, name: str, data: str, headers: Mapping[str, str]) -> None:
+        text, stream.has_begun = "", True
         with self._in_its_form():
             if data.strip() == DONE:
-                # Some servers give no finish reason.
-                stream.is_closing, stream.is_whole, text = True, stream.is_whole or "choices" in stream.body, ""
+                stream.done()
             else:
-                text = stream.add(self._checked(data))
+                text = stream.add(self._checked(data, is_error=name == "error"))
         listener.heard(name, data, text, stream.is_closing, partial(self._transport.headers_without_key, headers))
 
-    def _checked(self, raw: str) -> Json:
+    def _checked(self, raw: str, *, is_error: bool = False) -> Json:
         """A server that has already sent its status reports a failure under a 200."""
         body: Json = json.loads(raw)
-        error = body.get("error") or (body if body.get("type") == "error" else None)
+        error = body.get("error") or (body if is_error or body.get("type") == "error" else None)
         if error and body.get("object") != "response":
             code = error.get("code") if isinstance(error, dict) else None
             raise self._transport.error_for(code if isinstance(code, int) and 400 <= code < 600 else 502, raw, {})

@@ -89,7 +89,8 @@ class Answering:
 
         if stored.is_history(self._services, self.tenant, event):
             raise TurnError(NO_TURN)
-        yield from follow(self._services, self.tenant, (event.conversation, event.id), after, timeout, wake)
+        if not (yield from follow(self._services, self.tenant, (event.conversation, event.id), after, timeout, wake)):
+            raise self._late(f'The reply to event "{event.id}" was silent for {timeout:g} s.')
 
     def _contexts(self, timeout: float | None, _: Wake) -> Steps[Context]:
         services = self._services
@@ -115,12 +116,13 @@ class Answering:
             raise TurnError(NO_TURN)
         status = yield from polling(look, timeout)
         if status is None:
-            has_workers = bool(stored.status(self._services, self.tenant).workers)
-            hint = "" if has_workers else " No worker is running: start `prebrief worker`, or use `client.workers()`."
-            raise TurnError(
-                f'The turn of event "{event.id}" did not get that far in {timeout:g} s. It is not lost.{hint}'
-            )
+            raise self._late(f'The turn of event "{event.id}" did not get that far in {timeout:g} s.')
         return status
+
+    def _late(self, problem: str) -> TurnError:
+        has_workers = bool(stored.status(self._services, self.tenant).workers)
+        hint = "" if has_workers else " No worker is running: start `prebrief worker`, or use `client.workers()`."
+        return TurnError(f"{problem} It is not lost.{hint}")
 
 
 def _unless_away(look: Callable[[], T]) -> T | None:

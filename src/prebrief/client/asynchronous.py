@@ -1,14 +1,14 @@
 """`AsyncClient`: the methods of `Client`, awaited. Each runs on a thread, and no wait holds one."""
 
 import threading
-from collections.abc import AsyncGenerator, AsyncIterator, Awaitable, Callable, Iterator, Sequence
+from collections.abc import AsyncGenerator, AsyncIterator, Callable, Coroutine, Iterator, Sequence
 from contextlib import aclosing, asynccontextmanager
 from functools import partial, wraps
 from itertools import islice
 from pathlib import Path
 from typing import Any, Concatenate, ParamSpec, Self, TypeVar
 
-from prebrief.client.arguments import tenant_name
+from prebrief.client.arguments import settings_from, tenant_name
 from prebrief.client.assistants import Assistants
 from prebrief.client.client import Client
 from prebrief.client.facts import Facts
@@ -33,7 +33,7 @@ class _Face:
         """Gives the blocking object. The first call opens the database, so it is made on a thread too."""
 
 
-def _awaited(method: Callable[Concatenate[Any, P], T]) -> Callable[Concatenate[Any, P], Awaitable[T]]:
+def _awaited(method: Callable[Concatenate[Any, P], T]) -> Callable[Concatenate[Any, P], Coroutine[Any, Any, T]]:
     @wraps(method)
     async def call(self: _Face, /, *arguments: P.args, **named: P.kwargs) -> T:
         return await in_thread(lambda: method(self._behind(), *arguments, **named))
@@ -77,10 +77,11 @@ class AsyncClient(_Face):
     """It connects at its first call, or when its `async with` begins."""
 
     def __init__(self, settings: Settings | Json | str | Path | None = None, *, tenant: str = DEFAULT_TENANT) -> None:
-        self._bind(tenant, partial(Client, settings, tenant=tenant))
+        settings = settings_from(settings)
+        self._bind(tenant, settings, partial(Client, settings, tenant=tenant))
 
-    def _bind(self, tenant: str, make: Callable[[], Client]) -> None:
-        self.tenant, self._make = tenant_name(tenant), make
+    def _bind(self, tenant: str, settings: Settings, make: Callable[[], Client]) -> None:
+        self.tenant, self.settings, self._make = tenant_name(tenant), settings, make
         self._made: Client | None = None
         self._lock = threading.Lock()
         super().__init__(self._client)
@@ -94,14 +95,10 @@ class AsyncClient(_Face):
             self._made = self._made or self._make()
             return self._made
 
-    @property
-    def settings(self) -> Settings:
-        return self._client().settings
-
     def for_tenant(self, tenant: str) -> Self:
         """A client of another tenant that shares this one's connections. Close only the first."""
         other = object.__new__(type(self))
-        other._bind(tenant, lambda: self._client().for_tenant(tenant))
+        other._bind(tenant, self.settings, lambda: self._client().for_tenant(tenant))
         return other
 
     send, preview, reply = _awaited(Client.send), _awaited(Client.preview), _awaited(Client.reply)
@@ -122,17 +119,22 @@ class AsyncClient(_Face):
         async with aclosing(self._awaiting(Client._reply_to, event, timeout)) as found:
             return await anext(found)
 
-    def stream_reply(self, event: Accepted, *, timeout: float = 120, after: str | None = None) -> AsyncIterator[Delta]:
+    def stream_reply(
+        self, event: Accepted, *, timeout: float = 120, after: str | None = None
+    ) -> AsyncGenerator[Delta, None]:
         return self._awaiting(Client._deltas_of, event, timeout, after)
 
-    def contexts(self, *, timeout: float | None = None) -> AsyncIterator[Context]:
+    def contexts(self, *, timeout: float | None = None) -> AsyncGenerator[Context, None]:
         return self._awaiting(Client._contexts, timeout)
 
-    def _awaiting(self, steps: Callable[..., Steps[T]], *arguments: object) -> AsyncGenerator[T, None]:
+    async def _awaiting(self, steps: Callable[..., Steps[T]], *arguments: object) -> AsyncGenerator[T, None]:
         def made(wake: Wake) -> Steps[T]:
             yield from steps(self._client(), *arguments, wake)
 
-        return awaiting(made)
+        async with aclosing(awaiting(made)) as looks:
+            async for found in looks:
+                for each in found:
+                    yield each
 
     @asynccontextmanager
     async def workers(

@@ -1,6 +1,6 @@
 """For our own front doors: a tenant's pages, and the parts of waiting and answering that `Client` does whole."""
 
-from collections.abc import AsyncGenerator
+from collections.abc import AsyncGenerator, Sequence
 from functools import partial
 
 from prebrief.client.client import Client
@@ -30,6 +30,8 @@ class Internal(Listing):
         self.receive = partial(receive.store, services)
         """For the tenant that the channel's settings name."""
 
-    def deltas(self, conversation: str, event: str, timeout: float, after: str | None) -> AsyncGenerator[Delta, None]:
+    def deltas(
+        self, conversation: str, event: str, timeout: float, after: str | None
+    ) -> AsyncGenerator[Sequence[Delta], None]:
         accepted = Accepted(conversation=conversation, id=event, status="stored")
         return awaiting(partial(self._deltas_of, accepted, timeout, after))

@@ -50,12 +50,16 @@ def say(line: str | Text = "", style: str = "") -> None:
 
 def say_as_written(pieces: Iterable[tuple[str, bool]]) -> None:
     """Each piece says whether the text begins again with it."""
+    held = ""
     try:
         for piece, is_restart in pieces:
             if is_restart:
                 say()
-                note("The model's call failed, and its reply begins again.", "yellow")
-            print(plain(piece), end="", flush=True)
+                note("The reply begins again.", "yellow")
+            # A CR that an LF follows is only the end of a line.
+            piece = piece if is_restart else held + piece
+            held = "\r" * piece.endswith("\r")
+            print(plain(piece.removesuffix("\r")), end="", flush=True)
     finally:
         say()
 
