@@ -138,15 +138,25 @@ def test_a_call_that_the_limit_cut_off_is_not_passed_on(make_client, api):
 
 @pytest.mark.parametrize("api", APIS)
 def test_a_reply_streams_to_a_reader_and_through_the_gateway_to_each_sdk(make_client, listening, api):  # noqa: F811
-    client, question = make_client(reply="llm", llm=llm(api)), "What is the capital of France?"
+    client, question = make_client(reply="llm", llm=llm(api) | {"max_tokens": 200}), "What is the capital of France?"
     gateway = Gateway(client, listening(client), "local")
     with client.workers():
         [sent] = client.send(said("user", question))
         deltas = list(client.stream_reply(sent, timeout=240))
         assert len(deltas) > 1 and "".join(delta.text for delta in deltas) == client.wait_for_reply(sent).text
         for door in DOORS:
-            chat = gateway.chat(door, Conversation=door)
-            answers = [text_in(door, chat.say(each, stream=True)) for each in (question, "And that of Italy?")]
-            assert "Paris" in answers[0]
-            logged = [event["text"] for event in client.export(door)]
-            assert logged == [question, answers[0], "And that of Italy?", answers[1]]
+            history = []
+            for city, text in (("Paris", question), ("Rome", "What is the capital of Italy?")):
+                history.append({"role": "user", "content": text})
+                history.append({"role": "assistant", "content": streamed(gateway, door, history)})
+                assert city in history[-1]["content"]
+            assert [event["text"] for event in client.export(door)] == [each["content"] for each in history]
+
+
+def streamed(gateway, door, history):
+    headers = {"Prebrief-Conversation": door}
+    if door != "responses":
+        return text_in(door, gateway.ask(door, history, stream=True, extra_headers=headers))
+    # llama.cpp's own events have no output_index, without which the SDK's accumulator fails, gateway or not.
+    events = gateway.openai.responses.create(model="local", input=history, stream=True, extra_headers=headers)
+    return "".join(event.delta for event in events if event.type == "response.output_text.delta")

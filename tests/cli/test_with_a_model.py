@@ -186,3 +186,13 @@ def test_doctor_fills_a_batch_for_an_embeddings_endpoint_that_takes_sixteen_inpu
     found = findings(cli)
     assert found["embedder"] == ("ok", "openai, 64 dimensions") and found["context"][0] == "ok"
     assert [len(texts) for texts in model.embedded[:2]] == [16, 16]
+
+
+def test_chat_prints_a_reply_as_it_is_written_and_says_when_it_begins_again(cli, model, llm):
+    def cut_once(call, events):
+        yield from list(events)[: 3 if model.received == 1 else None]
+
+    model.on_stream = cut_once
+    model.script("It breaks off here.", "Second try.")
+    done = cli.ok("chat", stdin="Hello\n")
+    assert done.out == "It breaks\nSecond try.\n" and "begins again" in done.err
