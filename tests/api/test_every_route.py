@@ -14,7 +14,6 @@ OWNED = {"conversation": "theirs", "user": "theirs"}
 
 # Written out apart from the routes, so that a route that loses a scope fails here.
 ROUTES = {
-    # First, or it would wait for the reply to the event that the next one posts.
     "GET /v1/stream": ("read", None),
     "POST /v1/events": ("ingest", user("Hello", "theirs", id="e1")),
     "POST /v1/preview": ("read", user("Where do I live?", "theirs")),
@@ -71,7 +70,7 @@ NAMES = {"turn": "t", "fact": "f", "letter": "l", "name": "event"}
 
 def ask(http, route, headers, names=NAMES):
     method, path = route.split()
-    params = OWNED | ({"event": "e1"} if path == "/v1/stream" else {})
+    params = OWNED | ({"event": "e1", "timeout": 0} if path == "/v1/stream" else {})
     return http.request(method, path.format(**names), params=params, json=ROUTES[route][1], headers=headers)
 
 
