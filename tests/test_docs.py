@@ -11,7 +11,9 @@ ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 
 
-@pytest.mark.parametrize("page", ["README.md", "docs/python.md", "docs/assistants.md", "docs/taking-back.md"])
+@pytest.mark.parametrize(
+    "page", ["README.md", "docs/python.md", "docs/assistants.md", "docs/taking-back.md", "docs/streaming.md"]
+)
 def test_the_python_examples_run(page):
     examples = re.findall(r"```python\n(.*?)```", (ROOT / page).read_text(), re.DOTALL)
     assert examples
