@@ -1,10 +1,12 @@
 """A stream adds up to the answer that the server would have given whole."""
 
 import json
+import socket
 from itertools import count
 
 import pytest
 
+from prebrief.pipeline.adapters.llm import transport
 from prebrief.pipeline.adapters.llm.api import Spoken, without_thought
 from prebrief.pipeline.adapters.llm.client import Llm, ModelError
 from tests.support.assistant import MODELS, VENDORS, llm, tool
@@ -174,3 +176,12 @@ def test_reasoning_in_tags_is_never_shown_however_it_is_cut(text):
 
 def test_half_a_surrogate_pair_waits_for_the_other():
     assert list(map(Spoken().add, ["A \ud83d", "\udeb2\x00"])) == ["A ", "🚲\u2400"]
+
+
+def test_a_server_that_accepts_no_connection_is_not_called_slow(make_llm, monkeypatch):
+    monkeypatch.setattr(transport, "_CONNECT_SECONDS", 0.1)
+    # One waiting connection fills its backlog.
+    with socket.create_server(("127.0.0.1", 0), backlog=0) as full, socket.create_connection(full.getsockname()):
+        own = make_llm(base_url=f"http://127.0.0.1:{full.getsockname()[1]}/v1", timeout=5)
+        with pytest.raises(ModelError, match=r"connection to .* failed \(ConnectTimeout\)"):
+            own.complete(REQUEST)

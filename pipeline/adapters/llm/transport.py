@@ -123,7 +123,9 @@ class Transport:
         sdk = import_module(self._sdk)
         if isinstance(error, sdk.APIStatusError):
             return self.error_for(error.status_code, error.response.text, error.response.headers)
-        if isinstance(error, TimeoutError | sdk.APITimeoutError | httpx2.TimeoutException):
+        # Connecting has a shorter limit of its own, which no setting raises.
+        is_unreached = seconds > _CONNECT_SECONDS and isinstance(error.__cause__, httpx2.ConnectTimeout)
+        if isinstance(error, TimeoutError | sdk.APITimeoutError | httpx2.TimeoutException) and not is_unreached:
             return self._timed_out(seconds)
         host = urlsplit(self._settings.base_url or "").netloc.rpartition("@")[2] or self._sdk
         problem = f"The connection to {host} failed ({type(error.__cause__ or error).__name__})."
