@@ -3,7 +3,7 @@ VENV ?= .venv
 BIN := $(VENV)/bin
 INSTALL := $(BIN)/python -m pip install --quiet --disable-pip-version-check --constraint constraints.txt
 
-.PHONY: demo test lint wheel bench
+.PHONY: demo test lint wheel examples bench bench-gateway
 
 demo: $(VENV)/.runtime
 	@$(BIN)/prebrief demo
@@ -21,8 +21,13 @@ wheel: $(VENV)/.dev
 	rm -rf dist
 	$(BIN)/python -m build
 
-bench: $(VENV)/.bench
+examples: $(VENV)/.examples
+
+bench: $(VENV)/.bench bench-gateway
 	$(BIN)/python -m benchmarks.pipeline $(ARGS)
+
+bench-gateway: $(VENV)/.dev
+	$(BIN)/python -m benchmarks.gateway --write
 
 $(VENV)/.pip:
 	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "prebrief needs Python 3.11 or later. Name one: make PYTHON=python3.12")'
@@ -36,6 +41,10 @@ $(VENV)/.runtime: $(VENV)/.pip pyproject.toml constraints.txt
 
 $(VENV)/.dev: $(VENV)/.pip pyproject.toml constraints.txt
 	$(INSTALL) --editable '.[all]' --group dev
+	@touch $@
+
+$(VENV)/.examples: $(VENV)/.dev
+	$(INSTALL) --group examples
 	@touch $@
 
 $(VENV)/.bench: $(VENV)/.dev

@@ -2,6 +2,7 @@
 
 receive           makes an event of what a channel has read
 ingest            checks events, and commits them
+resend            does so for the gateway, with only what a resent history adds to the log
 choose            binds the assistant and options that the sender chose
 append            places them in the log, with the facts that they give
 outbox            lists the jobs that they cause
@@ -13,6 +14,7 @@ join              commits the context and the turn's next state
 build             makes that context from the branches' parts
 publish           puts it on the stream
 respond           calls the model, and logs its reply
+relay             passes that call on to its readers as it happens
 recall_tool       answers the model's searches
 respond_external  hands the context to the application's worker instead
 run_job           does the background work
