@@ -87,7 +87,7 @@ def _messages(messages: list[Json]) -> list[Json]:
         if result and result[-1]["role"] == role:
             result[-1]["content"] += blocks
         elif blocks:
-            result.append({"role": role, "content": blocks})
+            result.append(({} if message["role"] == "tool" else fields) | {"role": role, "content": blocks})
     return result
 
 

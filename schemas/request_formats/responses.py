@@ -31,11 +31,11 @@ def _items(message: Json, family: Family) -> Iterator[Json]:
     blocks, fields = passed_on(message, "responses")
     if blocks:
         content = [*blocks, *(content if isinstance(content, list) else [{"type": "input_text", "text": content}])]
-    yield from fields.get("items", ())
+    yield from fields.pop("items", ())
     if role == "tool":
         yield {"type": "function_call_output", "call_id": message["tool_call_id"], "output": content}
     elif role != "assistant":
-        yield {"role": role, "content": content}
+        yield fields | {"role": role, "content": content}
     else:
         yield from _assistant(message, family)
 

@@ -18,3 +18,9 @@ def make_gateway(make_client, listening, model):  # noqa: F811
             return Gateway(client, listening(client), client.settings.llm.model)
 
         yield make
+
+
+@pytest.fixture
+def any_blocks(monkeypatch):
+    """The stand-in takes content of types that it does not know, as a vendor's next release will."""
+    monkeypatch.setattr("tests.support.vendors.media.check", lambda call: None)

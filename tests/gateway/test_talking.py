@@ -10,8 +10,6 @@ def test_every_sdk_holds_a_tool_loop_with_every_api_streamed_or_not(make_gateway
     for api, stream in [(api, stream) for api in APIS for stream in (False, True)]:
         model.script(Reply("Let me look.", tool_calls=[("a", {"q": "é"}), ("b", {})]), "It is sunny.", "Any time.")
         chat, fields = gateway.chat(api), {"stream": stream, "tools": [tool_for(api, name) for name in "ab"]}
-        if api == "chat" and stream:
-            fields["tools"] = [tool | {"function": tool["function"] | {"strict": True}} for tool in fields["tools"]]
         calls = calls_in(api, chat.say(question := f"Weather, {api} {stream}?", **fields))
         assert list(calls.values()) == ["a", "b"]
         assert text_in(api, chat.give(dict(zip(calls, ["sun", "warm"], strict=True)), **fields)) == "It is sunny."

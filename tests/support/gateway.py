@@ -1,14 +1,22 @@
 """Talk to the gateway through the vendors' SDKs, as an application that keeps its own history does."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 
 import anthropic
+import httpx2
 import openai
+from openai.lib.streaming.chat import ChatCompletionStreamState
 
 from prebrief import Client
 
 APIS = ["chat", "responses", "anthropic"]
+HELLO = [{"role": "user", "content": "Hello."}]
+REFUSED = (openai.BadRequestError, anthropic.BadRequestError)
+
+
+def user_says(content):
+    return [{"role": "user", "content": content}]
 
 
 @dataclass
@@ -26,18 +34,47 @@ class Gateway:
     def anthropic(self):
         return anthropic.Anthropic(base_url=f"{self.address}/anthropic", api_key=self.key, max_retries=0)
 
+    @cached_property
+    def _http(self):
+        return httpx2.Client(base_url=self.address, timeout=60)
+
+    def with_key(self, key):
+        return replace(self, key=key)
+
+    def post(self, path, **arguments):
+        """With no SDK and no key."""
+        return self._http.post(path, **arguments)
+
+    def create(self, api, history, **fields):
+        calls, fields = self._call(api, history, fields)
+        return calls.create(**fields)
+
     def ask(self, api, history, *, stream=False, **fields):
         """The whole answer; with `stream`, as the SDK's own accumulator adds it up."""
+        if not stream:
+            return self.create(api, history, **fields)
+        calls, fields = self._call(api, history, fields)
+        if api == "chat":
+            # Its `stream` takes only strict tools, and raises for an answer that was cut off.
+            state = ChatCompletionStreamState()
+            for chunk in calls.create(stream=True, **fields):
+                state.handle_chunk(chunk)
+            return state.current_completion_snapshot
+        with calls.stream(**fields) as events:
+            if api == "anthropic":
+                return events.get_final_message()
+            *_, last = events
+            assert last.type in ("response.completed", "response.incomplete")
+            return last.response
+
+    def _call(self, api, history, fields):
         fields = {"model": self.model, "input" if api == "responses" else "messages": history} | fields
         if api == "anthropic":
-            calls, fields = self.anthropic.messages, {"max_tokens": 1000} | fields
-        else:
-            calls = self.openai.responses if api == "responses" else self.openai.chat.completions
-        if not stream:
-            return calls.create(**fields)
-        with calls.stream(**fields) as events:
-            final = {"chat": "completion", "responses": "response", "anthropic": "message"}[api]
-            return getattr(events, f"get_final_{final}")()
+            return self.anthropic.messages, {"max_tokens": 1000} | fields
+        return self.openai.responses if api == "responses" else self.openai.chat.completions, fields
+
+    def conversations(self):
+        return {record["conversation"] for record in self.client.export() if "role" in record}
 
     def chat(self, api="chat", **headers):
         return Chat(self, api, {f"Prebrief-{name}": value for name, value in headers.items()})

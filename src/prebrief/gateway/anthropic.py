@@ -5,7 +5,7 @@ from typing import Any
 
 import orjson
 
-from prebrief.gateway.dialect import Asked, Content, ServerEvent, cannot_carry, event, parts_of, without
+from prebrief.gateway.dialect import Asked, Content, ServerEvent, cannot_carry, event, parts_of, unmarked, without
 from prebrief.schemas.base import Json
 from prebrief.schemas.caller import Api
 from prebrief.schemas.completion import Completion
@@ -17,13 +17,16 @@ API: Api = "anthropic"
 _CHOICES = {"auto": "auto", "any": "required", "none": "none"}
 # They ask for nothing that changes the answer.
 _HINTS = ("store", "metadata", "service_tier", "prompt_cache_key", "prompt_cache_retention", "prompt_cache_options")
+_DELTAS = {name: (f"{name}_delta", name) for name in ("text", "thinking", "signature")}
+_DELTAS["input"] = ("input_json_delta", "partial_json")
 _KINDS = {401: "authentication", 403: "permission", 404: "not_found", 429: "rate_limit", 529: "overloaded"}
 
 
 def read(body: Json) -> Asked:
     asked = Asked(API, without(body, "model", "messages", "system", "tools", "stream", "cache_control"))
     asked.user = (body.get("metadata") or {}).get("user_id")
-    asked.system += _content(body.get("system")).texts
+    for part in parts_of(body.get("system")):
+        asked.add("system", _content([part]))
     for message in body["messages"]:
         parts = parts_of(message["content"])
         by_type = {kind: [part for part in parts if part["type"] == kind] for kind in ("tool_result", "tool_use")}
@@ -41,8 +44,8 @@ def read(body: Json) -> Asked:
             content.texts = ["".join(content.texts)]
         if content != Content() or not by_type["tool_result"]:
             own = {"tool_calls": calls, "extra": {"thinking_blocks": thinking} if thinking else {}}
-            asked.add(message["role"], content, without(message, "role", "content"), **own)
-    for tool in (without(each, "cache_control") for each in body.get("tools") or ()):
+            asked.add(message["role"], content, without(unmarked(message), "role", "content"), **own)
+    for tool in map(unmarked, body.get("tools") or ()):
         if tool.get("type", "custom") == "custom":
             asked.tools.append({name: tool[name] for name in ("name", "description", "input_schema") if name in tool})
             asked.tool_fields |= {tool["name"]: own} if (own := without(tool, *asked.tools[-1], "type")) else {}
@@ -77,13 +80,9 @@ def common(name: str, value: Any) -> Json | None:
         return form | ({"reasoning_effort": value["effort"]} if value.get("effort") else {})
     if name in ("metadata", "service_tier") or (name == "thinking" and value.get("type") != "enabled"):
         return {}
-    return (
-        {"stop": value}
-        if name == "stop_sequences"
-        else {name: value}
-        if name in ("max_tokens", "temperature", "top_p")
-        else None
-    )
+    if name == "stop_sequences":
+        return {"stop": value}
+    return {name: value} if name in ("max_tokens", "temperature", "top_p") else None
 
 
 def native(params: Json) -> Json:
@@ -151,9 +150,8 @@ class Writing:
         stop = endings.get(completion.ending or "", "tool_use" if completion.tool_calls else "end_turn")
         return self._head | {"content": content, "stop_reason": stop, "usage": usage}
 
-    def opening(self) -> Iterator[ServerEvent]:
-        empty: Json = {"content": [], "stop_reason": None, "usage": {"input_tokens": 0, "output_tokens": 0}}
-        yield _event("message_start", message=self._head | empty)
+    def opening(self, answer: Json) -> Iterator[ServerEvent]:
+        yield _event("message_start", message=answer | dict.fromkeys(_stop_of(answer)) | {"content": []})
 
     def text(self, text: str) -> Iterator[ServerEvent]:
         if not self._has_text:
@@ -161,18 +159,24 @@ class Writing:
         self._has_text = True
         yield _event("content_block_delta", index=0, delta={"type": "text_delta", "text": text})
 
-    def closing(self, completion: Completion) -> Iterator[ServerEvent]:
-        message = self.whole(completion)
+    def closing(self, answer: Json) -> Iterator[ServerEvent]:
         if self._has_text:
             yield _event("content_block_stop", index=0)
-        for index, use in enumerate((each for each in message["content"] if "input" in each), self._has_text):
-            yield _event("content_block_start", index=index, content_block=use | {"input": {}})
-            delta = {"type": "input_json_delta", "partial_json": orjson.dumps(use["input"]).decode()}
-            yield _event("content_block_delta", index=index, delta=delta)
+        unsent = [block for block in answer["content"] if not (self._has_text and block["type"] == "text")]
+        for index, block in enumerate(unsent, self._has_text):
+            empty = {name: type(block[name])() for name in _DELTAS if name in block}
+            yield _event("content_block_start", index=index, content_block=block | empty)
+            for name in empty:
+                kind, field = _DELTAS[name]
+                piece = orjson.dumps(block[name]).decode() if name == "input" else block[name]
+                yield _event("content_block_delta", index=index, delta={"type": kind, field: piece})
             yield _event("content_block_stop", index=index)
-        stop = {"stop_reason": message["stop_reason"], "stop_sequence": None}
-        yield _event("message_delta", delta=stop, usage=message["usage"])
+        yield _event("message_delta", delta=_stop_of(answer), usage=answer.get("usage"))
         yield _event("message_stop")
+
+
+def _stop_of(answer: Json) -> Json:
+    return {name: value for name, value in answer.items() if name.startswith("stop_")}
 
 
 def _event(kind: str, **fields: Any) -> ServerEvent:

@@ -1,35 +1,45 @@
 """From an HTTP request in a vendor's form to a request of the pipeline."""
 
 import hashlib
-import re
-from collections.abc import Mapping
 
 from pydantic import ValidationError
+from starlette.datastructures import Headers
 
 from prebrief.client.relayed import Relayed, Request
 from prebrief.gateway import anthropic, chat, responses
 from prebrief.gateway.dialect import Asked, Dialect, cannot_carry
-from prebrief.schemas.base import Json, explain, storable, storable_json
+from prebrief.gateway.headers import crossing
+from prebrief.schemas.base import MAX_NAME_LENGTH, Json, explain, storable, storable_json
 from prebrief.schemas.caller import Caller
 from prebrief.schemas.errors import InputError
 from prebrief.schemas.event import Event, as_event
+from prebrief.schemas.files import kind_of
 from prebrief.schemas.options import Options
+from prebrief.schemas.request_formats.media_support import kinds_taken
+from prebrief.schemas.settings.llm import LlmSettings
+from prebrief.web.auth import bearer_in
 
 DIALECTS: dict[str, Dialect] = {each.API: each for each in (chat, responses, anthropic)}
 MOST_MESSAGES = 100_000
+_TYPES = {
+    "stream": bool,
+    "stream_options": dict,
+    "instructions": str,
+    "previous_response_id": str,
+    "messages": list,
+    "tools": list,
+}
 
-# Credentials, what belongs to one connection or one encoding, and what our own SDK says of itself.
-NOT_PASSED = re.compile(
-    r"(?:proxy-|content-|accept|sec-|cf-|x-forwarded-|x-stainless-|prebrief-|access-control-).*|.*(?:key|token|secret"
-    r"|auth|cookie|session|signature|organization|project).*|host|connection|keep-alive|te|trailer|transfer-encoding"
-    r"|upgrade|expect|via|forwarded|x-real-ip|origin|referer|user-agent|date|server|alt-svc|vary|etag|cache-control"
-    r"|strict-transport-security|anthropic-version"
-)
+
+def key_in(headers: Headers) -> str | None:
+    return headers.get("x-api-key") or bearer_in(headers)
 
 
-def request_from(relayed: Relayed, dialect: Dialect, raw: bytes, body: Json, headers: Mapping[str, str]) -> Request:
-    if not isinstance(body, dict) or not isinstance(body.get("model"), str):
-        raise InputError('The body must be a JSON object with a "model".')
+def request_from(relayed: Relayed, dialect: Dialect, raw: bytes, body: Json, headers: Headers) -> Request:
+    if not isinstance(model := body.get("model"), str) or not 0 < len(model) <= MAX_NAME_LENGTH:
+        raise InputError('The body must have a "model", which is a name.')
+    if wrong := [name for name, kind in _TYPES.items() if not isinstance(body.get(name), kind | None)]:
+        raise InputError(f'The field "{wrong[0]}" is not of the type that this API wants.')
     try:
         asked = dialect.read(body)
         user, conversation, assistant, memory = (
@@ -38,18 +48,17 @@ def request_from(relayed: Relayed, dialect: Dialect, raw: bytes, body: Json, hea
         if memory not in (None, "on", "off"):
             raise InputError('The header Prebrief-Memory is "on" or "off".')
         history = _history(asked, conversation, user := user or asked.user)
-        named, endpoint = relayed.model_for(body["model"], conversation, assistant)
+        named, endpoint = relayed.model_for(model, conversation, assistant)
+        _check_files(history[-1], endpoint, endpoint.family if named or model == endpoint.model else model)
         params = asked.params if endpoint.api == asked.api else _carried(asked, dialect, DIALECTS[endpoint.api])
         given = {"system": "\n\n".join(asked.system) or None, "tools": asked.tools or None, "params": params or None}
         relayed.check(Options.model_validate(given))
         caller = Caller(
             api=asked.api,
             stream=bool(body.get("stream")),
-            model=None if named else storable(body["model"]),
+            model=None if named else storable(model),
             remembers=memory != "off",
-            headers={
-                name: value for name, value in headers.items() if value.isascii() and not NOT_PASSED.fullmatch(name)
-            },
+            headers=crossing(headers.items(), key_in(headers)),
             tools=storable_json(asked.other_tools),
             tool_fields=storable_json(asked.tool_fields),
         )
@@ -59,7 +68,7 @@ def request_from(relayed: Relayed, dialect: Dialect, raw: bytes, body: Json, hea
         raise InputError(explain(error)) from None
     except KeyError as error:
         raise InputError(f'The request lacks the field "{storable(str(error.args[0]))[:100]}".') from None
-    except (TypeError, AttributeError, ValueError) as error:
+    except (TypeError, AttributeError, ValueError, RecursionError) as error:
         if isinstance(error, InputError):
             raise
         raise InputError("A field of the request is not of the type that this API wants.") from None
@@ -67,7 +76,7 @@ def request_from(relayed: Relayed, dialect: Dialect, raw: bytes, body: Json, hea
     return Request(history, options, caller, digest, history[-1].user, conversation, assistant, asked.previous)
 
 
-def _header(headers: Mapping[str, str], name: str) -> str | None:
+def _header(headers: Headers, name: str) -> str | None:
     value = headers.get(f"prebrief-{name}", "").encode("latin-1").decode(errors="replace").strip()
     return (value.lower() if name == "memory" else value) or None
 
@@ -88,9 +97,21 @@ def _history(asked: Asked, conversation: str | None, user: str | None) -> list[E
     return history
 
 
+def _check_files(new: Event, endpoint: LlmSettings, model: str | None) -> None:
+    """A caller would not learn that the model was shown only a file's label."""
+    kinds = kinds_taken(model, endpoint.takes) - (set() if endpoint.api == "openai" else {"audio"})
+    for file in (new.attachments or ()) if new.role == "user" else ():
+        if (kind := kind_of(file.media_type)) and kind not in kinds:
+            raise InputError(
+                f'The model takes no {kind} input. Remove the file, or check "takes" in the model\'s settings.'
+            )
+        if kind == "document" and file.url and endpoint.api == "openai":
+            raise cannot_carry("A document given by URL", endpoint.api)
+
+
 def _carried(asked: Asked, dialect: Dialect, other: Dialect) -> Json:
     if foreign := [*asked.passed, *(f'a tool of the type "{tool.get("type")}"' for tool in asked.other_tools)]:
-        raise cannot_carry(foreign[0].capitalize()[0] + foreign[0][1:], other.API)
+        raise cannot_carry(foreign[0][0].upper() + foreign[0][1:], other.API)
     params: Json = {}
     for name, value in asked.params.items():
         if (common := dialect.common(name, value)) is None:

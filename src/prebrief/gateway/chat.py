@@ -4,7 +4,7 @@ import time
 from collections.abc import Iterator
 from typing import Any
 
-from prebrief.gateway.dialect import Asked, Content, ServerEvent, event, file_at, parts_of, without
+from prebrief.gateway.dialect import Asked, Content, ServerEvent, event, file_at, parts_of, unmarked, without
 from prebrief.schemas.base import Json
 from prebrief.schemas.caller import Api
 from prebrief.schemas.completion import Completion
@@ -23,19 +23,18 @@ def read(body: Json) -> Asked:
         raise InputError('"audio" in "modalities" is not supported.')
     asked = Asked(API, without(body, "model", "messages", "tools", "stream", "stream_options", "n"))
     asked.user = body.get("user") or body.get("safety_identifier")
-    for message in body["messages"]:
+    for message in map(unmarked, body["messages"]):
         own = {"tool_call_id": message.get("tool_call_id"), "tool_calls": message.get("tool_calls")}
         if message["role"] == "assistant":
             own["extra"] = without(message, *_KNOWN, "function_call")
         elif message["role"] == "user":
             own["speaker"] = message.get("name")
-        unknown = without(message, *_KNOWN, "cache_control") if message["role"] != "assistant" else None
+        unknown = without(message, *_KNOWN) if message["role"] != "assistant" else None
         asked.add(message["role"], _content(message.get("content") or message.get("refusal")), unknown, **own)
     for tool in body.get("tools") or ():
-        if tool.get("type") == "function":
-            asked.tools.append(without(tool, "cache_control"))
-        else:
-            raise InputError(f'A tool of the type "{tool.get("type")}" is not supported. Make it a function.')
+        if tool["type"] == "custom":
+            raise InputError('A tool of the type "custom" is not supported. Make it a function.')
+        (asked.tools if tool["type"] == "function" else asked.other_tools).append(unmarked(tool))
     return asked
 
 
@@ -57,11 +56,14 @@ def _content(given: Any) -> Content:
 
 
 def common(name: str, value: Any) -> Json | None:
+    if name == "tool_choice" and isinstance(value, dict) and "function" not in value:
+        return None
     return {"max_tokens" if name == "max_completion_tokens" else name: value}
 
 
 def native(params: Json) -> Json:
-    return params
+    """Chat Completions takes metadata only for an answer that it stores."""
+    return without(params, "metadata")
 
 
 def error(status: int, message: str) -> Json:
@@ -78,6 +80,7 @@ def error_events(body: Json) -> Iterator[ServerEvent]:
 class Writing:
     def __init__(self, turn: str, model: str) -> None:
         self._head = {"id": f"chatcmpl-{turn}", "created": int(time.time()), "model": model}
+        self._has_text = False
 
     def whole(self, completion: Completion) -> Json:
         calls = {"tool_calls": completion.tool_calls} if completion.tool_calls else {}
@@ -85,22 +88,27 @@ class Writing:
         choice = {"index": 0, "message": message, "finish_reason": _finish(completion), "logprobs": None}
         return self._head | {"object": "chat.completion", "choices": [choice], "usage": _usage(completion)}
 
-    def opening(self) -> Iterator[ServerEvent]:
+    def opening(self, answer: Json) -> Iterator[ServerEvent]:
+        self._head = without(answer, "choices", "usage") | {"object": "chat.completion.chunk"}
         yield self._chunk({"role": "assistant"})
 
     def text(self, text: str) -> Iterator[ServerEvent]:
+        self._has_text = True
         yield self._chunk({"content": text})
 
-    def closing(self, completion: Completion) -> Iterator[ServerEvent]:
-        for index, call in enumerate(completion.tool_calls or ()):
-            yield self._chunk({"tool_calls": [{"index": index} | call]})
-        yield self._chunk({}, _finish(completion))
-        yield event("", self._head | {"object": "chat.completion.chunk", "choices": [], "usage": _usage(completion)})
+    def closing(self, answer: Json) -> Iterator[ServerEvent]:
+        choice = answer["choices"][0]
+        message = choice.get("message") or {}
+        if rest := without(message, "role", "tool_calls", *["content"] * self._has_text):
+            yield self._chunk(rest)
+        for index, call in enumerate(message.get("tool_calls") or ()):
+            yield self._chunk({"tool_calls": [call | {"index": index}]})
+        yield self._chunk({}, **without(choice, "message"))
+        yield event("", self._head | {"choices": [], "usage": answer.get("usage")})
         yield "", "[DONE]"
 
-    def _chunk(self, delta: Json, finish: str | None = None) -> ServerEvent:
-        choice = {"index": 0, "delta": delta, "finish_reason": finish}
-        return event("", self._head | {"object": "chat.completion.chunk", "choices": [choice]})
+    def _chunk(self, delta: Json, /, **fields: Any) -> ServerEvent:
+        return event("", self._head | {"choices": [{"index": 0, "delta": delta, "finish_reason": None} | fields]})
 
 
 def _finish(completion: Completion) -> str:

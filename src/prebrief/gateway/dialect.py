@@ -39,6 +39,8 @@ class Asked:
         """`fields` are those of the message that we do not know."""
         text = "\n".join(content.texts)
         if role in ("system", "developer"):
+            if content.files or content.blocks:
+                raise InputError(f'A message of the role "{role}" may hold only text.')
             self.system.append(text)
             return
         if role not in ("user", "assistant", "tool"):
@@ -67,11 +69,12 @@ class Writer(Protocol):
 
     def whole(self, completion: Completion) -> Json: ...
 
-    def opening(self) -> Iterator[ServerEvent]: ...
+    def opening(self, answer: Json) -> Iterator[ServerEvent]: ...
 
     def text(self, text: str) -> Iterator[ServerEvent]: ...
 
-    def closing(self, completion: Completion) -> Iterator[ServerEvent]: ...
+    def closing(self, answer: Json) -> Iterator[ServerEvent]:
+        """All of a whole answer, but for the words that `text` has sent."""
 
 
 class Dialect(Protocol):
@@ -94,9 +97,20 @@ class Dialect(Protocol):
 
 
 def parts_of(content: Any) -> list[Json]:
+    return [
+        unmarked(part) for part in ([{"type": "text", "text": content}] if isinstance(content, str) else content or [])
+    ]
+
+
+def unmarked(part: Json) -> Json:
     """Our own breakpoints take the place of the caller's, since the request is not the one that it marked."""
-    parts = [{"type": "text", "text": content}] if isinstance(content, str) else content or []
-    return [without(part, "cache_control", "prompt_cache_breakpoint") for part in parts]
+    own = without(part, "cache_control", "prompt_cache_breakpoint")
+    for name in own.keys() & {"content", "source"}:
+        if isinstance(inner := own[name], dict):
+            own[name] = unmarked(inner)
+        elif isinstance(inner, list):
+            own[name] = [unmarked(each) if isinstance(each, dict) else each for each in inner]
+    return own
 
 
 def without(fields: Mapping[str, Any], *names: str) -> Json:

@@ -20,6 +20,10 @@ _SHARED = (
     *("temperature", "top_p", "parallel_tool_calls", "user", "safety_identifier", "metadata", "service_tier"),
     *("prompt_cache_key", "prompt_cache_retention", "prompt_cache_options"),
 )
+_EMPTY: dict[str, Json] = {
+    "message": {"content": [], "status": "in_progress"},
+    "function_call": {"arguments": "", "status": "in_progress"},
+}
 
 error = chat.error
 
@@ -47,8 +51,8 @@ def read(body: Json) -> Asked:
             before = [] if item.get("phase") == "final_answer" else [last["text"]]
             last["text"] = "\n\n".join(filter(None, [*before, *_content(item["content"]).texts]))
         elif kind == "message":
-            is_asking = item["role"] == "user"
-            asked.add(item["role"], _content(item["content"]), {"items": items} if items and is_asking else None)
+            unknown = without(item, "type", "role", "content", "id", "status") | ({"items": items} if items else {})
+            asked.add(item["role"], _content(item["content"]), unknown if item["role"] == "user" else None)
             items = [] if item["role"] in ("user", "assistant") else items
         elif kind != "reasoning":
             items.append(item)
@@ -87,13 +91,9 @@ def common(name: str, value: Any) -> Json | None:
         return {} if set(value) <= {"reasoning.encrypted_content"} else None
     if name == "truncation":
         return {}
-    return (
-        {"max_tokens": value}
-        if name == "max_output_tokens"
-        else {name: value}
-        if name in (*_SHARED, "tool_choice")
-        else None
-    )
+    if name == "max_output_tokens":
+        return {"max_tokens": value}
+    return {name: value} if name in (*_SHARED, "tool_choice") else None
 
 
 def native(params: Json) -> Json:
@@ -152,38 +152,44 @@ class Writing:
         }
         return self._head | ending | {"output": output, "usage": usage}
 
-    def opening(self) -> Iterator[ServerEvent]:
+    def opening(self, answer: Json) -> Iterator[ServerEvent]:
+        empty: Json = {"status": "in_progress", "output": [], "usage": None, "incomplete_details": None}
         for kind in ("created", "in_progress"):
-            yield self._event(kind, response=self._head | {"status": "in_progress", "output": []})
+            yield self._event(kind, response=answer | empty)
 
     def text(self, text: str) -> Iterator[ServerEvent]:
+        place = {"item_id": f"msg_{self._turn}", "output_index": 0, "content_index": 0}
         if not self._said:
             yield self._event("output_item.added", output_index=0, item=self._message("in_progress", None))
-            yield self._event("content_part.added", **self._in_text, part=_part(""))
+            yield self._event("content_part.added", **place, part=_part(""))
         self._said.append(text)
-        yield self._event("output_text.delta", **self._in_text, delta=text, logprobs=[])
+        yield self._event("output_text.delta", **place, delta=text, logprobs=[])
 
-    def closing(self, completion: Completion) -> Iterator[ServerEvent]:
-        response = self.whole(completion)
-        for index, item in enumerate(response["output"]):
-            place = {"item_id": item["id"], "output_index": index}
-            if item["type"] == "message":
-                yield self._event("output_text.done", **self._in_text, text=item["content"][0]["text"], logprobs=[])
-                yield self._event("content_part.done", **self._in_text, part=item["content"][0])
-            else:
-                yield self._event(
-                    "output_item.added", output_index=index, item=item | {"arguments": "", "status": "in_progress"}
-                )
+    def closing(self, answer: Json) -> Iterator[ServerEvent]:
+        for index, item in enumerate(answer.get("output") or ()):
+            place, is_sent = {"item_id": item.get("id"), "output_index": index}, bool(self._said) and not index
+            if not is_sent:
+                empty = _EMPTY.get(item["type"], {})
+                yield self._event("output_item.added", output_index=index, item=item | empty)
+            for at, part in enumerate(item["content"] if item["type"] == "message" else ()):
+                yield from self._part_events(part, place | {"content_index": at}, is_sent=is_sent)
+            if item["type"] == "function_call":
                 yield self._event("function_call_arguments.delta", **place, delta=item["arguments"])
                 yield self._event(
                     "function_call_arguments.done", **place, arguments=item["arguments"], name=item["name"]
                 )
             yield self._event("output_item.done", output_index=index, item=item)
-        yield self._event(response["status"], response=response)
+        yield self._event(answer.get("status") or "completed", response=answer)
 
-    @property
-    def _in_text(self) -> Json:
-        return {"item_id": f"msg_{self._turn}", "output_index": 0, "content_index": 0}
+    def _part_events(self, part: Json, place: Json, *, is_sent: bool) -> Iterator[ServerEvent]:
+        field = {"output_text": "text", "refusal": "refusal"}.get(part["type"])
+        if not is_sent:
+            yield self._event("content_part.added", **place, part=part | ({field: ""} if field else {}))
+        if field and not is_sent:
+            yield self._event(f"{part['type']}.delta", **place, delta=part[field], logprobs=[])
+        if field:
+            yield self._event(f"{part['type']}.done", **place, **{field: part[field]}, logprobs=[])
+        yield self._event("content_part.done", **place, part=part)
 
     def _message(self, status: str, text: str | None) -> Json:
         content = [] if text is None else [_part(text)]

@@ -15,9 +15,10 @@ from starlette.routing import Route
 from prebrief.client.relayed import Relayed
 from prebrief.gateway import anthropic, chat, responses
 from prebrief.gateway.answering import Answer
-from prebrief.gateway.asking import request_from
+from prebrief.gateway.asking import key_in, request_from
 from prebrief.gateway.dialect import Dialect
-from prebrief.schemas.base import Json
+from prebrief.gateway.headers import crossing
+from prebrief.schemas.base import Json, storable
 from prebrief.schemas.completion import ModelError
 from prebrief.schemas.errors import InputError
 from prebrief.web import auth
@@ -29,7 +30,8 @@ log = logging.getLogger(__name__)
 Handler = Callable[[Request, Relayed, Dialect], Awaitable[Response]]
 
 PATHS = ("/openai/", "/anthropic/")
-_EVERY_METHOD = ["GET", "POST", "PUT", "PATCH", "DELETE"]
+_LONGEST_MESSAGE = 2000
+_EVERY_METHOD = ["OPTIONS", "GET", "POST", "PUT", "PATCH", "DELETE"]
 
 
 async def _chat(request: Request, relayed: Relayed, dialect: Dialect) -> Response:
@@ -68,10 +70,10 @@ async def _pass_on(path: str, request: Request, relayed: Relayed, dialect: Diale
         return Response(await run_in_threadpool(post, await request.body()), media_type="application/json")
     except ModelError as error:
         status, answer = error.status or 502, error.answer or {}
-        wait = {name: value for name, value in answer.get("headers", {}).items() if name.startswith("retry-after")}
+        headers = crossing(answer.get("headers", {}).items())
         if answer and status not in (401, 403):
-            return Response(answer["body"], status, wait, media_type="application/json")
-        return JSONResponse(dialect.error(status, str(error)), status, wait)
+            return Response(answer["body"], status, headers, media_type="application/json")
+        return JSONResponse(dialect.error(status, str(error)), status, headers)
 
 
 async def _refuse(request: Request, *_: object) -> Response:
@@ -107,14 +109,16 @@ def answer_at(path: str, error: Exception) -> Response:
         return answer_to(error)
     refusal, dialect = refusal_for(error), anthropic if path.startswith("/anthropic/") else chat
     status = 400 if refusal.status_code in (409, 422) else refusal.status_code
-    return JSONResponse(dialect.error(status, str(refusal.detail)), status, refusal.headers)
+    return JSONResponse(
+        dialect.error(status, storable(str(refusal.detail)[:_LONGEST_MESSAGE])), status, refusal.headers
+    )
 
 
 def _route(path: str, handle: Handler, dialect: Dialect, methods: list[str]) -> Route:
     async def guarded(request: Request) -> Response:
         try:
             runtime = runtime_of(request)
-            key = request.headers.get("x-api-key") or auth.bearer(request)
+            key = key_in(request.headers)
             # An SDK always sends some key. Until one exists, only local requests get this far.
             caller = await auth.identify(request, key if await auth.is_locked(runtime) else None)
             caller.need("ingest", "read")

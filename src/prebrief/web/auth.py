@@ -2,6 +2,7 @@
 
 from typing import NamedTuple
 
+from starlette.datastructures import Headers
 from starlette.requests import Request
 
 from prebrief.client import Client
@@ -29,7 +30,11 @@ _LOCAL_OPERATOR = Caller("", None, SCOPES)
 
 
 def bearer(request: Request) -> str | None:
-    scheme, _, key = request.headers.get("authorization", "").partition(" ")
+    return bearer_in(request.headers)
+
+
+def bearer_in(headers: Headers) -> str | None:
+    scheme, _, key = headers.get("authorization", "").partition(" ")
     return key.strip() or None if scheme.lower() == "bearer" else None
 
 
