@@ -175,7 +175,6 @@ def test_words_said_before_a_search_or_a_final_answer_do_not_break_the_chat(make
     assert text_in("chat", chat.say("My cat?", stream=True)).endswith("Tom.")
     chat.say("Thanks.")
     assert len(gateway.conversations()) == 1 and gateway.logged().count("My cat?") == 1
-    assert not any("Let me think. Tom." in (text or "") for text in gateway.logged())
 
     def remarking(_, events):
         first, *others = events

@@ -1,3 +1,4 @@
+import json
 import threading
 
 import anthropic
@@ -107,3 +108,15 @@ def test_what_cannot_fit_the_budget_is_a_400_with_the_numbers(make_gateway, mode
     with pytest.raises(REFUSED, match="the budget is 300"):
         gateway.ask("anthropic", HELLO, system="Be kind. " * 500)
     assert not model.received
+
+
+@pytest.mark.parametrize("upstream", APIS)
+def test_an_error_event_of_the_models_reaches_each_sdk_with_its_words(make_gateway, model, upstream):
+    gateway, problem = make_gateway(upstream), {"type": "overloaded_error", "message": "Too busy."}
+    error = problem | {"type": "error"} if upstream == "responses" else {"type": "error", "error": problem}
+    model.reply = lambda _: LONG
+    model.on_stream = lambda _, events: [*list(events)[:8], f"event: error\ndata: {json.dumps(error)}\n\n".encode()]
+    for api in APIS:
+        with pytest.raises((openai.APIError, anthropic.APIError), match="Too busy"):
+            gateway.ask(api, user_says(api), stream=True)
+    assert gateway.logged() == APIS

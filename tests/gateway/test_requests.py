@@ -57,6 +57,17 @@ def test_what_we_do_not_know_is_passed_on_but_no_credential(make_gateway, model,
     assert "x-author" in kept and "hush-hush" not in kept and gateway.key not in kept
 
 
+def test_a_block_that_the_model_refused_is_gone_once_the_caller_takes_it_out(make_gateway, model):
+    gateway, words = make_gateway("anthropic"), {"type": "text", "text": "Read this."}
+    for headers in ({}, {"Conversation": "c"}):
+        chat = gateway.chat("anthropic", **headers)
+        chat.say(f"Hello, {headers}.")
+        with pytest.raises(REFUSED, match="novel"):
+            chat.say([{"type": "novel"}, words])
+        chat.history.pop()
+        assert text_in("anthropic", chat.say([words])) == "Noted."
+
+
 def test_what_cannot_be_honoured_is_refused_by_name_and_nothing_is_stored(make_gateway, model):
     gateway = make_gateway("anthropic")
     prefill = [*HELLO, {"role": "assistant", "content": "Well,"}]
@@ -195,7 +206,7 @@ def mutated(value, chance):
     return value
 
 
-def test_no_malformed_body_is_a_failure_of_the_server(make_gateway, model):
+def test_no_malformed_body_is_a_failure_of_the_server(make_gateway, model, any_blocks):
     gateway, chance = make_gateway(llm=model.settings()), random.Random(15)
     call, form = {"name": "a", "arguments": "{}"}, {"type": "json_schema", "name": "n", "schema": {}}
     rounds = {

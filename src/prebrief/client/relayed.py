@@ -71,11 +71,12 @@ class Relayed:
     def cancel(self, taken: Taken) -> None:
         resend.hang_up(self._services, self.tenant, taken)
 
-    def turn_of(self, taken: Taken) -> str | None:
+    def turn_of(self, taken: Taken) -> str:
+        """Empty if it has none yet."""
         try:
-            return status.turn if (status := self._status(taken)) else None
+            return status.turn if (status := self._status(taken)) else ""
         except (NotFoundError, UnavailableError):
-            return None
+            return ""
 
     def ending(self, taken: Taken) -> Json | None:
         """If the turn has ended, what its feed would have said last."""

@@ -7,7 +7,7 @@ from typing import Any
 
 from prebrief.gateway import chat
 from prebrief.gateway.dialect import Asked, Content, ServerEvent, cannot_carry, event, file_at, parts_of, without
-from prebrief.schemas.base import Json
+from prebrief.schemas.base import Json, storable
 from prebrief.schemas.caller import Api
 from prebrief.schemas.completion import Completion
 from prebrief.schemas.errors import InputError
@@ -32,7 +32,7 @@ def read(body: Json) -> Asked:
     asked = Asked(API, without(body, *_OURS, *(["background"] if not body.get("background") else [])))
     asked.user = body.get("user") or body.get("safety_identifier")
     asked.system += [body["instructions"]] if body.get("instructions") else []
-    asked.previous = (body.get("previous_response_id") or "").removeprefix(ID_PREFIX) or None
+    asked.previous = storable(body.get("previous_response_id") or "").removeprefix(ID_PREFIX) or None
     given, items = body["input"], list[Json]()
     for item in [{"role": "user", "content": given}] if isinstance(given, str) else given:
         kind = item.get("type") or ("message" if "role" in item else "item_reference")

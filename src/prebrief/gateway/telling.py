@@ -1,9 +1,8 @@
 """Put the items of a feed in the words of the caller's API."""
 
+import json
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
-
-import orjson
 
 from prebrief.gateway.dialect import Dialect, ServerEvent, Writer
 from prebrief.gateway.responses import ID_PREFIX
@@ -36,11 +35,15 @@ class Telling:
 
     def failure(self, item: Json) -> tuple[int, Json]:
         status = status if (status := item.get("status") or 0) >= 400 else 502
-        with suppress(ValueError, LookupError, TypeError):
-            theirs = orjson.loads(item["body"])
-            message = theirs["error"]["message"]
+        with suppress(ValueError, LookupError, AttributeError):
+            theirs = storable_json(json.loads(item["body"]))
+            problem = theirs.get("error") or theirs
             is_our_form = (item["api"] == "anthropic") == (self._dialect.API == "anthropic")
-            return status, theirs if is_our_form else self._dialect.error(status, str(message))
+            if is_our_form and isinstance(theirs.get("error"), dict):
+                return status, theirs
+            return status, self._dialect.error(
+                status, str(problem["message"] if isinstance(problem, dict) else problem)
+            )
         return status, self._dialect.error(status, item["error"])
 
     def _next(self, item: Json) -> Iterator[ServerEvent]:
@@ -84,9 +87,9 @@ class Telling:
 
     def _as_sent(self, name: str, data: str) -> bytes:
         if self._dialect.API == "responses" and '"response":' in data:
-            if isinstance((own := orjson.loads(data)).get("response"), dict):
-                data = orjson.dumps(own | {"response": self._as_ours(own["response"])}).decode()
-        elif not self._wants_usage and '"prompt_tokens"' in data and orjson.loads(data).get("choices") == []:
+            if isinstance((own := json.loads(data)).get("response"), dict):
+                data = json.dumps(own | {"response": self._as_ours(own["response"])})
+        elif not self._wants_usage and '"prompt_tokens"' in data and json.loads(data).get("choices") == []:
             return b""
         return encoded(name, data)
 
