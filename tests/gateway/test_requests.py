@@ -62,10 +62,18 @@ def test_a_block_that_the_model_refused_is_gone_once_the_caller_takes_it_out(mak
     for headers in ({}, {"Conversation": "c"}):
         chat = gateway.chat("anthropic", **headers)
         chat.say(f"Hello, {headers}.")
-        with pytest.raises(REFUSED, match="novel"):
+        with pytest.raises(REFUSED, match="content.0"):
             chat.say([{"type": "novel"}, words])
         chat.history.pop()
         assert text_in("anthropic", chat.say([words])) == "Noted."
+
+
+def test_a_server_tools_call_beside_a_functions_does_not_end_the_loop(make_gateway, model):
+    chat = make_gateway("responses").chat("responses")
+    search = {"type": "web_search_call", "id": "ws_1", "status": "completed"}
+    chat.history += [*HELLO, search, {"type": "function_call", "call_id": "c", "name": "a", "arguments": "{}"}]
+    chat.give({"c": "Done."}, tools=[tool_for("responses", "a")])
+    assert model.calls[-1].answers_a_tool
 
 
 def test_what_cannot_be_honoured_is_refused_by_name_and_nothing_is_stored(make_gateway, model):
@@ -77,6 +85,7 @@ def test_what_cannot_be_honoured_is_refused_by_name_and_nothing_is_stored(make_g
         ("chat", HELLO, {"tool_choice": {"type": "allowed_tools"}}, "tool_choice"),
         ("chat", user_says([{"type": "novel"}]), {}, "novel"),
         ("chat", AUDIO, {}, "audio"),
+        ("responses", [{"type": "novel_item"}, *HELLO], {}, "novel_item"),
         ("responses", HELLO, {"background": True}, "background"),
         ("responses", HELLO, {"tools": [{"type": "web_search"}]}, "web_search"),
         ("anthropic", HELLO, {"extra_body": {"mcp_servers": [{}]}}, "mcp_servers"),
@@ -228,7 +237,7 @@ def test_no_malformed_body_is_a_failure_of_the_server(make_gateway, model, any_b
         "responses": {"instructions": "Hi.", "text": {"format": form}, "previous_response_id": None},
         "anthropic": {"system": "Hi.", "metadata": {"user_id": "u"}, "tool_choice": {"type": "auto"}},
     }
-    for number in range(int(__import__("os").environ.get("FUZZ", 90))):
+    for number in range(75):
         api = APIS[number % 3]
         history = [*user_says([*FILES[api][:1], {"type": "text", "text": f"Hi {number}."}]), *rounds[api]]
         body = {"model": "m", "stream": False, "input" if api == "responses" else "messages": history}

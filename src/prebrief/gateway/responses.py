@@ -53,9 +53,16 @@ def read(body: Json) -> Asked:
         elif kind == "message":
             unknown = without(item, "type", "role", "content", "id", "status") | ({"items": items} if items else {})
             asked.add(item["role"], _content(item["content"]), unknown if item["role"] == "user" else None)
-            items = [] if item["role"] in ("user", "assistant") else items
+            if item["role"] == "user":
+                asked.passed += [f'an input of the type "{each["type"]}"' for each in items]
         elif kind != "reasoning":
             items.append(item)
+        # Those within an answer, such as a server tool's call, cannot go back without the reasoning that led to them.
+        if kind in ("message", "function_call", "function_call_output") and item.get("role") not in (
+            "system",
+            "developer",
+        ):
+            items = []
     if items:
         raise InputError(f'An input that ends with an item of the type "{items[-1]["type"]}" is not supported.')
     for tool in body.get("tools") or ():
