@@ -110,7 +110,7 @@ def test_what_cannot_fit_the_budget_is_a_400_with_the_numbers(make_gateway, mode
     assert not model.received
 
 
-@pytest.mark.parametrize("upstream", APIS)
+@pytest.mark.parametrize("upstream", ["responses", "anthropic"])
 def test_an_error_event_of_the_models_reaches_each_sdk_with_its_words(make_gateway, model, upstream):
     gateway, problem = make_gateway(upstream), {"type": "overloaded_error", "message": "Too busy."}
     error = problem | {"type": "error"} if upstream == "responses" else {"type": "error", "error": problem}

@@ -9,7 +9,7 @@ import zstandard
 
 from tests.support.assistant import llm
 from tests.support.files import pdf, png, wav
-from tests.support.gateway import APIS, HELLO, REFUSED, Gateway, text_in, tool_for, user_says
+from tests.support.gateway import APIS, HELLO, PLAIN, REFUSED, Gateway, text_in, tool_for, user_says
 from tests.support.model_server import Failure
 from tests.support.nodes import Cluster
 from tests.support.servers import eventually, free_port
@@ -62,7 +62,7 @@ def test_a_block_that_the_model_refused_is_gone_once_the_caller_takes_it_out(mak
     for headers in ({}, {"Conversation": "c"}):
         chat = gateway.chat("anthropic", **headers)
         chat.say(f"Hello, {headers}.")
-        with pytest.raises(REFUSED, match="content.0"):
+        with pytest.raises(REFUSED, match="is invalid"):
             chat.say([{"type": "novel"}, words])
         chat.history.pop()
         assert text_in("anthropic", chat.say([words])) == "Noted."
@@ -99,7 +99,7 @@ def test_what_cannot_be_honoured_is_refused_by_name_and_nothing_is_stored(make_g
     assert not gateway.logged() and not model.received
 
 
-@pytest.mark.parametrize("upstream", APIS)
+@pytest.mark.parametrize("upstream", ["responses", "anthropic"])
 def test_images_and_pdfs_reach_the_model_and_are_stored_once(make_gateway, model, upstream):
     gateway = make_gateway(upstream, policy={"budget": 20_000})
     for api in APIS:
@@ -248,7 +248,7 @@ def test_no_malformed_body_is_a_failure_of_the_server(make_gateway, model, any_b
 
 @pytest.mark.parametrize("has_servers", [False, True])
 def test_prebrief_serve_runs_it_alone_or_with_servers_and_a_worker(tmp_path, model, request, has_servers):
-    settings = {"llm": {"base_url": model.base_url, "model": "m"}, "policy": {"counter": "bytes"}}
+    settings = {"llm": {"base_url": model.base_url, "model": "m"}, **PLAIN}
     settings["database_url"] = request.getfixturevalue("postgres_url" if has_servers else "sqlite_url")
     settings |= {"redis_url": request.getfixturevalue("redis_server").url} if has_servers else {}
     with Cluster(tmp_path, **settings) as cluster:

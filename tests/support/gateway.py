@@ -12,6 +12,8 @@ from prebrief import Client
 
 APIS = ["chat", "responses", "anthropic"]
 HELLO = [{"role": "user", "content": "Hello."}]
+PLAIN = {"extractor": "none", "policy": {"counter": "bytes", "recall": {"enabled": False}}}
+"""Settings that are quick to load, for tests that need no memory."""
 REFUSED = (openai.BadRequestError, anthropic.BadRequestError)
 
 
@@ -28,11 +30,15 @@ class Gateway:
 
     @cached_property
     def openai(self):
-        return openai.OpenAI(base_url=f"{self.address}/openai/v1", api_key=self.key, max_retries=0)
+        return openai.OpenAI(
+            base_url=f"{self.address}/openai/v1", api_key=self.key, max_retries=0, http_client=self._http
+        )
 
     @cached_property
     def anthropic(self):
-        return anthropic.Anthropic(base_url=f"{self.address}/anthropic", api_key=self.key, max_retries=0)
+        return anthropic.Anthropic(
+            base_url=f"{self.address}/anthropic", api_key=self.key, max_retries=0, http_client=self._http
+        )
 
     @cached_property
     def _http(self):
