@@ -1,7 +1,7 @@
 """Lay the history that a caller resends against a conversation's log."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
 import orjson
@@ -15,7 +15,8 @@ from prebrief.schemas.request_formats.canonical import PASSED, arguments_of
 _THOUGHT = re.compile(r"\A\s*<(think|thinking)>.*?</\1>", re.DOTALL)
 _DATE_WORD = re.compile(r"(?:mon|tue|wed|thu|fri|sat|sun|jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)\w*|[ap]m")
 _VOICE_WORDS = 12
-_PROBES, _PLACES_A_PROBE = 4, 12
+_PROBES, _PLACES_A_PROBE = 3, 30
+_SHORTEST_QUOTE, _LONGEST_QUOTE = 12, 200
 
 
 class Print(NamedTuple):
@@ -28,12 +29,15 @@ class Print(NamedTuple):
 
 class Match(NamedTuple):
     resent: int
-    """How many of the resent messages the log has."""
+    """How many of the resent messages the log has, or had before an erasure."""
     logged: int
     """How many of the log's messages lead up to there. The caller has gone on without the others."""
-    same: int
-    edited: list[tuple[int, int]]
+    same: Sequence[int]
+    """The places in the log of those that were resent as they are."""
+    edited: Sequence[tuple[int, int]]
     """Places, in the resent history and in the log, where the words differ."""
+    rank: tuple[int, ...]
+    """The higher explains more of the history, and then takes less back."""
 
 
 def print_of(message: Message) -> Print:
@@ -73,43 +77,61 @@ def as_the_caller_saw(log: Sequence[Message]) -> list[Message]:
     return sorted((each for each in log if not is_ours(each)), key=lambda each: (each.anchor, each.seq))
 
 
-def best_match(resent: Sequence[Print], logged: Sequence[Print]) -> Match | None:
-    """Of the ways to slide one along the other, the one with most in common, and then the latest."""
+def answered(prints: Sequence[Print]) -> int:
+    """How many messages lead up to the last answer. Those after it are expected to be new."""
+    return next((at for at in range(len(prints), 0, -1) if prints[at - 1].role == "assistant"), 0)
+
+
+def quotes_last_exchange(message: Print, logged: Sequence[Print]) -> bool:
+    """As a UI does when it asks for a title or tags."""
+    said = [each.text[:_LONGEST_QUOTE] for each in logged[-2:]]
+    return len(said) == 2 and sum(map(len, said)) >= _SHORTEST_QUOTE and all(each in message.text for each in said)
+
+
+def best_match(resent: Sequence[Print], logged: Sequence[Print], erased: Mapping[int, int]) -> Match | None:
+    """A history is any opening of the log, and then one stretch of it.
+
+    `erased` has, for a place in the log, how many messages were erased just before it.
+    """
     places: dict[Print, list[int]] = {}
     for at, printed in enumerate(logged):
         places.setdefault(printed, []).append(at)
-    known = [at for at, printed in enumerate(resent) if printed in places]
-    offsets = {
-        place - at for at in {*known[:2], *known[-_PROBES:]} for place in places[resent[at]][-_PLACES_A_PROBE:]
-    } | {0}
-    found = filter(None, (_match_at(resent, logged, offset) for offset in offsets))
-    return max(found, key=lambda each: (each.same - len(each.edited), each.logged), default=None)
+    opening = next((at for at, pair in enumerate(zip(resent, logged, strict=False)) if pair[0] != pair[1]), 0)
+    starts = {(0, 0)}
+    for skip in {0, opening if opening < answered(resent) else 0}:
+        starts |= {(skip, place) for place in erased if place >= skip}
+        for ahead, printed in enumerate(resent[skip : skip + _PROBES]):
+            own = places.get(printed, [])[-_PLACES_A_PROBE:]
+            starts |= {(skip, place - ahead) for place in own if place - ahead >= skip}
+    found = filter(None, (_match_from(resent, logged, erased, *start) for start in sorted(starts)))
+    return max(found, key=lambda each: each.rank, default=None)
 
 
-def _match_at(resent: Sequence[Print], logged: Sequence[Print], offset: int) -> Match | None:
-    overlap = range(max(0, -offset), min(len(resent), len(logged) - offset))
-    same = {at for at in overlap if resent[at] == logged[at + offset]}
-    # A model gives one answer to many questions, so an answer alone counts only where the history begins with it.
-    firm = sorted(at for at in same if resent[at].role != "assistant" or at == 0)
-    if not firm:
-        return None
-    end = firm[-1] + 1
-    while end in same:
-        end += 1
-    edited = [at for at in range(0 if offset == 0 else firm[0], end) if at not in same]
-    if any(not is_reworded(resent[at], logged[at + offset]) for at in edited):
-        return _after_a_change_of_shape(resent, logged, offset, edited, same)
-    shared = sum(at in same for at in range(0 if offset == 0 else firm[0], end))
-    return Match(end, end + offset, shared, [(at, at + offset) for at in edited]) if shared > len(edited) else None
-
-
-def _after_a_change_of_shape(
-    resent: Sequence[Print], logged: Sequence[Print], offset: int, edited: Sequence[int], same: set[int]
+def _match_from(
+    resent: Sequence[Print], logged: Sequence[Print], erased: Mapping[int, int], at: int, place: int
 ) -> Match | None:
-    """No edit can mend it, so only what comes before it is shared."""
-    first = next(at for at in edited if not is_reworded(resent[at], logged[at + offset]))
-    return _match_at(resent[:first], logged, offset) if any(at < first for at in same) else None
-
-
-def is_reworded(new: Print, old: Print) -> bool:
-    return (new.role, new.rest) == (old.role, old.rest)
+    same, edited, old = list(range(at)), list[tuple[int, int]](), answered(resent)
+    start, kept = (at, place), None
+    while at < len(resent):
+        if gap := erased.get(place):
+            ahead = resent[at : at + gap + 1]
+            is_there = place < len(logged) and logged[place] in ahead
+            at += ahead.index(logged[place]) if is_there else max(0, min(gap, old - at))
+            if at > start[0] and (kept[1:] == (place, len(same), len(edited)) if kept else place == len(logged)):
+                kept = at, place, len(same), len(edited)
+        if place == len(logged) or (resent[at].role, resent[at].rest) != (logged[place].role, logged[place].rest):
+            break
+        if resent[at] != logged[place]:
+            edited.append((at, place))
+        else:
+            same.append(place)
+            # A model gives one answer to many questions, so an answer vouches for an edit only at the log's end.
+            if resent[at].role != "assistant" or len(edited) == (kept[3] if kept else 0) or place + 1 == len(logged):
+                kept = at + 1, place + 1, len(same), len(edited)
+        at, place = at + 1, place + 1
+    if kept is None or kept[3] > kept[2]:
+        return None
+    at, place, same, edited = kept[0], kept[1], same[: kept[2]], edited[: kept[3]]
+    is_repeat = at == len(resent) and all(each.role == "assistant" for each in logged[place:])
+    rank = (min(at, old) - len(edited), -len(edited), is_repeat, place - len(logged), start[0] == start[1])
+    return Match(at, place, same, edited, rank)

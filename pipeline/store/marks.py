@@ -1,12 +1,15 @@
 """Hashes of the messages that came through the gateway, by which a resent history finds its conversation."""
 
-from collections import Counter
 from collections.abc import Collection, Sequence
 from typing import NamedTuple
 
 from prebrief.pipeline.store.database import Tx, columns
 
 _CONVERSATIONS_A_HASH = 20
+NEXT, APART = 1, 2
+"""A lone message was taken as its conversation's next; and then it proved to open another caller's history."""
+NO_MEMORY = "no memory"
+"""At seq 0, which stands for the whole conversation."""
 
 
 class Mark(NamedTuple):
@@ -14,8 +17,8 @@ class Mark(NamedTuple):
     seq: int
     hash: str
     voice: str | None = None
-    """From here on, only for the message that a request ended with."""
-    is_lone: int = 0
+    """From here on, only in a request's own mark, at its last message. The newest has its whole history's hash."""
+    lone: int = 0
     request: str | None = None
     feed: str | None = None
 
@@ -24,21 +27,39 @@ def add(tx: Tx, marks: Sequence[Mark]) -> None:
     tx.insert("marks", [mark._asdict() for mark in marks], unless_there=True)
 
 
-def remove(tx: Tx, conversation: int, hashed: str, seq: int) -> None:
-    sql = "DELETE FROM marks WHERE conversation = :pk AND seq = :seq AND hash = :hash"
-    tx.run(sql, pk=conversation, hash=hashed, seq=seq)
+def add_request(tx: Tx, mark: Mark) -> None:
+    """Only the newest keeps its hash, so that of the many chats that open alike those still there are found."""
+    own, values = "conversation = :pk AND voice IS NOT NULL", {"pk": mark.conversation, "seq": mark.seq}
+    newest = f"SELECT seq FROM marks WHERE {own} AND hash <> '' ORDER BY seq DESC LIMIT 1"
+    tx.run(f"DELETE FROM marks WHERE {own} AND seq = :seq", **values)
+    tx.run(f"UPDATE marks SET hash = '' WHERE {own} AND seq = ({newest})", pk=mark.conversation)
+    add(tx, [mark])
 
 
-def conversations_with(tx: Tx, hashes: Collection[str]) -> list[int]:
-    """Those with most of them first, and then the newest."""
+def set_apart(tx: Tx, mark: Mark) -> None:
+    sql = f"UPDATE marks SET lone = {APART} WHERE conversation = :pk AND seq = :seq AND voice IS NOT NULL"
+    tx.run(sql, pk=mark.conversation, seq=mark.seq)
+
+
+def remembers(tx: Tx, conversation: int) -> bool:
+    sql = "SELECT 1 FROM marks WHERE conversation = :pk AND seq = 0 AND hash = :hash"
+    return not tx.value(sql, pk=conversation, hash=NO_MEMORY)
+
+
+def note_taken_up(tx: Tx, conversation: int) -> None:
+    """Removes the mark that calls it a side call."""
+    tx.run("DELETE FROM marks WHERE conversation = :pk AND seq = 0 AND hash <> :kept", pk=conversation, kept=NO_MEMORY)
+
+
+def conversations_with(tx: Tx, hashed: str) -> list[int]:
+    """The newest few."""
     sql = "SELECT DISTINCT conversation FROM marks WHERE hash = :hash ORDER BY conversation DESC LIMIT :limit"
-    hits = Counter(row[0] for hashed in hashes for row in tx.all(sql, hash=hashed, limit=_CONVERSATIONS_A_HASH))
-    return sorted(hits, key=lambda pk: (hits[pk], pk), reverse=True)
+    return [row[0] for row in tx.all(sql, hash=hashed, limit=_CONVERSATIONS_A_HASH)]
 
 
 def requests_at(tx: Tx, conversation: int, seqs: Collection[int]) -> dict[int, Mark]:
     sql = f"SELECT {columns(Mark)} FROM marks WHERE conversation = :pk AND seq IN :seqs AND voice IS NOT NULL"
-    return {mark.seq: mark for mark in tx.rows(Mark, sql, pk=conversation, seqs=seqs)}
+    return {mark.seq: mark for mark in tx.rows(Mark, f"{sql} ORDER BY seq", pk=conversation, seqs=seqs)}
 
 
 def were_set_aside(tx: Tx, conversation: int, hashed: str, after: int) -> bool:

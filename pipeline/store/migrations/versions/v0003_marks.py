@@ -15,7 +15,7 @@ def upgrade() -> None:
         ),
         sa.Column("seq", sa.BigInteger, primary_key=True),
         sa.Column("hash", sa.Text, primary_key=True),
-        sa.Column("is_lone", sa.Integer, nullable=False),
+        sa.Column("lone", sa.Integer, nullable=False),
         *(sa.Column(name, sa.Text) for name in ("voice", "request", "feed")),
     )
     op.create_index("marks_by_hash", "marks", ["hash", "conversation"])
