@@ -152,6 +152,9 @@ def _in(tx: Tx, sought: Sought, row: ConversationRow, count: int) -> tuple[Match
     match = resent.best_match(sought.prints, logged, Counter(bisect(seqs, seq) for seq in missing))
     if match is None or not _is_telling(sought, match, logged):
         return None
+    if match.edited and match.edited[0][0] == 0 and marks.were_set_aside(tx, row.pk, sought.mark(0), 0):
+        # It opens with what was taken for a side call, so it is not this history with an edit.
+        return None
     edits = [(at, log[place]) for at, place in match.edited]
     first = min((seqs[at] for at in (*match.same[:1], *(place for _, place in match.edited))), default=0)
     shared, dropped = log[: match.logged], log[match.logged :]

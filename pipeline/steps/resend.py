@@ -76,6 +76,9 @@ def resend(services: Services, tenant: str, request: Request) -> Taken:
         if closest.is_busy and closest.known and not closest.dropped and time.monotonic() < patient_until:
             time.sleep(_PAUSE_SECONDS)
             continue
+        if is_going_on and place.row:
+            # First, or the new turn would still be given their facts.
+            _set_side_calls_aside(services, place.row)
         is_copy = place.row is None and closest.row is not None and bool(closest.shared)
         copies = _copies(services, request, closest, place) if is_copy else []
         new = new_events(request, closest._replace(name=place.name) if copies else place)
@@ -88,8 +91,6 @@ def resend(services: Services, tenant: str, request: Request) -> Taken:
             taking = _Taking(tx, services, request, sought, arrival)
             taken = taking.of(row, place._replace(shared=taking.copy(row, copies)) if copies else place, items)
         services.wake()
-        if is_going_on:
-            _set_side_calls_aside(services, row)
         return taken
 
 
