@@ -144,7 +144,8 @@ def main():
                     rows += latency_rows(label, asyncio.run(one_at_a_time(node, given.requests)))
                     columns[label], is_well = crowd_column(node, given.streams)
                     if not is_well:
-                        raise SystemExit(f"{cluster.logs()[-3000:]}\n{label}: {columns[label]}")
+                        warnings = [line for line in cluster.logs().splitlines() if " INFO " not in line]
+                        raise SystemExit("\n".join([*warnings[-10:], f"{label}: {columns[label]}"]))
     tables = {
         "gateway time": report.table(("With", "p50; p99, ms", "Direct", "Gateway", "Added"), rows),
         "gateway streams": report.table(
