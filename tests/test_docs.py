@@ -17,7 +17,9 @@ def blocks_of(page, language):
     return re.findall(rf"```{language}\n(.*?)```", (ROOT / page).read_text(), re.DOTALL)
 
 
-@pytest.mark.parametrize("page", ["README.md", "docs/python.md", "docs/assistants.md", "docs/taking-back.md"])
+@pytest.mark.parametrize(
+    "page", ["README.md", "docs/python.md", "docs/assistants.md", "docs/taking-back.md", "docs/streaming.md"]
+)
 def test_the_python_examples_run(page):
     examples = [example for example in blocks_of(page, "python") if SERVER not in example]
     assert examples
