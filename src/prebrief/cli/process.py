@@ -22,3 +22,10 @@ def tune_for_serving() -> None:
     """Threads that wait on I/O get their turn sooner, and the collector skips all that was loaded at the start."""
     sys.setswitchinterval(0.001)
     gc.freeze()
+    if sys.platform != "win32":
+        import resource
+
+        # Each stream takes two open files, and the usual limit is 1,024. macOS refuses more than 10,240.
+        allowed, most = resource.getrlimit(resource.RLIMIT_NOFILE)
+        wanted = 10_240 if most == resource.RLIM_INFINITY else most
+        resource.setrlimit(resource.RLIMIT_NOFILE, (max(allowed, wanted), most))
