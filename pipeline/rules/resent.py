@@ -1,7 +1,7 @@
 """Lay the history that a caller resends against a conversation's log."""
 
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from typing import NamedTuple
 
 import orjson
@@ -103,15 +103,20 @@ def best_match(resent: Sequence[Print], logged: Sequence[Print], erased: Mapping
         for ahead, printed in enumerate(resent[skip : skip + _PROBES]):
             own = places.get(printed, [])[-_PLACES_A_PROBE:]
             starts |= {(skip, place - ahead) for place in own if place - ahead >= skip}
-    found = filter(None, (_match_from(resent, logged, erased, *start) for start in sorted(starts)))
+    once = {own[0] for own in places.values() if len(own) == 1}
+    found = filter(None, (_match_from(resent, logged, erased, once, start) for start in sorted(starts)))
     return max(found, key=lambda each: each.rank, default=None)
 
 
 def _match_from(
-    resent: Sequence[Print], logged: Sequence[Print], erased: Mapping[int, int], at: int, place: int
+    resent: Sequence[Print],
+    logged: Sequence[Print],
+    erased: Mapping[int, int],
+    once: Collection[int],
+    start: tuple[int, int],
 ) -> Match | None:
+    (at, place), kept = start, None
     same, edited, old = list(range(at)), list[tuple[int, int]](), answered(resent)
-    start, kept = (at, place), None
     while at < len(resent):
         if gap := erased.get(place):
             ahead = resent[at : at + gap + 1]
@@ -125,8 +130,9 @@ def _match_from(
             edited.append((at, place))
         else:
             same.append(place)
-            # A model gives one answer to many questions, so an answer vouches for an edit only at the log's end.
-            if resent[at].role != "assistant" or len(edited) == (kept[3] if kept else 0) or place + 1 == len(logged):
+            # A model gives one answer to many questions, and such an answer seldom vouches for an edit before it.
+            vouches = resent[at].role != "assistant" or place in once or at == place == len(logged) - 1
+            if vouches or len(edited) == (kept[3] if kept else 0):
                 kept = at + 1, place + 1, len(same), len(edited)
         at, place = at + 1, place + 1
     if kept is None or kept[3] > kept[2]:
