@@ -356,8 +356,7 @@ class _Append:
                     self._withhold(log, entry.answers)
             searched = any(call["id"] in results for call in message.tool_calls or ())
             work += jobs_after(self._settings, log.row, self._route(log), entry, is_live=is_live, searched=searched)
-        remembers = self._arrival.caller is None or self._arrival.caller.remembers
-        jobs.add(tx, [job for job in work if remembers or job.kind != "model_facts"])
+        jobs.add(tx, work)
         return answered
 
     def _withhold(self, log: Log, answered: int) -> None:

@@ -6,7 +6,7 @@ from prebrief.pipeline.memory.extract_facts import edits_from, extractor_named, 
 from prebrief.pipeline.memory.retraction import in_their_place, retract
 from prebrief.pipeline.rules.request.messages import as_chat_message, way_of_counting
 from prebrief.pipeline.services import Services
-from prebrief.pipeline.store import conversations, dead, events, inbox, revisions
+from prebrief.pipeline.store import conversations, dead, events, inbox, marks, revisions
 from prebrief.pipeline.store.conversations import ConversationRow
 from prebrief.pipeline.store.database import Tx
 from prebrief.pipeline.store.erasure import add_tombstones, tombstone
@@ -89,7 +89,7 @@ def _reword(tx: Tx, services: Services, row: ConversationRow, edit: Edit, wanted
     )
     revisions.add(tx, row.pk, edit.id, edit.at.timestamp(), revised, new)
     conversations.save(tx, [row._replace(revision=revised.version, tail=state.dump())], "revision", "tail")
-    is_read = wanted.kind == "edit" and new.role == "user"
+    is_read = wanted.kind == "edit" and new.role == "user" and marks.remembers(tx, row.pk)
     noticed = notice(extractor_named(services.settings.extractor), new.text) if is_read else None
     found = edits_from(noticed, row.name, row.pk, new) if noticed else []
     retract(tx, row, [old], in_their_place(tx, row, old, found), edit)

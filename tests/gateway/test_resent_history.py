@@ -143,8 +143,10 @@ def test_a_response_takes_the_results_of_its_calls(desk, model):
 
 def test_with_memory_off_no_fact_is_read_or_left(desk, model):
     desk.talk("I am allergic to peanuts.", **NAMED)
-    desk.talk("I live in Porto.", "What am I allergic to?", Memory="off", **NAMED)
+    chat = desk.talk("I live in Porto.", "What am I allergic to?", Memory="off", **NAMED)
     assert "peanuts" not in str(model.calls[-1].body)
+    desk.talk("Thanks.", after=[user("I live in Porto, by the sea."), *chat[1:]], Memory="off", **NAMED)
+    desk.gateway.client.rebuild()
     desk.talk("Do I live in Porto or Lisbon?", User="ann")
     assert (
         "peanuts" in facts(desk) and "Porto" not in facts(desk) and "I live in Porto." not in str(model.calls[-1].body)

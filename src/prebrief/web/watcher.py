@@ -28,14 +28,14 @@ class Watcher(Generic[K]):
         self._waiting: dict[Future[object], tuple[K, object]] = {}
         self._lock = threading.Lock()
         self._is_polling = False
-        self._is_released = False
+        self.is_released = False
         self._newest = 0.0
 
     async def changes(self, subject: K, seconds: float) -> AsyncIterator[None]:
         """Yields at once, and then whenever it is worth looking again, for at most `seconds`."""
         give_up, seen = time.monotonic() + seconds, _UNSEEN
         yield
-        while (left := give_up - time.monotonic()) > 0 and not self._is_released:
+        while (left := give_up - time.monotonic()) > 0 and not self.is_released:
             changed = self._watch(subject, seen)
             try:
                 await asyncio.wait([asyncio.wrap_future(changed)], timeout=min(left, _LOOK_ANYWAY_SECONDS))
@@ -48,7 +48,7 @@ class Watcher(Generic[K]):
 
     def release(self) -> None:
         """End every wait, now and from now on. It takes no lock, so a signal handler may call it."""
-        self._is_released = True
+        self.is_released = True
 
     def _watch(self, subject: K, seen: object) -> Future[object]:
         changed: Future[object] = Future()
@@ -71,7 +71,7 @@ class Watcher(Generic[K]):
             with self._lock:
                 for changed, (subject, seen) in waiting.items():
                     mark = seen if marks is None else marks.get(subject)
-                    if (mark != seen or self._is_released) and changed in self._waiting:
+                    if (mark != seen or self.is_released) and changed in self._waiting:
                         del self._waiting[changed]
                         changed.set_result(mark)
 

@@ -49,7 +49,7 @@ async def stream_reply(
                     if deltas or time.monotonic() > last_sent + KEEP_ALIVE_SECONDS:
                         yield b"".join(map(_as_event, deltas)) or KEEP_ALIVE
                         last_sent = time.monotonic()
-                    if turns._is_released:  # noqa: SLF001
+                    if turns.is_released:
                         # The server is stopping. With no last event, the reader resumes elsewhere.
                         return
             status = await run_in_threadpool(internal.status_of_reply, conversation, event)
