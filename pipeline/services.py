@@ -12,7 +12,7 @@ from prebrief.pipeline.rules.text.erasable_cache import forget_all
 from prebrief.pipeline.rules.tokens.counter import TokenCounter
 from prebrief.pipeline.store import erasure, policies
 from prebrief.pipeline.store.database import Database, Tx
-from prebrief.pipeline.store.migrate import migrate
+from prebrief.pipeline.store.migrations.migrate import migrate
 from prebrief.schemas.plan import Posted
 from prebrief.schemas.policy import Policy
 from prebrief.schemas.settings.general import Settings

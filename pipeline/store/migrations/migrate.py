@@ -18,7 +18,7 @@ def migrate(database: Database) -> None:
     from alembic.config import Config
 
     config = Config()
-    config.set_main_option("script_location", str(Path(__file__).parent / "migrations").replace("%", "%%"))
+    config.set_main_option("script_location", str(Path(__file__).parent).replace("%", "%%"))
     with database.altering() as (tx, connection):
         if tx.is_postgres:
             tx.run("SELECT pg_advisory_xact_lock(:key)", key=_ADVISORY_LOCK)
