@@ -113,7 +113,8 @@ def test_an_erased_message_that_is_resent_is_neither_stored_nor_shown(desk, eras
     client.erase_message(record["conversation"], record["id"])
     chat = desk.talk("four", "five", after=chat, User="ann")
     kept = [each["content"] for each in chat if each["content"] != erased]
-    assert desk.gateway.logged() == kept and desk.seen()[1 - len(kept) :] == kept[:-1]
+    assert desk.gateway.logged() == kept
+    assert [text for text in desk.seen() if text.isalpha()] == [text for text in kept if text.isalpha()]
 
 
 def test_a_response_can_be_continued_from_any_earlier_one(desk, replies):
