@@ -16,6 +16,11 @@ def needing(make):
         (pytest.fail if os.environ.get("CI") else pytest.skip)(str(error))
 
 
+def pytest_collection_modifyitems(items):
+    """These mostly wait on other processes. Started last, they would run on alone."""
+    items.sort(key=lambda item: item.path.parent.name != "workers")
+
+
 @pytest.fixture(autouse=True)
 def _no_outside_settings(monkeypatch, tmp_path):
     for name in [name for name in os.environ if name.startswith("PREBRIEF_") and not name.startswith("PREBRIEF_TEST_")]:

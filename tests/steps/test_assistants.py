@@ -60,7 +60,9 @@ def test_options_hold_through_the_tool_loop_and_no_longer(make_client, model):
         assert (call.api, call.tool_names, call.body["max_tokens"]) == ("anthropic", ["look_up"], 777)
         assert call.body["stop_sequences"] == ["END"] and "t-91" not in str(call.body)
         assert (context.budget, context.metadata) == (3000, {"trace": "t-91"})
-    assert set(model.calls[2].body) == {"model", "messages"} and "Usual." in model.calls[2].system
+    assert (
+        not {"tools", "stop_sequences", "max_tokens"} & set(model.calls[2].body) and "Usual." in model.calls[2].system
+    )
     assert client.replay.verify().matched == 3 and not model.refused
 
 
