@@ -19,10 +19,10 @@ def test_nothing_is_lost_repeated_or_reordered_in_a_short_run(tmp_path):
 
 
 def test_the_harness_fails_without_the_fencing_check(tmp_path):
-    options = SHORT._replace(events=120, nodes=2, rounds=3, faults=("freeze",), without="fencing")
+    options = SHORT._replace(events=120, nodes=2, rounds=3, faults=("freeze",), without="fencing", revising=0)
     assert checks.SAME_REQUEST in broken(options, tmp_path)
 
 
 def test_the_harness_fails_without_the_sweep(tmp_path):
-    options = SHORT._replace(events=40, nodes=2, patience=8, faults=("kill-building",), without="sweep")
+    options = SHORT._replace(events=40, nodes=2, patience=8, faults=("kill-building",), without="sweep", revising=0)
     assert {checks.RECOVERY, checks.ONE_TURN} <= broken(options, tmp_path)
