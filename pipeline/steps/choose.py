@@ -19,6 +19,7 @@ from prebrief.schemas.policy import Policy
 from prebrief.schemas.settings.general import Setup
 
 _BYTES_A_SETUP = 4000
+_NOTHING_CHOSEN = NO_CHOICE.key
 
 
 class Given(NamedTuple):
@@ -36,6 +37,11 @@ def given_with(event: Event) -> Given:
     fields = {"assistant": event.assistant, "options": options, "blobs": hashes, "metadata": event.metadata}
     files = {each.described["hash"]: each.content for each in event.attachments or () if each.content is not None}
     return Given({name: value for name, value in fields.items() if value} or None, dict(stretches.values()) | files)
+
+
+def _lasting_options(given: Json) -> Json:
+    """An interrupt is done at ingest, so it is no part of a turn's choice."""
+    return {name: value for name, value in given.get("options", {}).items() if name != "interrupt"}
 
 
 def check_options(services: Services, options: Options | None) -> None:
@@ -79,7 +85,7 @@ class Binder:
         if not (assistant or given or self._sender or self._caller):
             return NO_CHOICE
         fields: Json = (given or {}) | {"assistant": assistant, "sender": self._sender, "caller": self._caller}
-        fields["options"] = {name: value for name, value in fields.get("options", {}).items() if name != "interrupt"}
+        fields["options"] = _lasting_options(fields)
         return Choice(**fields, version=self._version(conversation, assistant) if assistant else None)
 
     def _version(self, conversation: Conversation, name: str) -> int | None:
@@ -118,8 +124,7 @@ def in_a_loop(loop: Choice, now: Choice, given: Sequence[Json]) -> Choice:
     for each in given:
         if each.get("assistant", loop.assistant) != loop.assistant:
             loop = now.model_copy(update={"options": {}, "blobs": {}, "metadata": loop.metadata})
-        options = {name: value for name, value in each.get("options", {}).items() if name != "interrupt"}
-        changes = {"options": loop.options | options, "blobs": loop.blobs | each.get("blobs", {})}
+        changes = {"options": loop.options | _lasting_options(each), "blobs": loop.blobs | each.get("blobs", {})}
         loop = loop.model_copy(update=changes | {"metadata": each.get("metadata", loop.metadata)})
     return loop.model_copy(update={"caller": now.caller}) if now.caller else loop
 
@@ -139,9 +144,9 @@ def setup_for(
     A preview stores nothing, so it gives what is `unsaved`, and this process `is_sender`.
     """
     settings, cache = services.settings, services.cache
-    if choice.key == NO_CHOICE.key:
+    if (chosen := choice.key) == _NOTHING_CHOSEN:
         return Setup(base or settings.policy, settings.reply)
-    key = ("setup", tenant, choice.key, base and base.id, is_sender)
+    key = ("setup", tenant, chosen, base and base.id, is_sender)
     if (setup := cache.get(key)) is None:
         stretches = {**blobs.load(tx, choice.blobs.values()), **(unsaved or {})}
         try:

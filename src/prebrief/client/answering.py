@@ -10,6 +10,7 @@ from prebrief.client.waiting import Steps, Wake, blocking, polling
 from prebrief.pipeline.queries import stored
 from prebrief.pipeline.services import Services
 from prebrief.pipeline.steps import ingest, respond_external
+from prebrief.pipeline.steps.close import reply_id
 from prebrief.schemas.base import Json
 from prebrief.schemas.caller import Delta
 from prebrief.schemas.completion import Ending
@@ -57,7 +58,7 @@ class Answering:
     ) -> Accepted:
         """Record the reply and close the turn. A second reply is answered with the first."""
         event = {"conversation": context.conversation, "role": "assistant", "reply_to": context.event_ids[-1]}
-        event |= {"id": f"reply-{context.turn}"}
+        event |= {"id": reply_id(context.turn)}
         return ingest.send(
             self._services,
             self.tenant,
