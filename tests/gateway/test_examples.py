@@ -13,6 +13,8 @@ from tests.support.assistant import MODELS
 from tests.support.model_server import Reply
 from tests.support.nodes import as_toml
 
+pytestmark = pytest.mark.slow
+
 EXAMPLES = Path(__file__).parents[2] / "examples"
 AGENTS = {"langchain_agent": "langchain_openai", "pydantic_ai_agent": "pydantic_ai", "openai_agents": "agents"}
 

@@ -2,6 +2,8 @@ from benchmarks.chaos import checks
 from benchmarks.chaos.run import Options, run
 from tests.conftest import needing
 
+pytestmark = pytest.mark.slow
+
 SHORT = Options(events=160, conversations=10, rounds=1, lease=3, patience=60)
 
 
