@@ -1,3 +1,5 @@
+import pytest
+
 from benchmarks.chaos import checks
 from benchmarks.chaos.run import Options, run
 from tests.conftest import needing
