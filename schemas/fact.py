@@ -23,6 +23,17 @@ class Finding(NamedTuple):
     confidence: float = 0.9
 
 
+class LaterWord(Model):
+    """What a user said after a fact, which names it or may correct it."""
+
+    text: Text | None = Field(description="None if it is not to be remembered.")
+    at: Moment
+    conversation: Name
+    event: Name
+    in_group: bool = False
+    disputes: bool = Field(False, description="It reads as a denial or a correction.")
+
+
 class Fact(Model):
     id: Name
     user: Name
@@ -39,6 +50,7 @@ class Fact(Model):
     replaces: Name | None = Field(None, description="The id of the fact that this one corrects.")
     valid_from: Moment
     valid_to: Moment | None = Field(None, description="When a newer fact superseded it; none while it is current.")
+    later: tuple[LaterWord, ...] = Field((), description="The user's last words on a current fact, oldest first.")
 
 
 def known_zone(name: str) -> str:
@@ -64,6 +76,7 @@ class FactChange(Model):
     pinned: bool | None = None
     forgotten: bool = False
     retracted: bool = Field(False, description="Its message was taken back, so it is as if it had never been said.")
+    asked_by: Name | None = Field(None, description="The user's request that it follows from, and is taken back with.")
 
 
 class Edit(Model):
