@@ -19,7 +19,7 @@ TOP_LEVEL = "default"
 _FOR_TENANTS = {
     "": "window budget shares layout format strategy oversize counter model margin_factor margin_tokens persona "
     "personas rules tools timezone max_facts recall recall_rounds summary_writer providers focus",
-    "recall": "enabled cap floor count snippet whole",
+    "recall": "enabled scope cap floor count snippet whole",
     "providers": "enabled priority tier layer stable cap points description",
 }
 

@@ -67,6 +67,7 @@ class Event(Model):
     extra: StorableJson | None = Field(None, description="The model provider's opaque parts, sent back unchanged.")
     ending: Ending | None = Field(None, description="Why an assistant's message is not a whole answer.")
     is_group: bool = Field(False, description="Others can read the conversation, though they may not have spoken.")
+    is_temporary: bool = Field(False, description="On a conversation's first event: it reads and leaves no memory.")
     assistant: Name | None = Field(None, description="Who answers this conversation from here on.")
     options: Options | None = None
     metadata: StorableJson | None = Field(None, description="Comes back on the context and the reply, and no further.")
@@ -150,6 +151,8 @@ class Message(NamedTuple):
     attachments: list[Json] | None = None
     choice: Json | None = None
     """The assistant, options and metadata that came with it, as the fields of a `Choice`."""
+    space: str | None = None
+    """The assistant that keeps it to itself."""
 
     def reworded(self, text: str, tokens: int) -> "Message":
         """Reasoning could repeat the old words, so it stays only where calls need it."""
@@ -158,6 +161,17 @@ class Message(NamedTuple):
             return new
         calls = [call | {"function": call["function"] | {"arguments": "{}"}} for call in self.tool_calls or ()]
         return new._replace(tool_calls=calls or None, extra=None, attachments=None)
+
+
+class Placed(NamedTuple):
+    """A message as a recall index holds it."""
+
+    place: int
+    """In its user's log or, in the index of one conversation, its seq."""
+    conversation: int
+    name: str
+    """The conversation's."""
+    message: Message
 
 
 class Entry(NamedTuple):

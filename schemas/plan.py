@@ -29,6 +29,8 @@ class UserVersion(NamedTuple):
     name: str
     pk: int
     version: int
+    place: int = 0
+    """How far the log of their private conversations is seen. With 0, a turn recalls from its own conversation."""
 
 
 class Claim(NamedTuple):

@@ -10,7 +10,7 @@ from prebrief.pipeline.rules.positions import as_read
 from prebrief.pipeline.rules.request.window import start_position
 from prebrief.pipeline.services import Services
 from prebrief.pipeline.steps.plan import window_start
-from prebrief.pipeline.store import conversations, edits, erasure, events, marks, revisions
+from prebrief.pipeline.store import conversations, edits, erasure, events, revisions
 from prebrief.pipeline.store.conversations import ConversationRow
 from prebrief.schemas.base import storable
 
@@ -63,9 +63,9 @@ def _rebuild(services: Services, row: ConversationRow) -> None:
 
 def _read_again(services: Services, row: ConversationRow, first: int) -> None:
     extractor = extractor_named(services.settings.extractor)
+    if row.log_state().is_temporary:
+        return
     with services.database.read() as tx:
-        if not marks.remembers(tx, row.pk):
-            return
         messages = [each for each in events.between(tx, row.reference, first, first + _PAGE) if each.role == "user"]
     found = [edit for each in messages for edit in edits_from(notice(extractor, each.text), row.name, row.pk, each)]
     if found:

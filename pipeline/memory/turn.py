@@ -64,6 +64,11 @@ class Turn:
         return self.plan.is_group
 
     @property
+    def space(self) -> str | None:
+        """The assistant that answers, if it keeps its memory to itself."""
+        return (self.asked or self.new)[-1].space
+
+    @property
     def point(self) -> Point:
         return self.plan.point
 

@@ -6,6 +6,7 @@ from typing import Any, Self
 
 import orjson
 
+from prebrief.schemas.errors import InputError
 from prebrief.schemas.event import Entry, Event, Message
 
 _OPEN_GROUPS = 4
@@ -38,6 +39,9 @@ class LogState:
     """From this message on, every stored count was made in one way, which `counted_by` names."""
     assistant: str | None = None
     """The last that a message named."""
+    space: str | None = None
+    """That of the newest messages."""
+    is_temporary: bool = False
 
     @classmethod
     def parse(cls, stored: str | None) -> Self:
@@ -50,6 +54,11 @@ class LogState:
     def newest_calls(self) -> dict[str, list[Any]]:
         newest = max((call[1] for call in self.calls.values()), default=0)
         return {name: call for name, call in self.calls.items() if call[1] == newest}
+
+    @property
+    def owner(self) -> str | None:
+        """The user whose other conversations may recall this one."""
+        return None if self.is_temporary or self.group_from is not None else self.user
 
     def is_group_at(self, seq: int) -> bool:
         return self.group_from is not None and self.group_from <= seq
@@ -73,6 +82,13 @@ class LogState:
             self.session, self.session_position = seq, self.tokens
 
         self.assistant = event.assistant or self.assistant
+        if event.is_temporary and not self.is_temporary:
+            if seq > 1:
+                raise InputError(
+                    f'field "is_temporary": conversation "{event.conversation}" has messages already, which may have '
+                    "been remembered. Start a new conversation, or erase this one."
+                )
+            self.is_temporary = True
         if event.is_group:
             self.declare_group(seq)
         prompts: list[int] = []
@@ -91,7 +107,7 @@ class LogState:
             self._note_calls([each.id for each in event.tool_calls], [anchor, seq, user])
 
         message = as_message(event, event_id, at)._replace(
-            seq=seq, user=user, tokens=tokens, anchor=anchor, session=self.session, gap=gap
+            seq=seq, user=user, tokens=tokens, anchor=anchor, session=self.session, gap=gap, space=self.space
         )
         entry = Entry(
             message,

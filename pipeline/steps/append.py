@@ -13,7 +13,7 @@ from prebrief.pipeline.steps import close
 from prebrief.pipeline.steps.choose import Binder, Given, given_with
 from prebrief.pipeline.steps.outbox import jobs_after
 from prebrief.pipeline.steps.revise import withhold
-from prebrief.pipeline.store import blobs, conversations, edits, events, inbox, jobs, turns
+from prebrief.pipeline.store import blobs, conversations, edits, events, inbox, jobs, turns, user_log
 from prebrief.pipeline.store.conversations import ConversationRow
 from prebrief.pipeline.store.database import Tx, to_json
 from prebrief.pipeline.store.erasure import add_tombstones, tombstone
@@ -64,6 +64,7 @@ class Log:
     state: LogState
     last_speaker: str | None
     """Before these events. They are a member already."""
+    last_owner: str | None
     speakers: dict[str, int] = field(default_factory=dict)
 
 
@@ -129,7 +130,7 @@ class _Append:
         erased = self._load(items)
         outcomes = [None if (item.event.conversation, item.id) in erased else self._take(item) for item in items]
         users = self._write_users()
-        answered = self._write_events()
+        answered = self._write_events(users)
         accepted, entries = [], []
         for item, outcome in zip(items, outcomes, strict=True):
             name = item.event.conversation
@@ -171,7 +172,9 @@ class _Append:
             rows |= conversations.lock_named(tx, tenant, missing)
         for name, row in rows.items():
             log_state = row.log_state()
-            self._logs[name] = Log(row, row.head, row.held_until, row.ready_at, log_state, log_state.user)
+            self._logs[name] = Log(
+                row, row.head, row.held_until, row.ready_at, log_state, log_state.user, log_state.owner
+            )
         stored = {name: row.pk for name, row in rows.items() if row.head}
         self._known = events.entries_by_id(tx, {(stored[name], id_) for name, id_ in named if name in stored})
         targets = {(stored.get(item.event.conversation), item.event.reply_to) for item in items}
@@ -234,12 +237,17 @@ class _Append:
         if self._arrival.is_live:
             self._binder.check(event.assistant)
 
+        if event.role == "user" or event.assistant or not log.head:
+            # An answer keeps its question's space, since the node that stores it may have other settings.
+            assistant = event.assistant or assistant_of(log.state, self._route(log))
+            log.state.space = self._binder.space(log.row.reference, assistant)
         log.head += 1
         log.state.note_counting(self._counting, log.head)
         idle = self._settings.session_hours * 3600
         entry, prompts = log.state.place(
             event, item.id, log.head, self._now, item.tokens, answered and answered.message, idle
         )
+        item = item._replace(noticed=NOTHING) if log.state.is_temporary else item
         entry = entry._replace(unread=item.noticed.failed, answers=None if first or item.is_step else entry.answers)
         if item.given.choice or item.is_step:
             message = entry.message._replace(choice=item.given.choice)
@@ -303,7 +311,8 @@ class _Append:
     def _write_users(self) -> dict[str, UserVersion]:
         """Log what the messages say about their users, and note in each the version that this brought its user to."""
         tx = self._tx
-        users = edits.ensure_users(tx, self._tenant, {entry.message.user for _, entry, _ in self._new}, lock=True)
+        names = {name for log, entry, _ in self._new for name in (entry.message.user, log.last_owner) if name}
+        users = edits.ensure_users(tx, self._tenant, names, lock=True)
         found = [edits_from(item.noticed, log.row.name, log.row.pk, entry.message) for log, entry, item in self._new]
         versions = iter(edits.append(tx, users, [edit for own in found for edit in own]))
         heads = {name: user.version for name, user in users.items()}
@@ -322,8 +331,20 @@ class _Append:
         )
         return users
 
-    def _write_events(self) -> list[Posted]:
+    def _write_user_logs(self, users: dict[str, UserVersion]) -> None:
+        """A conversation changes hands when its user first speaks, and when it becomes a group's."""
+        tx, lines = self._tx, []
+        handed = [log for log in self._logs.values() if log.row.head and log.state.owner != log.last_owner]
+        for log in handed:
+            user_log.end(tx, log.row.pk)
+            lines += [(log, line) for line in user_log.lines_of(tx, log.row.pk)] if log.state.owner else []
+        users = edits.find_users(tx, self._tenant, users) if handed else users
+        lines += [(log, user_log.Line(log.row.pk, entry.message.seq)) for log, entry, _ in self._new]
+        user_log.enter(tx, [(users[log.state.owner], line) for log, line in lines if log.state.owner])
+
+    def _write_events(self, users: dict[str, UserVersion]) -> list[Posted]:
         tx, route = self._tx, self._arrival.route
+        self._write_user_logs(users)
         events.append(tx, [(log.row.pk, self._known[log.row.pk, entry.message.id]) for log, entry, _ in self._new])
         uses = [
             blobs.Use(log.row.pk, entry.message.seq, hashed)

@@ -71,7 +71,7 @@ class Binder:
     def __init__(
         self, tx: Tx, services: Services, tenant: str, sender: str | None, caller: Caller | None = None
     ) -> None:
-        self._caller = caller
+        self._services, self._caller = services, caller
         self._tx, self._settings, self._tenant, self._sender = tx, services.settings, tenant, sender
         self._rollouts: dict[str, list[assistants.Rollout]] = {}
 
@@ -87,6 +87,17 @@ class Binder:
         fields: Json = (given or {}) | {"assistant": assistant, "sender": self._sender, "caller": self._caller}
         fields["options"] = _lasting_options(fields)
         return Choice(**fields, version=self._version(conversation, assistant) if assistant else None)
+
+    def space(self, conversation: Conversation, assistant: str | None) -> str | None:
+        """The assistant's name, if it keeps its memory to itself. One that is not known here might."""
+        policy = self._settings.policy
+        if assistant:
+            choice = Choice(assistant=assistant, version=self._version(conversation, assistant))
+            try:
+                policy = setup_for(self._tx, self._services, self._tenant, choice, is_sender=True).policy
+            except SettingsError:
+                return assistant
+        return (assistant or TOP_LEVEL) if policy.recall.scope == "assistant" else None
 
     def _version(self, conversation: Conversation, name: str) -> int | None:
         """A conversation's draw never changes, so it stays on the version that it began with."""

@@ -11,7 +11,7 @@ from prebrief.pipeline.rules.request.window import start_position
 from prebrief.pipeline.services import Services
 from prebrief.pipeline.steps.append import Appended, Log
 from prebrief.pipeline.steps.choose import Binder, setup_for
-from prebrief.pipeline.store import contexts, conversations, edits, events, policies, revisions, turns
+from prebrief.pipeline.store import contexts, conversations, edits, events, policies, revisions, turns, user_log
 from prebrief.pipeline.store.database import Tx
 from prebrief.pipeline.store.events import WindowStart
 from prebrief.schemas.base import digest
@@ -91,7 +91,7 @@ def plan_for(tx: Tx, services: Services, policy: Policy, draft: Draft, users: Ma
         start=start,
         recent_room=rooms.recent if skipped else rooms.whole,
         tokens_before_start=skipped,
-        users=_users_of(draft, asked, users) if not draft.choice.caller or draft.choice.caller.remembers else [],
+        users=[] if draft.log_state.is_temporary else _users_of(tx, draft, asked, users),
         is_group=draft.log_state.is_group_at(draft.as_of),
         state_version=draft.state_version,
         previous_session=_previous_session(tx, draft.conversation, asked),
@@ -218,13 +218,14 @@ def _asked_in(tx: Tx, draft: Draft) -> tuple[_Loop | None, Sequence[Entry]]:
     return _Loop(plan, call), events.entries_at(tx, draft.conversation, plan.asked)
 
 
-def _users_of(draft: Draft, asked: Sequence[Entry], users: Mapping[str, UserVersion]) -> list[UserVersion]:
+def _users_of(tx: Tx, draft: Draft, asked: Sequence[Entry], users: Mapping[str, UserVersion]) -> list[UserVersion]:
     chosen: dict[str, UserVersion] = {}
     for entry in reversed(asked):
-        if (user := users.get(entry.message.user)) is not None:
-            chosen.setdefault(
-                user.name, user._replace(version=entry.author_version) if draft.mode == "recorded" else user
-            )
+        if (user := users.get(entry.message.user)) is not None and user.name not in chosen:
+            if draft.mode == "recorded":
+                place = user_log.first_place(tx, user.pk, draft.conversation.pk, entry.message.seq)
+                user = user._replace(version=entry.author_version, place=place)
+            chosen[user.name] = user
     return list(chosen.values())
 
 

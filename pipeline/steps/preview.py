@@ -68,6 +68,9 @@ def next_turn(services: Services, tenant: str, event: Event, policy: Policy, poi
         log_state, seq = (row.log_state(), row.head + 1) if row else (LogState(), 1)
         if event.role == "tool" and event.tool_call_id not in log_state.calls:
             raise InputError(f'field "tool_call_id": the conversation has no open call "{event.tool_call_id}".')
+        if event.role == "user":
+            assistant = event.assistant or assistant_of(log_state, row and row.stored_route())
+            log_state.space = Binder(tx, services, tenant, None).space(conversation, assistant)
         entry, _ = log_state.place(
             event,
             prepared.id,
@@ -86,5 +89,5 @@ def next_turn(services: Services, tenant: str, event: Event, policy: Policy, poi
         plan = plan if has_history else with_last_messages(tx, plan, 0)
         asked = [message] if event.role == "user" else events.at_seqs(tx, conversation, plan.asked)
     turn = turn_of(services, cache, plan, policy, [message], asked)
-    turn.unsaved = changes_from(prepared.noticed, event.conversation, message)
+    turn.unsaved = changes_from(prepared.noticed, event.conversation, message) if plan.users else ()
     return decided([turn])[0]

@@ -107,7 +107,7 @@ def _copies(services: Services, request: Request, source: Place, branch: Place) 
         read = events.preceding(tx, source.row.reference, end, count, since)
         withheld = {each.seq for each in read if each.text == WITHHELD} - edits.keys()
         log = [each._replace(text=edits.get(each.seq, each.text)) for each in threads.as_sent(tx, source.row.pk, read)]
-        own = {"conversation": branch.name, "user": request.user}
+        own = {"conversation": branch.name, "user": request.user, "assistant": request.assistant}
         found = [(_as_event(tx, each, own | {"at": moment(each.at)}), each.seq) for each in log]
     return [(_prepared(services, request, event, is_new=seq in edits), seq in withheld) for event, seq in found]
 
@@ -129,13 +129,15 @@ def new_events(request: Request, place: Place) -> list[Event]:
         }
         new.append(event.model_copy(update=own))
     if new:
+        # An assistant that keeps its memory to itself keeps the history that it is sent, too.
+        new[0] = new[0].model_copy(update={"assistant": request.assistant})
         new[-1] = new[-1].model_copy(update={"options": request.options, "assistant": request.assistant})
     return new
 
 
 def _prepared(services: Services, request: Request, event: Event, *, is_new: bool = True) -> Prepared:
-    item = prepare(services, event)
-    return item if is_new and request.caller.remembers else item._replace(noticed=NOTHING)
+    item = prepare(services, event.model_copy(update={"is_temporary": not request.caller.remembers}))
+    return item if is_new else item._replace(noticed=NOTHING)
 
 
 def _after_its_response(tx: Tx, tenant: str, request: Request) -> tuple[Request, int | None, str | None]:
@@ -193,8 +195,6 @@ class _Taking(NamedTuple):
 
     def of(self, row: ConversationRow, place: Place, items: Sequence[Prepared]) -> Taken:
         tx, request, sought = self.tx, self.request, self.sought
-        if not request.caller.remembers:
-            marks.add(tx, [marks.Mark(row.pk, 0, marks.NO_MEMORY)])
         for at, old in place.edits:
             wanted = Revision(kind="edit", message=old.id, text=request.history[at].text or "")
             take_back.reword(tx, self.services, row, old, revision(row, tx.now(), wanted), [])

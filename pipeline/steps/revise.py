@@ -6,7 +6,7 @@ from prebrief.pipeline.memory.extract_facts import edits_from, extractor_named, 
 from prebrief.pipeline.memory.retraction import in_their_place, retract
 from prebrief.pipeline.rules.request.messages import as_chat_message, way_of_counting
 from prebrief.pipeline.services import Services
-from prebrief.pipeline.store import conversations, dead, events, inbox, marks, revisions
+from prebrief.pipeline.store import conversations, dead, edits, events, inbox, revisions, user_log
 from prebrief.pipeline.store.conversations import ConversationRow
 from prebrief.pipeline.store.database import Tx
 from prebrief.pipeline.store.erasure import add_tombstones, tombstone
@@ -60,6 +60,7 @@ def _rewind(tx: Tx, row: ConversationRow, edit: Edit, found: Sequence[Entry]) ->
     revised = Revised(row.revision + 1, "rewind", gone[0].seq, row.head, found[0].tokens_before, state.tokens, shift)
     revisions.add(tx, row.pk, edit.id, edit.at.timestamp(), revised)
     revisions.set_aside(tx, row.pk, revised.version, seqs)
+    user_log.end(tx, row.pk, seqs)
     row, was_open = row._replace(revision=revised.version), set(state.calls)
 
     user, last = events.last_user_entry(tx, row.reference, row.head), events.last_entry(tx, row.reference)
@@ -89,7 +90,11 @@ def _reword(tx: Tx, services: Services, row: ConversationRow, edit: Edit, wanted
     )
     revisions.add(tx, row.pk, edit.id, edit.at.timestamp(), revised, new)
     conversations.save(tx, [row._replace(revision=revised.version, tail=state.dump())], "revision", "tail")
-    is_read = wanted.kind == "edit" and new.role == "user" and marks.remembers(tx, row.pk)
+    user_log.end(tx, row.pk, [old.seq])
+    if wanted.kind == "edit" and state.owner:
+        owners = edits.find_users(tx, row.tenant, [state.owner], lock=True).values()
+        user_log.enter(tx, [(owner, user_log.Line(row.pk, old.seq, revised.version)) for owner in owners])
+    is_read = wanted.kind == "edit" and new.role == "user" and not state.is_temporary
     noticed = notice(extractor_named(services.settings.extractor), new.text) if is_read else None
     found = edits_from(noticed, row.name, row.pk, new) if noticed else []
     retract(tx, row, [old], in_their_place(tx, row, old, found), edit)

@@ -14,7 +14,7 @@ from prebrief.pipeline.providers.run import cause_of, parts_for
 from prebrief.pipeline.services import Services
 from prebrief.pipeline.steps.build import turns_for
 from prebrief.pipeline.steps.deliver import deliver
-from prebrief.pipeline.store import conversations, edits, events, jobs, marks, revisions, turns
+from prebrief.pipeline.store import conversations, edits, events, jobs, revisions, turns
 from prebrief.pipeline.store.jobs import Job
 from prebrief.schemas.completion import ModelError
 from prebrief.schemas.errors import JobError, UnavailableError
@@ -80,9 +80,8 @@ def _ask_provider_again(services: Services, job: Job) -> None:
 def _read_facts(services: Services, job: Job) -> None:
     with services.database.read() as tx:
         cache, row = services.follow_erasures(tx), conversations.by_pk(tx, job.conversation or 0)
-        messages = (
-            events.at_seqs(tx, row.reference, [job.payload["seq"]]) if row and marks.remembers(tx, row.pk) else []
-        )
+        is_read = row and not row.log_state().is_temporary
+        messages = events.at_seqs(tx, row.reference, [job.payload["seq"]]) if row and is_read else []
         users = edits.find_users(tx, job.tenant, [each.user for each in messages])
     if row is None or not users:
         return

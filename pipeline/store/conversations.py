@@ -13,7 +13,7 @@ from prebrief.schemas.plan import Conversation
 
 SILENT = 2**62
 """The `first_seq` of a member who has been written to, and has not spoken."""
-_DECLARED_GROUP = '%"is_declared_group":true%'
+_DECLARED = """(tail LIKE '%"is_declared_group"_true%' OR tail LIKE '%"is_temporary"_true%')"""
 
 
 class ConversationRow(NamedTuple):
@@ -79,9 +79,9 @@ def pks_by_name(tx: Tx, tenant: str, names: Collection[str]) -> dict[str, int]:
     return dict(tx.all(sql, tenant=tenant, names=names))
 
 
-def declared_groups(tx: Tx, tenant: str, pk: int | None) -> Sequence[ConversationRow]:
-    one = "" if pk is None else "AND pk = :pk"
-    return _where(tx, f"tenant = :tenant AND tail LIKE :mark {one}", tenant=tenant, pk=pk, mark=_DECLARED_GROUP)
+def declared(tx: Tx, tenant: str, pk: int | None) -> Sequence[ConversationRow]:
+    """Those that an event said were a group's, or temporary."""
+    return _where(tx, f"tenant = :tenant AND {_DECLARED} {'' if pk is None else 'AND pk = :pk'}", tenant=tenant, pk=pk)
 
 
 def head(tx: Tx, pk: int) -> int:

@@ -35,7 +35,7 @@ class EditRow(NamedTuple):
 def find_users(tx: Tx, tenant: str, names: Collection[str], *, lock: bool = False) -> dict[str, UserVersion]:
     rows = tx.rows(
         UserVersion,
-        "SELECT name, pk, version FROM users WHERE tenant = :tenant AND name IN :names ORDER BY pk"
+        "SELECT name, pk, version, place FROM users WHERE tenant = :tenant AND name IN :names ORDER BY pk"
         + (" {lock}" if lock else ""),
         tenant=tenant,
         names=names,

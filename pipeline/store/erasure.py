@@ -81,11 +81,10 @@ def delete_conversation(tx: Tx, pk: int) -> None:
     members = [row[0] for row in tx.all("SELECT member FROM members WHERE conversation = :pk", pk=pk)]
     _delete(tx, "by_conversation", conversation=pk)
     # A user's name is often a phone number, so one of whom nothing else is known goes too.
-    tx.run(
-        """DELETE FROM users WHERE pk IN :members AND NOT EXISTS (SELECT 1 FROM members WHERE member = users.pk)
-        AND NOT EXISTS (SELECT 1 FROM edits WHERE owner = users.pk)""",
-        members=members,
-    )
+    sql = """SELECT pk FROM users WHERE pk IN :members AND NOT EXISTS (SELECT 1 FROM members WHERE member = users.pk)
+        AND NOT EXISTS (SELECT 1 FROM edits WHERE owner = users.pk) ORDER BY pk {lock}"""
+    for (user,) in tx.all(sql, members=members):
+        delete_user(tx, user)
 
 
 def delete_user(tx: Tx, pk: int) -> None:

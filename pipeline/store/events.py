@@ -24,7 +24,11 @@ _HABIT_CHARACTERS, _HABIT_REACH = 2000, 200
 SEEN = "conversation = :pk AND (set_aside IS NULL OR set_aside > :revision)"
 # Nothing after the user's message counts, so that a tool loop keeps what was recalled for it.
 _READ_BEFORE = "seq <= :as_of AND anchor < :asked AND (seq < :asked OR role = 'assistant') AND role <> 'tool'"
+IS_NOT_RECENT = f"""(e.text = '' OR e.details LIKE '%"attachments"%'
+    OR e.text NOT IN (SELECT text FROM events WHERE {SEEN} AND {_READ_BEFORE} AND seq >= :start))"""
+"""A turn's recent window does not say what the event `e` says. The same words with attachments are another message."""
 _MESSAGE = "seq, id, role, text, at, author, speaker, tokens, anchor, session, gap, details"
+MESSAGE_OF_E = ", ".join(f"e.{name}" for name in _MESSAGE.split(", "))
 _ENTRY = f"{_MESSAGE}, {', '.join(Entry._fields[1:])}"
 _STORED = ("conversation", *_ENTRY.split(", "))
 _DETAILS = Message._fields[11:]
@@ -36,7 +40,7 @@ class WindowStart(NamedTuple):
     tokens_before: int
 
 
-def _message(row: tuple[Any, ...]) -> Message:
+def message_of(row: tuple[Any, ...]) -> Message:
     if row[11] is None:
         return tuple.__new__(Message, row[:11] + _NO_DETAILS)
     details = orjson.loads(row[11])
@@ -44,7 +48,7 @@ def _message(row: tuple[Any, ...]) -> Message:
 
 
 def _entry(row: tuple[Any, ...]) -> Entry:
-    return Entry(_message(row), row[12], bool(row[13]), row[14], row[15], bool(row[16]), bool(row[17]), *row[18:20])
+    return Entry(message_of(row), row[12], bool(row[13]), row[14], row[15], bool(row[16]), bool(row[17]), *row[18:20])
 
 
 def append(tx: Tx, entries: Sequence[tuple[int, Entry]]) -> None:
@@ -60,8 +64,8 @@ def append(tx: Tx, entries: Sequence[tuple[int, Entry]]) -> None:
 
 def _read(tx: Tx, conversation: Conversation | int, condition: str, /, **parameters: object) -> list[Message]:
     seen = conversation if isinstance(conversation, Conversation) else Conversation(conversation, "", "")
-    rows = tx.all(f"SELECT {_MESSAGE} FROM events WHERE {SEEN} AND {condition}", **seen._asdict(), **parameters)
-    return revisions.applied(tx, seen, list(map(_message, rows)))
+    rows = tx.all(f"SELECT {_MESSAGE} FROM events e WHERE {SEEN} AND {condition}", **seen._asdict(), **parameters)
+    return revisions.applied(tx, seen, list(map(message_of, rows)))
 
 
 def _read_entries(tx: Tx, conversation: Conversation, condition: str, /, **parameters: object) -> list[Entry]:
@@ -96,8 +100,7 @@ def read_before(tx: Tx, conversation: Conversation, asked: int, as_of: int, coun
 
 def quotable(tx: Tx, plan: Plan, asked: int, seqs: Collection[int]) -> list[Message]:
     """Those of the messages whose text the recent window does not have before `asked`."""
-    said = f"SELECT text FROM events WHERE {SEEN} AND {_READ_BEFORE} AND seq >= :start"
-    condition = f"seq IN :seqs AND text NOT IN ({said})"
+    condition = f"seq IN :seqs AND {IS_NOT_RECENT}"
     return _read(tx, plan.conversation, condition, seqs=seqs, asked=asked, as_of=plan.as_of, start=plan.start)
 
 
@@ -221,28 +224,28 @@ def from_blobs(tx: Tx, message: Message) -> Json:
 
 def export(database: Database, tenant: str, conversation: int | None) -> Iterator[Json]:
     with database.read() as tx:
-        rows = conversations.declared_groups(tx, tenant, conversation)
+        states = {row.name: row.log_state() for row in conversations.declared(tx, tenant, conversation)}
         revised = revisions.exported(tx, tenant, conversation)
-    firsts = {row.name: row.log_state().group_from for row in rows}
+    firsts = {name: state.group_from for name, state in states.items() if state.is_declared_group}
     for name, message in _scan(database, tenant, conversation):
         is_first = message.seq >= (firsts.get(name) or message.seq + 1)
         yield (
             exported(name, message)
             | (database.reader(from_blobs)(message) if message.choice or message.attachments else {})
             | ({"is_group": bool(firsts.pop(name))} if is_first else {})
+            | ({"is_temporary": True} if name in states and states[name].is_temporary else {})
         )
         yield from revised.get((name, message.seq), ())
 
 
 def _scan(database: Database, tenant: str, conversation: int | None, page: int = 500) -> Iterator[tuple[str, Message]]:
     """Every event with its conversation's name, in log order, a page at a time."""
-    columns = ", ".join(f"e.{name}" for name in _MESSAGE.split(", "))
     order, scope = ("e.pk", "") if conversation is None else ("e.seq", "AND e.conversation = :conversation")
     after = 0
     while True:
         with database.read() as tx:
             rows = tx.all(
-                f"""SELECT {columns}, c.name, {order} AS place FROM events e CROSS JOIN conversations c
+                f"""SELECT {MESSAGE_OF_E}, c.name, {order} AS place FROM events e CROSS JOIN conversations c
                 WHERE c.pk = e.conversation AND c.tenant = :tenant AND {order} > :after {scope}
                 ORDER BY {order} LIMIT :page""",
                 tenant=tenant,
@@ -250,7 +253,7 @@ def _scan(database: Database, tenant: str, conversation: int | None, page: int =
                 after=after,
                 page=page,
             )
-        yield from ((row[-2], _message(row)) for row in rows)
+        yield from ((row[-2], message_of(row)) for row in rows)
         if len(rows) < page:
             return
         after = rows[-1][-1]

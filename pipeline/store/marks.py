@@ -8,8 +8,6 @@ from prebrief.pipeline.store.database import Tx, columns
 _CONVERSATIONS_A_HASH = 20
 NEXT, APART = 1, 2
 """A lone message was taken as its conversation's next; and then it proved to open another caller's history."""
-NO_MEMORY = "no memory"
-"""At seq 0, which stands for the whole conversation."""
 
 
 class Mark(NamedTuple):
@@ -41,14 +39,9 @@ def set_apart(tx: Tx, mark: Mark) -> None:
     tx.run(sql, pk=mark.conversation, seq=mark.seq)
 
 
-def remembers(tx: Tx, conversation: int) -> bool:
-    sql = "SELECT 1 FROM marks WHERE conversation = :pk AND seq = 0 AND hash = :hash"
-    return not tx.value(sql, pk=conversation, hash=NO_MEMORY)
-
-
 def note_taken_up(tx: Tx, conversation: int) -> None:
-    """Removes the mark that calls it a side call."""
-    tx.run("DELETE FROM marks WHERE conversation = :pk AND seq = 0 AND hash <> :kept", pk=conversation, kept=NO_MEMORY)
+    """Removes the mark that calls it a side call. Seq 0 stands for the whole conversation."""
+    tx.run("DELETE FROM marks WHERE conversation = :pk AND seq = 0", pk=conversation)
 
 
 def conversations_with(tx: Tx, hashed: str) -> list[int]:

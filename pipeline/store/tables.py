@@ -38,6 +38,9 @@ TABLES = {
     "blobs": Table("Each is printed in the events that use it."),
     "summaries": Table(_DERIVED, _OWN, _OWN),
     "segments": Table(_DERIVED, _OWN, _OWN),
+    "user_log": Table(_DERIVED, _OWN, _THOSE, "owner = :user"),
+    # An erasure takes single messages out of it.
+    "user_segments": Table(_DERIVED, by_user="owner = :user"),
     "members": Table(_DERIVED, _OWN, by_user="member = :user"),
     "marks": Table(_WORK, _OWN, _THOSE),
     "inbox": Table(_WORK, _OWN, _THOSE),

@@ -1,7 +1,7 @@
 """Settings of recall and of the embedder."""
 
 import re
-from typing import Self
+from typing import Literal, Self
 from urllib.parse import urlsplit
 
 from pydantic import Field, field_validator, model_validator
@@ -9,6 +9,8 @@ from pydantic import Field, field_validator, model_validator
 from prebrief.schemas.base import Model
 
 _IMPORT_PATH = re.compile(r"[A-Za-z_][\w.]*:[A-Za-z_][\w.]*")
+
+Scope = Literal["user", "assistant", "conversation"]
 
 
 class EndpointSettings(Model):
@@ -35,6 +37,12 @@ class EndpointSettings(Model):
 
 class RecallSettings(Model):
     enabled: bool = True
+    # Left out of a dump, so that the ids of stored policies stay as they are.
+    scope: Scope = Field(
+        "user",
+        exclude_if=lambda value: value == "user",
+        description="Recall from all of the user's private conversations, from this assistant's, or from this one.",
+    )
     cap: int = Field(2000, ge=0, description="The most tokens that facts and recalled messages take together.")
     floor: float = Field(0.04, ge=0, le=1, description="The least relevance for a question. Statements need more.")
     count: int = Field(120, ge=0, le=1000, description="The most messages recalled in one turn.")

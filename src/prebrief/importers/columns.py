@@ -24,6 +24,7 @@ _NAMES = {
     "reply_to": "replyto",
     "extra": "extra",
     "is_group": "isgroup",
+    "is_temporary": "istemporary",
     "private": "private isprivate internal isinternal internalnote privatenote isnote",
     "public": "public ispublic",
     "type": "type messagetype commenttype parttype visibility",
