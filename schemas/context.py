@@ -23,6 +23,7 @@ class ReceiptRow(Model):
     score: float | None = None
     first_seq: int | None = Field(None, description="The first of the messages that the row is about.")
     last_seq: int | None = None
+    conversation: str | None = Field(None, description="For a message that is recalled from another, its name.")
 
 
 class Session(Model):

@@ -1,5 +1,6 @@
 """What is known about a user, and the edits that change it."""
 
+import math
 from typing import Any, Literal, NamedTuple, Self
 from zoneinfo import ZoneInfo
 
@@ -47,6 +48,7 @@ class Fact(Model):
     origin: Origin = "application"
     source_conversation: Name | None = None
     source_event: Name | None = None
+    space: Name | None = Field(None, description="The assistant that learned it, if that keeps its memory to itself.")
     replaces: Name | None = Field(None, description="The id of the fact that this one corrects.")
     valid_from: Moment
     valid_to: Moment | None = Field(None, description="When a newer fact superseded it; none while it is current.")
@@ -76,7 +78,7 @@ class FactChange(Model):
     pinned: bool | None = None
     forgotten: bool = False
     retracted: bool = Field(False, description="Its message was taken back, so it is as if it had never been said.")
-    asked_by: Name | None = Field(None, description="The user's request that it follows from, and is taken back with.")
+    at: float = Field(math.inf, exclude=True, description="Its edit's time.")
 
 
 class Edit(Model):

@@ -32,6 +32,9 @@ class PartItem(NamedTuple):
     shortenable: bool = True
     heading: str | None = None
     seq: int | None = None
+    order: int = 0
+    conversation: str | None = None
+    needs: Sequence[str] = ()
 
 
 class Part(NamedTuple):
@@ -59,4 +62,4 @@ def as_lists(part: Part) -> list[Any]:
 
 def from_lists(fields: list[Any]) -> Part:
     *plain, pieces, messages = fields
-    return Part._make([*plain, list(map(PartItem._make, pieces)), [Message(*each) for each in messages], "notes"])
+    return Part._make([*plain, [PartItem(*each) for each in pieces], [Message(*each) for each in messages], "notes"])

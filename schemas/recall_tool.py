@@ -4,16 +4,20 @@ from datetime import date, datetime, time, timedelta
 
 from prebrief.schemas.base import Json
 from prebrief.schemas.errors import InputError
+from prebrief.schemas.event import Message
 
 RECALL = "recall_past_conversation"
 RESULT_PREFIX = "recall-"
+ELSEWHERE = " (other conversation "
+"""In a result, it follows the speaker of a line from another conversation."""
+OUTDATED = "(what this search found has since been changed; search again)"
 
 RECALL_TOOL: Json = {
     "type": "function",
     "function": {
         "name": RECALL,
-        "description": "Search the earlier messages of this conversation. Use it when you need something that was "
-        "said before and is not shown.",
+        "description": "Search the earlier messages of this conversation, and of others that you may remember. Use it "
+        "when you need something that was said before and is not shown.",
         "parameters": {
             "type": "object",
             "properties": {
@@ -25,6 +29,11 @@ RECALL_TOOL: Json = {
         },
     },
 }
+
+
+def is_copy(message: Message) -> bool:
+    """Whether it is one of the tool's results."""
+    return message.role == "tool" and message.id.startswith(RESULT_PREFIX)
 
 
 def last_result_id(turn: str) -> str:

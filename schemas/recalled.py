@@ -1,4 +1,4 @@
-"""What a search of a conversation finds."""
+"""What a search finds."""
 
 from pydantic import Field
 
@@ -7,6 +7,7 @@ from prebrief.schemas.event import Role
 
 
 class Recalled(Model):
+    conversation: str = Field("", description="The one that it was said in.")
     seq: int
     id: str
     role: Role

@@ -1,4 +1,4 @@
-"""Precision and recall of the fact extractor, and accuracy of the verbosity detector, on model-labelled messages.
+"""Precision and recall of the fact extractor, and wrong lines on a reply's length, on model-labelled messages.
 
     python benchmarks/labelled/measure.py [--misses]
 
@@ -14,6 +14,7 @@ from prebrief.pipeline.rules.verbosity.detect import detect
 
 HERE = Path(__file__).parent
 DENIAL = re.compile(r"\b(?:not|no longer|dislikes|cannot|can't|used to|stopped|left|never)\b")
+SHORT = ("terse", "concise")
 
 Rows = list[tuple[str, str]]
 
@@ -47,11 +48,13 @@ def score_facts(rows: Rows, *, misses: bool = False) -> dict[str, int]:
     return counts
 
 
-def score_verbosity(rows: Rows, *, misses: bool = False) -> int:
-    wrong = [(text, label, level) for text, label in rows if (level := detect(text, (), None).level) != label]
+def score_verbosity(rows: Rows, *, misses: bool = False) -> tuple[int, int]:
+    """How many messages get a line, and how many of those lines pull the other way than the label."""
+    lines = [(text, label, choice.level) for text, label in rows if (choice := detect(text, (), None)).line]
+    wrong = [(text, label, level) for text, label, level in lines if (level in SHORT) != (label in SHORT)]
     for text, label, level in wrong if misses else ():
         print(f"  {text!r}: {level}, labelled {label}")
-    return len(rows) - len(wrong)
+    return len(lines), len(wrong)
 
 
 def share(part: int, whole: int) -> str:
@@ -67,8 +70,8 @@ def main() -> None:
         precision, recall = share(counts["right"], counts["extracted"]), share(counts["found"], counts["labelled"])
         print(f"facts, {part}: {len(rows)} messages, precision {precision}, recall {recall}")
     for part, rows in parts("verbosity.tsv").items():
-        right = score_verbosity(rows, misses=misses and part == "tuning")
-        print(f"verbosity, {part}: accuracy {share(right, len(rows))}")
+        lines, wrong = score_verbosity(rows, misses=misses and part == "tuning")
+        print(f"verbosity, {part}: a line for {share(lines, len(rows))}, against the label {share(wrong, lines)}")
 
 
 if __name__ == "__main__":

@@ -7,6 +7,7 @@ import numpy as np
 
 from benchmarks.recall.locomo import Chat, Question
 from prebrief.pipeline.adapters.tokenizer import counter_for
+from prebrief.pipeline.memory.recall_index import in_place
 from prebrief.pipeline.rules.recall.index import Index
 from prebrief.pipeline.rules.recall.indexing import Indexer
 from prebrief.pipeline.rules.recall.query import Query, read_query
@@ -44,12 +45,12 @@ class Case(NamedTuple):
     def share(self, weights: dict[str, float], room: int, settings: RecallSettings) -> float:
         ranking = self.evidence.weighed(weights)
         picks = select(self.index, self.query, ranking, settings, room_for(self.query, room)).picks
-        return self.share_within(room, ((pick.seq, None if pick.is_whole else settings.snippet) for pick in picks))
+        return self.share_within(room, ((pick.row + 1, None if pick.is_whole else settings.snippet) for pick in picks))
 
 
 def cases_of(chat: Chat, vectors: WordVectors | None) -> list[Case]:
     counter = counter_for(Policy(), offline=True)
-    index = Index(Indexer(vectors).add(chat.messages))
+    index = Index(Indexer(vectors).add(in_place(1, chat.name, chat.messages)))
     costs = {each.seq: counter.text(f"{each.speaker or each.role}: {each.text}") + 1 for each in chat.messages}
     asker = Author("user", "", "")
     queries = [read_query(question.text, chat.asked_at, asker=asker) for question in chat.questions]

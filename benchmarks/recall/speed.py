@@ -13,7 +13,6 @@ from statistics import median
 from tempfile import TemporaryDirectory
 
 from benchmarks.recall import locomo
-from prebrief.pipeline.memory.recall import index_conversation
 from prebrief.pipeline.providers.facts import Facts
 from prebrief.pipeline.services import Services
 from prebrief.schemas.settings.general import Settings
@@ -31,7 +30,7 @@ def milliseconds(work: Callable[[], object]) -> float:
 def measure(services: Services, texts: Sequence[str], questions: Sequence[str], length: int) -> list[float]:
     chat = Chat(services, str(length))
     chat.say(islice(cycle(texts), length))
-    indexing = milliseconds(partial(index_conversation, services, chat.conversation, policy(), length)) / length
+    indexing = milliseconds(partial(chat.index, policy(), length)) / length
 
     def ask(question: str) -> float:
         return milliseconds(partial(Facts().build, chat.turn(question)))

@@ -54,6 +54,9 @@ def _retry_turn(tx: Tx, services: Services, turn: TurnRow, conversation: Convers
     # An edit since may have taken facts back.
     users = edits.find_users(tx, turn.tenant, [user.name for user in plan.users]) if turn.mode == "live" else {}
     choice = bound_again(tx, services, plan.conversation, plan.choice) if turn.mode == "live" else plan.choice
+    if conversation.log_state().owner is None:
+        # It may have become a group meanwhile, and the reply will go to all of it.
+        users = {name: user._replace(place=0) for name, user in users.items()}
     plan = plan.model_copy(update={"users": [users.get(user.name, user) for user in plan.users], "choice": choice})
     if turn.mode == "recorded":
         dead.reopen_turn(tx, turn)

@@ -1,21 +1,23 @@
 """Remove a user, a conversation or a message, keeping only hashed ids so that a redelivery revives nothing."""
 
 import time
-from collections.abc import Callable, Collection, Mapping
+from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Literal
 
 import orjson
 
+from prebrief.pipeline.memory.recall_index import take_out
 from prebrief.pipeline.memory.retraction import source_of, sources_of
 from prebrief.pipeline.rules.request.messages import NO_RESULT
-from prebrief.pipeline.rules.text.labels import labelled
+from prebrief.pipeline.rules.request.receipt import source_in
+from prebrief.pipeline.rules.text.labels import in_words
 from prebrief.pipeline.services import Services
 from prebrief.pipeline.steps.claim import bursts_of, close_calls
 from prebrief.pipeline.steps.close import reply_id, tombstone_of
 from prebrief.pipeline.steps.plan import loop_of, plan_under
 from prebrief.pipeline.steps.recall_tool import quotes
-from prebrief.pipeline.store import contexts, conversations, edits, erasure, events, inbox, revisions, turns
+from prebrief.pipeline.store import contexts, conversations, edits, erasure, events, inbox, revisions, turns, user_log
 from prebrief.pipeline.store.conversations import ConversationRow
 from prebrief.pipeline.store.database import Tx
 from prebrief.pipeline.store.turns import TurnRow
@@ -113,7 +115,7 @@ class _Erasure:
         row = conversations.lock_named(tx, self.tenant, [name], create=False).get(name)
         if row is None:
             return
-        self._void_elsewhere(row, erasure.first_versions(tx, row.pk))
+        self._unquote(row, None, erasure.first_versions(tx, row.pk))
         self._delete_conversation(row)
 
     def of_message(self, name: str, message_id: str) -> None:
@@ -126,14 +128,20 @@ class _Erasure:
                 return
             raise NotFoundError(f'Conversation "{name}" has no message "{message_id}".')
         message = entry.message
-        texts = [message.text, *revisions.texts_of(tx, row.pk, message.seq)]
-        texts = [labelled(message._replace(text=text), "") for text in texts]
+        texts = self._texts_of(row, message)
         searches = events.searches_after(tx, row.pk, message.seq)
         gone = [message, *(each for each in searches if any(quotes(each.text, text) for text in texts))]
         erasure.add_tombstones(tx, [erasure.tombstone(self.tenant, name, each.id) for each in gone])
         self.events += len(gone)
-        self._unlearn(row, message)
-        seqs = {each.seq for each in gone}
+        self._unquote(row, gone, self._unlearn(row, message))
+        self._remove(row, entry, {each.seq for each in gone})
+
+    def _texts_of(self, row: ConversationRow, message: Message) -> list[str]:
+        texts = [message.text, *revisions.texts_of(self.tx, row.pk, message.seq)]
+        return [each.text for each in in_words([message._replace(text=text) for text in texts])]
+
+    def _remove(self, row: ConversationRow, entry: Entry, seqs: set[int]) -> None:
+        message = entry.message
         rounds = [own for own in self._unanswered_rounds(row) if any(each.seq in seqs for each in own)]
         if message.role == "tool" and message.choice:
             self._undo_choice(row, entry)
@@ -168,7 +176,8 @@ class _Erasure:
             if turn.last_seq > result.message.seq and (plan := turn.plan()).asked == before.asked:
                 erasure.rewrite_plan(self.tx, turn.pk, plan.model_copy(update=earlier).model_dump_json())
 
-    def _unlearn(self, row: ConversationRow, message: Message) -> None:
+    def _unlearn(self, row: ConversationRow, message: Message) -> dict[int, int]:
+        """Returns the users who had facts from it, each with the version that the first of them made."""
         tx, sources = self.tx, sources_of(row.name, [message])
         learned = [
             (user, each)
@@ -176,10 +185,10 @@ class _Erasure:
             if source_of(each.id, orjson.loads(each.body)) in sources
         ]
         users = edits.find_users(tx, self.tenant, {user for user, _ in learned})
-        self._void_elsewhere(row, {users[user].pk: each.version for user, each in sorted(learned, reverse=True)})
         erasure.add_tombstones(tx, [erasure.tombstone(self.tenant, user, each.id, "edit") for user, each in learned])
         erasure.delete_edits(tx, row.pk, [each.id for _, each in learned])
         self.edits += len(learned)
+        return {users[user].pk: each.version for user, each in sorted(learned, reverse=True)}
 
     def _close_gap(self, row: ConversationRow, entry: Entry) -> ConversationRow:
         """Later messages move up, so that the budget holds all that it would have without this one."""
@@ -195,14 +204,41 @@ class _Erasure:
         conversations.save(tx, [row := row._replace(revision=version)], "revision")
         return row
 
-    def _void_elsewhere(self, row: ConversationRow, learned: Mapping[int, int]) -> None:
-        """Facts that were learned here, from these versions of their users on, may be quoted in other conversations."""
+    def _unquote(self, row: ConversationRow, gone: Sequence[Message] | None, learned: Mapping[int, int]) -> None:
+        """Remove what other conversations hold of these messages, by default all, and of the facts that they gave."""
         tx = self.tx
-        for other in conversations.lock(tx, erasure.conversations_of(tx, learned) - {row.pk}).values():
+        places = user_log.places_of(tx, row.pk, [each.seq for each in gone] if gone else None)
+        others = conversations.lock(tx, erasure.conversations_of(tx, {*learned, *places}) - {row.pk})
+        sources = {source_in("", row.name, each.id) for each in gone or ()}
+        for other in others.values():
             for turn in erasure.turns_of(tx, other.pk):
                 plan = turn.plan()
-                if any(user.pk in learned and user.version >= learned[user.pk] for user in plan.users):
+                knew = any(user.pk in learned and user.version >= learned[user.pk] for user in plan.users)
+                saw = any(user.pk in places and user.place >= places[user.pk][0] for user in plan.users)
+                if knew or (saw and (turn.due_at is not None or self._recalled(turn, row.name, sources))):
                     self._void(turn, plan, ())
+        for owner, own in sorted(places.items()):
+            take_out(tx, owner, own)
+        if places and (searches := events.searches_across(tx, others)):
+            said = gone or events.between(tx, row.pk, 1, row.head + 1)
+            texts = [text for message in said for text in self._texts_of(row, message)]
+            for pk, search in searches:
+                if any(quotes(search.text, text) for text in texts):
+                    self._erase_copy(others[pk].name, search)
+
+    def _recalled(self, turn: TurnRow, conversation: str, sources: Collection[str]) -> bool:
+        rows = (row for each in contexts.by_pk(self.tx, [turn.pk]) for row in contexts.unpack(each.receipt)["receipt"])
+        return any(
+            row.get("conversation") == conversation and (not sources or row["source"] in sources) for row in rows
+        )
+
+    def _erase_copy(self, name: str, search: Message) -> None:
+        row = conversations.get_row(self.tx, self.tenant, name)
+        erasure.add_tombstones(self.tx, [erasure.tombstone(self.tenant, name, search.id)])
+        self.events += 1
+        for owner, own in user_log.places_of(self.tx, row.pk, [search.seq]).items():
+            take_out(self.tx, owner, own)
+        self._remove(row, events.entries_at(self.tx, row.reference, [search.seq])[0], {search.seq})
 
     def _delete_conversation(self, row: ConversationRow) -> None:
         self._tombstone_events(row, None)
@@ -216,7 +252,11 @@ class _Erasure:
     def _take_out_of(self, row: ConversationRow, user: str) -> None:
         """From a group, whose other members keep their messages."""
         if seqs := self._tombstone_events(row, user):
-            self._take_out(row, seqs | self._tombstone_shared_answers(row, seqs), user)
+            seqs |= self._tombstone_shared_answers(row, seqs)
+            # Before it was a group, it may have been in another user's log.
+            if user_log.places_of(self.tx, row.pk, seqs):
+                self._unquote(row, events.at_seqs(self.tx, row.pk, seqs), {})
+            self._take_out(row, seqs, user)
 
     def _take_out(self, row: ConversationRow, seqs: set[int], user: str | None = None) -> None:
         tx, log_state = self.tx, row.log_state()

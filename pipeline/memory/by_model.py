@@ -7,6 +7,7 @@ from prebrief.pipeline.rules.facts.clauses import is_make_believe
 from prebrief.pipeline.rules.summary import by_model as model_summary
 from prebrief.pipeline.rules.summary.fold import fitted, render
 from prebrief.pipeline.rules.text import sentences
+from prebrief.pipeline.rules.text.pasted import without_pasted
 from prebrief.pipeline.rules.text.secrets import WITHHELD, without_secrets
 from prebrief.pipeline.rules.tokens.counter import TokenCounter
 from prebrief.pipeline.rules.tokens.shorten import shorten
@@ -59,12 +60,12 @@ def write_summary(
     return summary.model_copy(update={"report": model_summary.report(previous, leaving, summary)})
 
 
-def find_facts(services: Services, message: Message, known: Sequence[Fact]) -> list[Finding]:
+def find_facts(services: Services, message: Message, known: Sequence[Fact], question: str = "") -> list[Finding]:
     """Secrets are withheld from the model, and a message that can hold no fact costs no call."""
-    text = without_secrets(message.text)
+    text = without_pasted(sentences.ends(without_secrets(message.text)))
     if message.role != "user" or not sentences.content_words(text.replace(WITHHELD, "")) or is_make_believe(text):
         return []
-    material = model_facts.material(text, known)
+    material = model_facts.material(text, known, without_secrets(question))
     answer = services.models.ask(model_facts.INSTRUCTION, material, tokens=_FACT_TOKENS)
     entries = model_facts.entries_in(answer)
     if entries is None:

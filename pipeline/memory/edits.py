@@ -68,7 +68,7 @@ def add_fact(services: Services, tenant: str, user: str, text: str, **fields: An
 
 def correct_fact(services: Services, tenant: str, user: str, fact_id: str, text: str) -> Fact:
     old = _current(services, tenant, user, fact_id)
-    kept = old.model_dump(include={"category", "key", "importance", "pinned", "shared", "source_conversation"})
+    kept = old.model_dump(include={"category", "key", "importance", "pinned", "shared", "source_conversation", "space"})
     return add_fact(services, tenant, user, text, replaces=old.id, **kept)
 
 

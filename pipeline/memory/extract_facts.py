@@ -1,4 +1,4 @@
-"""Read a user's message for what lasts: facts, and a standing request for a verbosity."""
+"""Read a user's message for what lasts: facts, a standing request for a verbosity, and a request to forget."""
 
 import logging
 from collections.abc import Callable, Iterable, Sequence
@@ -6,8 +6,10 @@ from functools import cache
 from typing import NamedTuple
 
 from prebrief.pipeline.loading import load_object
+from prebrief.pipeline.rules.facts.changes import standing_id
 from prebrief.pipeline.rules.facts.extract import extract
 from prebrief.pipeline.rules.facts.user_memory import Change, Standing
+from prebrief.pipeline.rules.text.forgetting import Forget, asks_to_forget
 from prebrief.pipeline.rules.verbosity.detect import StandingRequest, standing_request
 from prebrief.pipeline.store.edits import NewEdit
 from prebrief.schemas.base import digest, moment
@@ -23,6 +25,8 @@ class Noticed(NamedTuple):
     findings: Sequence[Finding] = ()
     standing: StandingRequest | None = None
     failed: bool = False
+    forget: Forget | None = None
+    is_read: bool = False
 
 
 NOTHING = Noticed()
@@ -45,12 +49,12 @@ def findings_in(extractor: Extractor, text: str) -> list[Finding]:
 
 def notice(extractor: Extractor, text: str) -> Noticed:
     """A message is stored whatever the extractor does with it."""
+    noticed = Noticed((), standing_request(text), forget=asks_to_forget(text), is_read=True)
     try:
-        findings = findings_in(extractor, text)
+        return noticed if noticed.forget else noticed._replace(findings=findings_in(extractor, text))
     except Exception as error:
         log.warning("the fact extractor failed: %s", type(error).__name__)
-        return Noticed((), standing_request(text), failed=True)
-    return Noticed(findings, standing_request(text))
+        return noticed._replace(failed=True)
 
 
 def facts_from(findings: Sequence[Finding], conversation: str, message: Message, origin: Origin) -> list[Fact]:
@@ -62,6 +66,7 @@ def facts_from(findings: Sequence[Finding], conversation: str, message: Message,
             origin=origin,
             source_conversation=conversation,
             source_event=message.id,
+            space=message.space,
             valid_from=moment(message.at),
             **finding._replace(key=finding.key or key_of(finding.text))._asdict(),
         )
@@ -74,16 +79,12 @@ def key_of(text: str) -> str:
     return "said:" + digest(" ".join(text.casefold().split()), length=12)
 
 
-def standing_id(conversation: str, message: Message) -> str:
-    return digest(conversation, message.id, "verbosity", length=16)
-
-
 def changes_from(noticed: Noticed, conversation: str, message: Message) -> list[Change]:
     changes: list[Change] = [*facts_from(noticed.findings, conversation, message, "extractor")]
     return (
         changes
         if noticed.standing is None
-        else [*changes, Standing(message.at, noticed.standing.level, standing_id(conversation, message))]
+        else [*changes, Standing(message.at, noticed.standing.level, standing_id(conversation, message.id))]
     )
 
 
@@ -96,6 +97,6 @@ def edits_from(noticed: Noticed, conversation: str, pk: int, message: Message) -
     facts = facts_from(noticed.findings, conversation, message, "extractor")
     edits = [fact_edit(fact, pk, derived=True) for fact in facts]
     if noticed.standing is not None:
-        edit_id = standing_id(conversation, message)
+        edit_id = standing_id(conversation, message.id)
         edits.append(NewEdit(message.user, "verbosity", edit_id, message.at, noticed.standing._asdict(), pk, True))
     return edits

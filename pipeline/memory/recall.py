@@ -1,8 +1,7 @@
-"""Indexing and searching a conversation, with whichever embedder its policy names."""
+"""Indexing and searching, with whichever embedder the policy names."""
 
 import logging
-from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from datetime import UTC, datetime
 from zoneinfo import ZoneInfo
 
@@ -10,19 +9,19 @@ import numpy as np
 
 from prebrief.pipeline.adapters import static_vectors
 from prebrief.pipeline.adapters.embedder import EmbedderError, outside_embedder
-from prebrief.pipeline.memory.recall_index import Recipe, index_before, store_index
+from prebrief.pipeline.lazy import lazy
+from prebrief.pipeline.memory.recall_index import Recipe, store_index
+from prebrief.pipeline.memory.recall_reach import Reach
 from prebrief.pipeline.rules.recall.index import Index
 from prebrief.pipeline.rules.recall.matching import worth_of_stems
 from prebrief.pipeline.rules.recall.passages import passages
 from prebrief.pipeline.rules.recall.query import Query, read_query
 from prebrief.pipeline.rules.recall.ranking import Ranking, gather_evidence
 from prebrief.pipeline.rules.recall.vectors import Array, WordVectors
-from prebrief.pipeline.rules.text.labels import in_words
 from prebrief.pipeline.services import Services
-from prebrief.pipeline.store import conversations, events
+from prebrief.pipeline.store.segments import Owner
 from prebrief.schemas.base import moment
 from prebrief.schemas.errors import InputError
-from prebrief.schemas.plan import Conversation
 from prebrief.schemas.policy import Policy
 from prebrief.schemas.recalled import Recalled
 from prebrief.schemas.settings.recall import RecallSettings
@@ -34,7 +33,7 @@ SEARCH_FLOOR = 0.15
 """Someone reads every result, so chance matches cost more than in a context."""
 
 
-@dataclass(frozen=True)
+@dataclass
 class Source:
     """What one query is ranked against."""
 
@@ -42,8 +41,14 @@ class Source:
     vectors: WordVectors | None
     embedding: Array | None = None
     is_degraded: bool = False
+    barred: dict[str, Array] = field(default_factory=dict)
 
-    def rank(self, index: Index, query: Query, allowed: Array | None = None) -> Ranking:
+    @lazy
+    def allowed(self) -> Array | None:
+        return ~np.any(list(self.barred.values()), axis=0) if self.barred else None
+
+    def rank(self, index: Index, query: Query, within: Array | None = None) -> Ranking:
+        allowed = self.allowed if within is None else within if self.allowed is None else within & self.allowed
         return gather_evidence(index, query, self.vectors, embedding=self.embedding, allowed=allowed).weighed()
 
 
@@ -51,42 +56,39 @@ def vectors_for(settings: RecallSettings) -> WordVectors | None:
     return None if settings.embedder == "none" else static_vectors.word_vectors()
 
 
-def index_conversation(services: Services, conversation: Conversation, policy: Policy, upto: int) -> None:
-    """Index and store every message with seq <= upto. What an outside embedder fails on is left to later turns."""
-    if not policy.recall.enabled or not conversation.pk or upto < 1:
+def index_log(services: Services, owner: Owner, policy: Policy, upto: int) -> None:
+    """Index and store every message up to a place. What an outside embedder fails on is left to later turns."""
+    if not policy.recall.enabled or not owner.pk or upto < 1:
         return
     try:
-        store_index(services, conversation, _recipe(policy.recall, ".")[0], upto)
+        store_index(services, owner, _recipe(policy.recall, ".")[0], upto)
     except EmbedderError as error:
         log.warning("%s The messages are stored, and will be embedded when they are first searched.", error)
 
 
-def open_source(
-    services: Services, conversation: Conversation, settings: RecallSettings, query: Query, before: int
-) -> Source:
-    if not conversation.pk or before <= 1:
+def open_source(reach: Reach, settings: RecallSettings, query: Query) -> Source:
+    if reach.is_empty:
         return Source(None, None)
     try:
         recipe, embedding = _recipe(settings, query.text)
-        return Source(index_before(services, conversation, recipe, before), recipe.vectors, embedding)
+        source = Source(reach.index(recipe), recipe.vectors, embedding)
     except EmbedderError as error:
         log.warning("%s Recall goes on with the built-in embedder.", error)
-    recipe = _built_in(settings)
-    return Source(index_before(services, conversation, recipe, before), recipe.vectors, is_degraded=True)
+        recipe = _built_in(settings)
+        source = Source(reach.index(recipe), recipe.vectors, is_degraded=True)
+    return replace(source, barred=reach.barred(source.index.messages)) if source.index else source
 
 
 def search(
-    services: Services,
-    conversation: Conversation,
+    reach: Reach,
     policy: Policy,
     query: str,
     *,
-    before: int | None = None,
     since: datetime | None = None,
     until: datetime | None = None,
     limit: int = 10,
 ) -> list[Recalled]:
-    """The best matches first, among messages with seq < before and since <= at < until."""
+    """The best matches first, among messages with since <= at < until."""
     if not query.strip():
         raise InputError("The query is empty. Give some words to look for.")
     if not 1 <= limit <= MOST_RESULTS:
@@ -95,32 +97,29 @@ def search(
     first, last = _epoch(since, zone, -np.inf), _epoch(until, zone, np.inf)
     if first > last:
         raise InputError("The start of the time filter is after its end. Swap them.")
-    with services.database.read() as tx:
-        end = conversations.head(tx, conversation.pk) + 1
     asked = read_query(query, datetime.now(UTC).astimezone(zone), is_search=True)
-    source = open_source(services, conversation, settings, asked, end if before is None else min(before, end))
+    source = open_source(reach, settings, asked)
     if source.index is None:
         return []
     stored = source.index.messages
     ranking = source.rank(source.index, asked, (stored.at >= first) & (stored.at < last))
     floor = max(settings.floor, SEARCH_FLOOR)
-    places = [place for place in ranking.best_first() if ranking.relevance[place] >= floor][:limit]
-    seqs: Sequence[int] = stored.seq[ranking.rows[places]].tolist()
-    with services.database.read() as tx:
-        messages = {message.seq: message for message in in_words(events.at_seqs(tx, conversation, seqs))}
-    wanted = worth_of_stems(source.index, ranking.match)
+    best = [each for each in ranking.best_first() if ranking.relevance[each] >= floor][: 2 * limit]
+    places = stored.place[ranking.rows[best]].tolist()
+    found, wanted = reach.read(places), worth_of_stems(source.index, ranking.match)
+    scored = [(found[place], each) for place, each in zip(places, best, strict=True) if place in found]
     return [
         Recalled(
-            seq=seq,
+            conversation=name,
+            seq=message.seq,
             id=message.id,
             role=message.role,
             speaker=message.speaker,
             at=moment(message.at),
             text=passages(message.text, wanted, settings.snippet),
-            score=round(float(ranking.belief[place]), 4),
+            score=round(float(ranking.belief[each]), 4),
         )
-        for place, seq in zip(places, seqs, strict=True)
-        if (message := messages.get(seq))
+        for (_, _, name, message), each in scored[:limit]
     ]
 
 

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 import orjson
 
-from prebrief.pipeline.memory.extract_facts import standing_id
+from prebrief.pipeline.rules.facts.changes import standing_id
 from prebrief.pipeline.store import edits, events
 from prebrief.pipeline.store.conversations import ConversationRow
 from prebrief.pipeline.store.database import Tx
@@ -23,12 +23,12 @@ def in_their_place(tx: Tx, row: ConversationRow, message: Message, found: list[N
     if not (tied := sources_of(row.name, [each for each in later if each.at == message.at])):
         return found
     learned = [(each.id, orjson.loads(each.body)) for _, each in edits.learned_in(tx, row.pk)]
-    overruled = {_slot(body) for own, body in learned if source_of(own, body) in tied}
+    overruled = {_slot(body) for own, body in learned if source_of(own, body) in tied and "at" not in body}
     at = message.at - _A_SHADE
     earlier = {"valid_from": moment(at).isoformat()}
     return [
         each._replace(at=at, body=each.body | (earlier if each.kind == "fact" else {}))
-        if _slot(each.body) in overruled
+        if _slot(each.body) in overruled and "at" not in each.body
         else each
         for each in found
     ]
@@ -73,7 +73,7 @@ def retract(tx: Tx, row: ConversationRow, messages: Sequence[Message], found: Se
 def sources_of(conversation: str, messages: Sequence[Message]) -> set[str]:
     """All that `source_of` can give for what was learned from these messages."""
     said = [message for message in messages if message.role == "user"]
-    return {message.id for message in said} | {standing_id(conversation, message) for message in said}
+    return {message.id for message in said} | {standing_id(conversation, message.id) for message in said}
 
 
 def source_of(edit_id: str, body: Json) -> str:
@@ -81,4 +81,4 @@ def source_of(edit_id: str, body: Json) -> str:
 
 
 def _meaning(kind: str, body: Json) -> tuple[str, object]:
-    return kind, body.get("text", body.get("level"))
+    return kind, (body.get("text", body.get("level")), body.get("about"), body.get("scope"))

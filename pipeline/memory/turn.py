@@ -8,7 +8,7 @@ from zoneinfo import ZoneInfo
 from prebrief.pipeline.cache import Cache
 from prebrief.pipeline.lazy import lazy
 from prebrief.pipeline.memory.user_memory import memory_of, memory_with
-from prebrief.pipeline.rules.facts.user_memory import Change, UserMemory
+from prebrief.pipeline.rules.facts.user_memory import Change, UserMemory, View
 from prebrief.pipeline.rules.request.window import Rooms
 from prebrief.pipeline.rules.tokens.counter import TokenCounter
 from prebrief.pipeline.services import Services
@@ -112,12 +112,15 @@ class Turn:
         with self.services.database.read() as tx:
             return edits.state(tx, self.plan.conversation.pk, self.plan.state_version)
 
+    @property
+    def view(self) -> View:
+        return View(self.conversation if self.is_group else None, self.space, is_whole=False)
+
     @lazy
     def user_memories(self) -> list[UserMemory]:
-        group = self.conversation if self.is_group else None
         if self.unsaved:
-            return [memory_with(self.services, self.plan.users[0], self.unsaved, group)]
-        return [memory_of(self.services, self.cache, user, group) for user in self.plan.users]
+            return [memory_with(self.services, self.plan.users[0], self.unsaved, self.view)]
+        return [memory_of(self.services, self.cache, user, self.view) for user in self.plan.users]
 
     @lazy
     def counter(self) -> TokenCounter:

@@ -1,21 +1,29 @@
 """The memories of a turn: facts about those who speak, and older messages word for word."""
 
-from datetime import date, datetime, tzinfo
+from collections.abc import Sequence
+from datetime import date, datetime
 from functools import lru_cache
 
 from prebrief.pipeline.memory.recall import vectors_for
 from prebrief.pipeline.memory.recall_turn import Quote, Recall
 from prebrief.pipeline.memory.turn import Turn
 from prebrief.pipeline.providers.base import EVERY_POINT, BuiltIn
+from prebrief.pipeline.rules.facts.changes import source_of
 from prebrief.pipeline.rules.facts.ranking import RankedFact, rank_facts, stems_of
 from prebrief.pipeline.rules.recall.english import MONTHS
+from prebrief.pipeline.rules.recall.query import Query
+from prebrief.pipeline.rules.recall.selection import Selection
+from prebrief.pipeline.rules.request.receipt import source_in
 from prebrief.pipeline.rules.text.markup import one_line
+from prebrief.schemas.base import Json
 from prebrief.schemas.context import ReceiptRow
+from prebrief.schemas.fact import Fact, LaterWord
 from prebrief.schemas.part import Traits
 from prebrief.schemas.policy import Policy
-from prebrief.schemas.section import Item, Layer, Section
+from prebrief.schemas.section import Item, Layer, Quoted, Section
 
-_QUOTE = Item(text="", tier=2, shortenable=False, group="recalled")
+_BYTES_A_READING = 700
+_QUOTE = Quoted(text="", tier=2, shortenable=False, group="recalled")
 
 
 class Facts(BuiltIn):
@@ -37,27 +45,21 @@ class Facts(BuiltIn):
             for fact in turn.facts
             if fact.pinned or fact.source_event not in own or fact.source_conversation != turn.conversation
         ]
-        ranked = rank_facts(facts, recall.query, vectors_for(turn.policy.recall)) if facts else []
+        known = len(facts)
+        facts = [fact for fact in facts if all(_may_show(word, turn) for word in fact.later if word.disputes)]
+        ranked = _ranked(facts, recall.query, turn) if facts else []
         shown = ranked[: max(turn.policy.max_facts, sum(each.tier == 1 for each in ranked))]
         leading = [each for each in shown if each.tier < 3]
 
-        # A message that says more than the fact drawn from it is still worth quoting.
-        told = {
-            each.fact.source_event: stems_of(each.fact.text)
-            for each in leading
-            if each.fact.source_conversation == turn.conversation
-        }
-        fresh = [quote for quote in recall.quotes if quote.id not in told or not stems_of(quote.text) <= told[quote.id]]
-        quoted = {(turn.conversation, quote.id) for quote in fresh if quote.pick.is_whole}
-        background = [
-            each
-            for each in shown[len(leading) :]
-            if (each.fact.source_conversation, each.fact.source_event) not in quoted
-        ]
-        recalled = [_quote_item(quote, turn.zone) for quote in fresh]
+        cited = recall.as_cited((turn.cited or {}).get(self.name))
+        fresh = _adding_to(leading, recall.quotes) if cited is None else cited
+        quoted = {(quote.placed.name, quote.placed.message.id) for quote in fresh if not quote.spans}
+        background = [each for each in shown[len(leading) :] if each.fact.later or source_of(each.fact) not in quoted]
+        recalled = _quote_items(fresh, turn)
 
-        selection = recall.selection
+        selection = recall.selection if cited is None else Selection([], [], 0, 0)
         passed_over = [
+            ("facts", known - len(facts), "taken back, in words that cannot be shown here"),
             ("facts", len(facts) - len(ranked), "neither relevant nor important"),
             ("facts", len(ranked) - len(shown), f"over the limit of {turn.policy.max_facts} facts"),
             ("facts", len(shown) - len(leading) - len(background), "a recalled message says it"),
@@ -65,18 +67,41 @@ class Facts(BuiltIn):
             ("recalled", selection.no_room, "better matches took the room"),
             ("recalled", selection.under_floor, "not relevant enough"),
         ]
+        data: Json = {"degraded": ["embedder"]} if cited is None and recall.source.is_degraded else {}
         return Section(
             items=[*(_item(each, turn) for each in leading), *recalled, *(_item(each, turn) for each in background)],
-            left_out=[_row(*row) for row in passed_over if row[1]],
-            data={"degraded": ["embedder"]} if recall.source.is_degraded else {},
+            left_out=[_row(*row) for row in passed_over if row[1] > 0],
+            data=data | {"cites": citation} if (citation := recall.citation(fresh)) else data,
         )
+
+
+def _ranked(facts: Sequence[Fact], query: Query, turn: Turn) -> list[RankedFact]:
+    vectors = vectors_for(turn.policy.recall)
+    key = ("fact readings", *(user.pk for user in turn.plan.users), vectors is None)
+    readings = turn.cache.get(key) or {}
+    ranked = rank_facts(facts, query, vectors, readings)
+    turn.cache.put(key, readings, _BYTES_A_READING * (1 + len(readings)))
+    return ranked
+
+
+def _may_show(word: LaterWord, turn: Turn) -> bool:
+    """A user's own words cross only where a recalled message would."""
+    crosses = not (turn.is_group or word.in_group or turn.policy.recall.scope == "conversation")
+    return word.text is not None and (crosses or word.conversation == turn.conversation)
 
 
 def _item(ranked: RankedFact, turn: Turn) -> Item:
     fact = ranked.fact
     speakers = {message.user: message.speaker for message in turn.asked if message.speaker}
+    text = f"{speakers.get(fact.user, fact.user)}: {fact.text}" if turn.is_group else fact.text
+    if fact.source_event:
+        text += f" (said {_date(fact.valid_from.astimezone(turn.zone).date())})"
+    asked = {(turn.conversation, message.id) for message in turn.asked}
+    for word in fact.later:
+        if _may_show(word, turn) and (word.conversation, word.event) not in asked:
+            text += f'\nThey said later, on {_date(word.at.astimezone(turn.zone).date())}: "{word.text}"'
     return Item(
-        text=f"{speakers.get(fact.user, fact.user)}: {fact.text}" if turn.is_group else fact.text,
+        text=text,
         source=f"fact {fact.id}",
         tier=ranked.tier,
         reason=ranked.reason,
@@ -86,19 +111,46 @@ def _item(ranked: RankedFact, turn: Turn) -> Item:
     )
 
 
-def _quote_item(quote: Quote, zone: tzinfo) -> Item:
-    pick, author = quote.pick, quote.author
-    # Stored text is valid already, and a copy costs a third of a validation.
-    return _QUOTE.model_copy(
-        update={
-            "text": f"{one_line(author.speaker) or author.role.capitalize()}: {quote.text}",
-            "source": f"message {quote.id}",
-            "reason": f"relevance {pick.relevance:.2f}" + ("" if pick.is_whole else "; only the passages that match"),
-            "score": round(pick.belief, 4),
-            "heading": _date(datetime.fromtimestamp(quote.at, zone).date()),
-            "seq": pick.seq,
-        }
+def _adding_to(facts: Sequence[RankedFact], quotes: Sequence[Quote]) -> list[Quote]:
+    """A message that says more than the fact drawn from it is still worth quoting."""
+    told = {source_of(each.fact): stems_of(each.fact.text) for each in facts}
+    needed = {place for quote in quotes for place in quote.needs}
+    return [
+        quote
+        for quote in quotes
+        if (said := told.get((quote.placed.name, quote.placed.message.id))) is None
+        or quote.placed.place in needed
+        or not stems_of(quote.text) <= said
+    ]
+
+
+def _quote_items(quotes: Sequence[Quote], turn: Turn) -> list[Item]:
+    """Each conversation's lines are printed together, the oldest first and the turn's own last."""
+    own = turn.conversation
+    by_time = sorted(
+        (quote.placed for quote in quotes), key=lambda each: (each.name == own, each.message.at, each.place)
     )
+    numbers = {name: number for number, name in enumerate(dict.fromkeys(each.name for each in by_time), 1)}
+    sources = {each.place: source_in(own, each.name, each.message.id) for each in by_time}
+    items: list[Item] = []
+    for quote in quotes:
+        place, _, name, message = quote.placed
+        where = f"Other conversation {numbers[name]}, " if name != own else "This conversation, " * (len(numbers) > 1)
+        speaker = message.speaker or (message.user if turn.is_group and message.role == "user" else "")
+        fields = {
+            "text": f"{one_line(speaker) or message.role.capitalize()}: {quote.text}",
+            "source": sources[place],
+            "reason": quote.reason,
+            "score": quote.belief,
+            "heading": where + _date(datetime.fromtimestamp(message.at, turn.zone).date()),
+            "order": (numbers[name] << 32) + message.seq,
+            "needs": tuple(sources[each] for each in quote.needs if each in sources),
+        }
+        # Stored text is valid already, and a copy costs a third of a validation.
+        items.append(
+            _QUOTE.model_copy(update=fields | ({"seq": message.seq} if name == own else {"conversation": name}))
+        )
+    return items
 
 
 @lru_cache(maxsize=1024)

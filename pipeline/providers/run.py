@@ -14,7 +14,7 @@ from prebrief.pipeline.providers.registry import Bound
 from prebrief.schemas.base import storable
 from prebrief.schemas.errors import UnavailableError
 from prebrief.schemas.part import Part, PartItem, as_lists
-from prebrief.schemas.section import Item, Section
+from prebrief.schemas.section import Item, Quoted, Section
 
 log = logging.getLogger(__name__)
 
@@ -134,6 +134,7 @@ def part_of(bound: Bound, section: Section | str | None) -> Part | None:
             item.shortenable,
             item.heading,
             item.seq,
+            *((item.order, item.conversation, item.needs) if isinstance(item, Quoted) else ()),
         )
         for item in section.items
         if item.text.strip()

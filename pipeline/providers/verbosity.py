@@ -2,7 +2,7 @@
 
 from prebrief.pipeline.memory.turn import Turn
 from prebrief.pipeline.providers.base import BuiltIn
-from prebrief.pipeline.rules.verbosity.detect import HABIT_MESSAGES, INSTRUCTIONS, detect
+from prebrief.pipeline.rules.verbosity.detect import HABIT_MESSAGES, detect
 from prebrief.pipeline.store import events
 from prebrief.schemas.context import Tier
 from prebrief.schemas.part import Traits
@@ -24,5 +24,5 @@ class ReplyLength(BuiltIn):
         with turn.services.database.read() as tx:
             habit = events.habit(tx, turn.plan.conversation, turn.user, turn.asked[0].seq, HABIT_MESSAGES)
         choice = detect(turn.text, habit, turn.user_memories[0].verbosity if turn.user_memories else None)
-        item = Item(text=INSTRUCTIONS[choice.level], source=choice.level, reason=choice.reason)
-        return Section(items=[item], data={"level": choice.level})
+        items = [Item(text=choice.line, source=choice.level, reason=choice.reason)] if choice.line else []
+        return Section(items=items, data={"level": choice.level})

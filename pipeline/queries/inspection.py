@@ -7,6 +7,7 @@ from zoneinfo import ZoneInfo
 
 from prebrief.pipeline.admin.replay import turn_again
 from prebrief.pipeline.memory.recall import search
+from prebrief.pipeline.memory.recall_reach import Reach
 from prebrief.pipeline.memory.summary import SummaryBuilder
 from prebrief.pipeline.providers.registry import rooms_of
 from prebrief.pipeline.queries.traffic import traffic
@@ -166,9 +167,8 @@ class Inspection:
     ) -> Picked:
         """An event's id, or words. Recall's index finds them, so no text is scanned."""
         services, row, words = self._services, top.conversation, storable(words.strip())
-        hits = {
-            hit.seq: hit.text for hit in search(services, row.reference, services.settings.policy, words, limit=size)
-        }
+        reach = Reach(services, row.reference, row.head + 1)
+        hits = {hit.seq: hit.text for hit in search(reach, services.settings.policy, words, limit=size)}
         seqs = list(dict.fromkeys([*self.seqs_of(row.pk, [words]).values(), *hits]))
         found = self.openings_at(read_as or row.reference, seqs, length)
         hits = hits if read_as is None or read_as.revision == row.revision else {}

@@ -4,7 +4,7 @@ from dataclasses import replace
 from typing import NamedTuple
 
 from prebrief.pipeline.admin.replay import built_afresh, turn_again
-from prebrief.pipeline.memory.extract_facts import changes_from, extractor_named, notice
+from prebrief.pipeline.memory.extract_facts import changes_from
 from prebrief.pipeline.memory.summary import SummaryBuilder
 from prebrief.pipeline.memory.turn import Turn
 from prebrief.pipeline.memory.user_memory import memory_with
@@ -91,9 +91,9 @@ def _reworded(turn: Turn, text: str) -> Turn:
     changed = decided_again(replace(turn, plan=plan, new=new, asked=new), turn.plan.decision)
 
     # Had "I moved to Lyon" never been said, the home before it would still be current.
-    undone = changes_from(notice(extractor_named(services.settings.extractor), real.text), name, real)
-    unsaved, group = changes_from(prepared.noticed, name, message), name if turn.is_group else None
+    unsaved = changes_from(prepared.noticed, name, message)
     changed.user_memories = [
-        memory_with(services, user, unsaved if user.name == real.user else (), group, undone) for user in plan.users
+        memory_with(services, user, unsaved if user.name == real.user else (), turn.view, (name, real.id))
+        for user in plan.users
     ]
     return changed

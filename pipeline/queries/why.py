@@ -111,15 +111,16 @@ def _more_recall(case: Case, turn: Turn, message: Message, standing: Standing | 
     elif case.evidence.recalled_row(message.seq):
         yield Remedy(f"More room for memories: a larger budget, or a cap above {settings.cap:,} in [policy.recall].")
     else:
-        if standing.rank is not None and (changes := _recall_changes(turn, message.seq, standing)):
+        if standing.rank is not None and (changes := _recall_changes(turn, turn.plan.conversation.pk, standing)):
             named = " and ".join(f"{name} = {value:g}" for name, value in changes.items())
             yield Remedy(f"With {named} in [policy.recall], recall would offer it for this message.")
         yield Remedy("A question that names its subject, or its date, would rank it higher.")
 
 
-def _recall_changes(turn: Turn, seq: int, standing: Standing) -> dict[str, float] | None:
+def _recall_changes(turn: Turn, conversation: int, standing: Standing) -> dict[str, float] | None:
     settings, recall = turn.policy.recall, Recall(turn)
-    if any(pick.seq == seq for pick in recall.selection.picks):
+    row = recall.source.index.row_of(conversation, standing.seq) if recall.source.index else None
+    if any(pick.row == row for pick in recall.selection.picks):
         return None
     floors: list[dict[str, float]] = [{}, {"floor": 0}]
     if standing.relevance < standing.floor:
@@ -132,7 +133,7 @@ def _recall_changes(turn: Turn, seq: int, standing: Standing) -> dict[str, float
         trial = Recall(replace(turn, policy=policy))
         # Neither setting changes the ranking, which is most of the work.
         trial.query, trial.source, trial.ranking = recall.query, recall.source, recall.ranking
-        if any(pick.seq == seq for pick in trial.selection.picks):
+        if any(pick.row == row for pick in trial.selection.picks):
             return changes
     return None
 

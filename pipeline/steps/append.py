@@ -5,14 +5,15 @@ from collections.abc import Collection, Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
-from prebrief.pipeline.memory.extract_facts import NOTHING, Noticed, edits_from, extractor_named, notice
+from prebrief.pipeline.memory.extract_facts import NOTHING, Noticed, extractor_named, notice
+from prebrief.pipeline.memory.learn import LOOK_BACK, Learner
 from prebrief.pipeline.rules.event_order import LogState, as_message, first_difference, steps_of_runs
 from prebrief.pipeline.rules.request.messages import as_chat_message, way_of_counting
 from prebrief.pipeline.services import Services
 from prebrief.pipeline.steps import close
 from prebrief.pipeline.steps.choose import Binder, Given, given_with
 from prebrief.pipeline.steps.outbox import jobs_after
-from prebrief.pipeline.steps.revise import withhold
+from prebrief.pipeline.steps.revise import outdate, withhold
 from prebrief.pipeline.store import blobs, conversations, edits, events, inbox, jobs, turns, user_log
 from prebrief.pipeline.store.conversations import ConversationRow
 from prebrief.pipeline.store.database import Tx, to_json
@@ -20,7 +21,7 @@ from prebrief.pipeline.store.erasure import add_tombstones, tombstone
 from prebrief.schemas.base import Json
 from prebrief.schemas.caller import Caller
 from prebrief.schemas.errors import ConflictError, InputError
-from prebrief.schemas.event import Accepted, Entry, Event
+from prebrief.schemas.event import Accepted, Entry, Event, Message
 from prebrief.schemas.plan import Posted, UserVersion
 from prebrief.schemas.recall_tool import RESULT_PREFIX
 
@@ -313,7 +314,14 @@ class _Append:
         tx = self._tx
         names = {name for log, entry, _ in self._new for name in (entry.message.user, log.last_owner) if name}
         users = edits.ensure_users(tx, self._tenant, names, lock=True)
-        found = [edits_from(item.noticed, log.row.name, log.row.pk, entry.message) for log, entry, item in self._new]
+        learner, found = Learner(tx, self._services, self._now), []
+        unstored: dict[int, list[Message]] = {}
+        for log, (message, *_), item in self._new:
+            before, is_group = unstored.get(log.row.pk, []), log.state.is_group_at(message.seq)
+            found.append(
+                learner.read(log.row, users[message.user], message, item.noticed, is_group=is_group, unstored=before)
+            )
+            unstored[log.row.pk] = [*before, message][-LOOK_BACK:]
         versions = iter(edits.append(tx, users, [edit for own in found for edit in own]))
         heads = {name: user.version for name, user in users.items()}
         for (log, entry, _), own in zip(self._new, found, strict=True):
@@ -378,6 +386,10 @@ class _Append:
             searched = any(call["id"] in results for call in message.tool_calls or ())
             work += jobs_after(self._settings, log.row, self._route(log), entry, is_live=is_live, searched=searched)
         jobs.add(tx, work)
+        joined = {log.row.pk: log.row for log in self._logs.values() if log.last_owner and not log.state.owner}
+        for pk, search in events.searches_across(tx, joined) if joined else ():
+            # What the recall tool brought from a user's other conversations is not for those who have joined.
+            outdate(tx, self._services, joined[pk], search, self._now)
         return answered
 
     def _withhold(self, log: Log, answered: int) -> None:

@@ -1,10 +1,12 @@
 """Answer the model's calls of the recall tool. Searching has no effects, so a retry may repeat it."""
 
 import re
+from datetime import datetime
 
 import orjson
 
 from prebrief.pipeline.memory.recall import search
+from prebrief.pipeline.memory.recall_reach import Reach
 from prebrief.pipeline.memory.turn import Turn
 from prebrief.pipeline.rules.text.markup import indented, one_line
 from prebrief.pipeline.rules.tokens.shorten import shorten
@@ -15,7 +17,7 @@ from prebrief.schemas.base import storable
 from prebrief.schemas.errors import InputError
 from prebrief.schemas.event import Event, ToolCall
 from prebrief.schemas.plan import Plan
-from prebrief.schemas.recall_tool import RECALL, RESULT_PREFIX, last_result_id, time_range
+from prebrief.schemas.recall_tool import ELSEWHERE, RECALL, last_result_id, time_range
 from prebrief.schemas.recalled import Recalled
 
 _SEARCHES_A_ROUND = 4
@@ -24,7 +26,6 @@ _CANDIDATES = 40
 _LEAST_TOKENS = 60
 _STAMP_OR_CUT = re.compile(r"^\[[\d :-]+\] [^:\n]*: |\n|\[?…\]?", re.MULTILINE)
 _TELLING_CHARACTERS = 12
-OUTDATED = "(what this search found has since been changed; search again)"
 _NO_MORE = "No searches are left. Answer with what you have."
 
 
@@ -79,24 +80,24 @@ def _result(turn: Turn, call: ToolCall, room: int) -> str:
         found = _found(turn, storable(arguments["query"]), arguments.get("since"), arguments.get("until"))
     except InputError as error:
         return str(error)
-    lines: dict[int, str] = {}
+    lines: dict[tuple[datetime, int, str], str] = {}
+    others: dict[str, int] = {}
     for each in found:
         speaker = one_line(each.speaker or each.role.capitalize())
+        if each.conversation != turn.conversation:
+            speaker += f"{ELSEWHERE}{others.setdefault(each.conversation, len(others) + 1)})"
         line = f"[{each.at.astimezone(turn.zone):%Y-%m-%d %H:%M}] {speaker}: {indented(each.text)}"
         line = line if lines else shorten(line, room - 1, turn.counter)
         if (cost := turn.counter.text(line + "\n")) <= room:
-            lines[each.seq], room = line, room - cost
-    return "\n".join(lines[seq] for seq in sorted(lines)) or "No earlier message matches."
+            lines[each.at, each.seq, each.conversation], room = line, room - cost
+    return "\n".join(lines[key] for key in sorted(lines)) or "No earlier message matches."
 
 
 def _found(turn: Turn, query: str, since: object, until: object) -> list[Recalled]:
     conversation = turn.plan.conversation
     first, last = (bound and bound.replace(tzinfo=bound.tzinfo or turn.zone) for bound in time_range(since, until))
-    before = turn.asked[0].seq
-    found = search(
-        turn.services, conversation, turn.policy, query, before=before, since=first, until=last, limit=_CANDIDATES
-    )
-    found = [each for each in found if not (each.role == "tool" and each.id.startswith(RESULT_PREFIX))]
+    reach = Reach.of_turn(turn, turn.asked[0].seq)
+    found = search(reach, turn.policy, query, since=first, until=last, limit=_CANDIDATES)
     if turn.is_group:
         # The result is logged as the asker's, so a copy of another member's words would outlive their erasure.
         with turn.services.database.read() as tx:

@@ -2,7 +2,8 @@
 
 from collections.abc import Sequence
 
-from prebrief.pipeline.memory.extract_facts import edits_from, extractor_named, notice
+from prebrief.pipeline.memory.extract_facts import extractor_named, notice
+from prebrief.pipeline.memory.learn import Learner
 from prebrief.pipeline.memory.retraction import in_their_place, retract
 from prebrief.pipeline.rules.request.messages import as_chat_message, way_of_counting
 from prebrief.pipeline.services import Services
@@ -14,6 +15,7 @@ from prebrief.schemas.base import digest, moment
 from prebrief.schemas.errors import NotFoundError
 from prebrief.schemas.event import Entry, Message
 from prebrief.schemas.fact import Edit
+from prebrief.schemas.recall_tool import OUTDATED
 from prebrief.schemas.revision import WITHHELD, Revised, Revision
 
 
@@ -45,6 +47,13 @@ def withhold(tx: Tx, services: Services, row: ConversationRow, messages: Sequenc
     """A model goes on refusing a conversation that keeps the refused message."""
     for message in messages:
         revise(tx, services, row.tenant, revision(row, at, Revision(kind="withhold", message=message.id)))
+
+
+def outdate(tx: Tx, services: Services, row: ConversationRow, search: Message, at: float) -> None:
+    """Later turns no longer read what the recall tool found."""
+    if events.entry_named(tx, row.reference, search.id):
+        wanted = Revision(kind="edit", message=search.id, text=OUTDATED)
+        revise(tx, services, row.tenant, revision(row, at, wanted))
 
 
 def _set_aside_by(tx: Tx, row: ConversationRow, rewind: Revision, first: Message) -> list[Entry]:
@@ -95,6 +104,8 @@ def _reword(tx: Tx, services: Services, row: ConversationRow, edit: Edit, wanted
         owners = edits.find_users(tx, row.tenant, [state.owner], lock=True).values()
         user_log.enter(tx, [(owner, user_log.Line(row.pk, old.seq, revised.version)) for owner in owners])
     is_read = wanted.kind == "edit" and new.role == "user" and not state.is_temporary
-    noticed = notice(extractor_named(services.settings.extractor), new.text) if is_read else None
-    found = edits_from(noticed, row.name, row.pk, new) if noticed else []
+    found = []
+    for user in edits.ensure_users(tx, row.tenant, [new.user] if is_read else [], lock=True).values():
+        noticed = notice(extractor_named(services.settings.extractor), new.text)
+        found += Learner(tx, services, tx.now()).read(row, user, new, noticed, is_group=state.is_group_at(new.seq))
     retract(tx, row, [old], in_their_place(tx, row, old, found), edit)

@@ -11,6 +11,8 @@ from prebrief.pipeline.memory.turn import Turn
 from prebrief.pipeline.memory.user_memory import memory_of
 from prebrief.pipeline.providers.registry import providers_of
 from prebrief.pipeline.providers.run import cause_of, parts_for
+from prebrief.pipeline.rules.facts.answers import question_in
+from prebrief.pipeline.rules.facts.user_memory import View
 from prebrief.pipeline.services import Services
 from prebrief.pipeline.steps.build import turns_for
 from prebrief.pipeline.steps.deliver import deliver
@@ -83,6 +85,7 @@ def _read_facts(services: Services, job: Job) -> None:
         is_read = row and not row.log_state().is_temporary
         messages = events.at_seqs(tx, row.reference, [job.payload["seq"]]) if row and is_read else []
         users = edits.find_users(tx, job.tenant, [each.user for each in messages])
+        before = events.preceding(tx, row.reference, messages[0].seq, 1) if row and messages else []
     if row is None or not users:
         return
     message = messages[0]
@@ -91,7 +94,8 @@ def _read_facts(services: Services, job: Job) -> None:
         findings = findings_in(extractor_named(services.settings.extractor), message.text)
     else:
         # Only what this conversation may see, since the model could repeat it in a new fact.
-        findings = find_facts(services, message, memory_of(services, cache, users[message.user], row.name).current)
+        known = memory_of(services, cache, users[message.user], View(row.name, message.space, is_whole=False)).current
+        findings = find_facts(services, message, known, question_in(before))
     facts = facts_from(findings, row.name, message, origin)
     with services.database.write() as tx:
         now = conversations.lock(tx, [row.pk]).get(row.pk)

@@ -109,6 +109,15 @@ def delete_derived(tx: Tx, conversation: int, keep_recipes: str) -> None:
     )
 
 
+def delete_user_indexes(tx: Tx, tenant: str, conversation: str | None) -> None:
+    """Of all of a tenant's users, or of one conversation's."""
+    owners = "SELECT pk FROM users WHERE tenant = :tenant"
+    if conversation is not None:
+        owners = """SELECT member FROM members
+            WHERE conversation = (SELECT pk FROM conversations WHERE tenant = :tenant AND name = :name)"""
+    tx.run(f"DELETE FROM user_segments WHERE owner IN ({owners})", tenant=tenant, name=conversation)
+
+
 def turns_of(tx: Tx, conversation: int) -> Iterator[TurnRow]:
     sql = f"SELECT {turns.COLUMNS} FROM turns WHERE conversation = :pk AND pk > :after ORDER BY pk LIMIT {_PAGE}"
     after = 0

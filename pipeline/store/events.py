@@ -15,7 +15,7 @@ from prebrief.schemas.attachment import as_given
 from prebrief.schemas.base import Json, moment
 from prebrief.schemas.event import Entry, Message
 from prebrief.schemas.plan import Conversation, Plan
-from prebrief.schemas.recall_tool import RESULT_PREFIX
+from prebrief.schemas.recall_tool import ELSEWHERE, RESULT_PREFIX
 
 T = TypeVar("T")
 
@@ -24,9 +24,9 @@ _HABIT_CHARACTERS, _HABIT_REACH = 2000, 200
 SEEN = "conversation = :pk AND (set_aside IS NULL OR set_aside > :revision)"
 # Nothing after the user's message counts, so that a tool loop keeps what was recalled for it.
 _READ_BEFORE = "seq <= :as_of AND anchor < :asked AND (seq < :asked OR role = 'assistant') AND role <> 'tool'"
-IS_NOT_RECENT = f"""(e.text = '' OR e.details LIKE '%"attachments"%'
+IS_NOT_RECENT = f"""(e.text = '' OR e.details LIKE '%"attachments"%' OR e.details LIKE '%"tool_calls"%'
     OR e.text NOT IN (SELECT text FROM events WHERE {SEEN} AND {_READ_BEFORE} AND seq >= :start))"""
-"""A turn's recent window does not say what the event `e` says. The same words with attachments are another message."""
+"""A turn's recent window does not say what the event `e` says. With attachments or calls, it is another message."""
 _MESSAGE = "seq, id, role, text, at, author, speaker, tokens, anchor, session, gap, details"
 MESSAGE_OF_E = ", ".join(f"e.{name}" for name in _MESSAGE.split(", "))
 _ENTRY = f"{_MESSAGE}, {', '.join(Entry._fields[1:])}"
@@ -98,10 +98,18 @@ def read_before(tx: Tx, conversation: Conversation, asked: int, as_of: int, coun
     return sorted(messages, key=lambda message: (message.anchor, message.seq))
 
 
-def quotable(tx: Tx, plan: Plan, asked: int, seqs: Collection[int]) -> list[Message]:
-    """Those of the messages whose text the recent window does not have before `asked`."""
-    condition = f"seq IN :seqs AND {IS_NOT_RECENT}"
+def quotable(tx: Tx, plan: Plan, seqs: Collection[int]) -> list[Message]:
+    """Those of the messages whose text the turn's recent window does not have."""
+    condition, asked = f"seq IN :seqs AND {IS_NOT_RECENT}", (plan.asked or plan.seqs)[0]
     return _read(tx, plan.conversation, condition, seqs=seqs, asked=asked, as_of=plan.as_of, start=plan.start)
+
+
+def with_answers(tx: Tx, keys: Collection[tuple[int, str]]) -> list[tuple[int, int]]:
+    """The conversation and seq of these user messages, and of the replies, calls and results that follow from them."""
+    anchors = {(pk, entry.message.seq) for (pk, _), entry in entries_by_id(tx, keys).items()}
+    sql = "SELECT conversation, anchor, seq FROM events WHERE conversation IN :pks AND anchor IN :seqs"
+    rows = tx.all(sql, pks={pk for pk, _ in anchors}, seqs={seq for _, seq in anchors})
+    return [*anchors, *((pk, seq) for pk, anchor, seq in rows if (pk, anchor) in anchors)]
 
 
 def read_from(tx: Tx, conversation: Conversation, first: Message) -> list[Entry]:
@@ -124,6 +132,14 @@ def last_assistant(tx: Tx, conversation: Conversation, upto: int) -> str | None:
 def searches_after(tx: Tx, conversation: Conversation | int, seq: int) -> list[Message]:
     """What the recall tool has answered. These hold copies of earlier messages."""
     return _read(tx, conversation, "seq > :seq AND role = 'tool' AND id LIKE :ids", seq=seq, ids=f"{RESULT_PREFIX}%")
+
+
+def searches_across(tx: Tx, conversations: Collection[int]) -> list[tuple[int, Message]]:
+    """Those of the recall tool's answers that quote another conversation, each with its own."""
+    sql = f"""SELECT {_MESSAGE}, conversation FROM events
+        WHERE conversation IN :pks AND role = 'tool' AND id LIKE :ids AND text LIKE :mark"""
+    rows = tx.all(sql, pks=conversations, ids=f"{RESULT_PREFIX}%", mark=f"%{ELSEWHERE}%")
+    return [(row[-1], message_of(row)) for row in rows]
 
 
 def results_saying(tx: Tx, conversation: int, text: str) -> list[Message]:

@@ -92,15 +92,15 @@ def between(tx: Tx, owner: int, first: int, before: int, limit: int) -> list[Pla
     return _read(tx, owner, condition, first=first, before=before, limit=limit)
 
 
-def at_places(tx: Tx, owner: int, places: Collection[int]) -> list[Placed]:
-    return _read(tx, owner, "l.place IN :places", places=places)
-
-
-def quotable(tx: Tx, plan: Plan, asked: int, owner: int, places: Collection[int]) -> list[Placed]:
-    """Those whose text the recent window does not have before `asked`."""
-    seen = {"pk": plan.conversation.pk, "revision": plan.conversation.revision, "as_of": plan.as_of}
+def at_places(tx: Tx, owner: int, places: Collection[int], beside: Plan | None = None) -> list[Placed]:
+    """Less those whose text the recent window of `beside` has."""
+    if beside is None:
+        return _read(tx, owner, "l.place IN :places", places=places)
+    seen = {"pk": beside.conversation.pk, "revision": beside.conversation.revision, "as_of": beside.as_of}
     condition = f"l.place IN :places AND (l.revision > 0 OR {IS_NOT_RECENT})"
-    return _read(tx, owner, condition, places=places, asked=asked, start=plan.start, **seen)
+    return _read(
+        tx, owner, condition, places=places, asked=(beside.asked or beside.seqs)[0], start=beside.start, **seen
+    )
 
 
 def _read(tx: Tx, owner: int, condition: str, /, **parameters: object) -> list[Placed]:

@@ -44,7 +44,7 @@ class _Tools:
         until: Annotated[str, Field(description="The last day or time to search, in ISO 8601.")] = "",
         limit: Annotated[int, Field(ge=1, le=100)] = 10,
     ) -> Json:
-        """Search a conversation's past messages. Returns the best matches first, word for word, with their times."""
+        """Search all that a conversation may recall. Returns the best matches first, word for word, with times."""
         first, last = time_range(since, until)
         found = self._client.recall(conversation, query, since=first, until=last, limit=limit)
         return {"messages": [each.model_dump(mode="json", exclude_none=True) for each in found]}

@@ -175,7 +175,7 @@ def test_a_standing_request_lasts_until_it_is_ended_and_one_message_may_differ(c
     contexts = client.run(events(*({"text": text, "role": "user"} for text in said)), inline=True)
     levels = [context.verbosity for context in contexts]
     assert levels[:5] == ["moderate", "terse", "terse", "detailed", "terse"]
-    assert levels[6] in ("concise", "moderate")
+    assert levels[6] == "moderate"
 
 
 def test_a_summariser_that_fails_then_says_nothing_loses_nothing_and_is_used_once_it_works(make_client, model):

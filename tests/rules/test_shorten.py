@@ -81,3 +81,12 @@ def test_code_stays_in_its_fences_and_prose_outside():
 )
 def test_unbroken_text_still_uses_its_room(text):
     assert 400 < EXACT.text(shorten(text, 1000, EXACT)) <= 1000
+
+
+@pytest.mark.parametrize("frame", ["```{}```", "```json {}```", "```json\n{}\n```", "~~~{}~~~", "  ````{}\n````"])
+@pytest.mark.parametrize("question", ["", "\nWhat is wrong?", " What is wrong?"])
+def test_one_long_line_in_a_code_block_keeps_its_opening_and_its_end(frame, question):
+    line = "[" + ",".join(f'{{"item":{number}}}' for number in range(2200)) + "]"
+    result = shorten(frame.format(line) + question, 1000, EXACT)
+    assert '{"item":0}' in result and '{"item":2199}' in result and result.endswith(question)
+    assert 700 < EXACT.text(result) <= 1000

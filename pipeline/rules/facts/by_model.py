@@ -19,7 +19,8 @@ from prebrief.schemas.fact import Fact, Finding
 
 INSTRUCTION = (
     "You note lasting facts that a user states about themselves, or decides or requires. You get JSON with the facts "
-    "already known and one message. Answer with a JSON list alone, [] if there is nothing new. Each entry is "
+    "already known, one message, and any question that it answers. "
+    "Answer with a JSON list alone, [] if there is nothing new. Each entry is "
     '{"text": "Lives in Lima", "quote": "I moved to Lima", "category": "location", "key": "home"}. '
     "The text is in the language of the message, and the quote is copied exactly from it. "
     f"The category is one of {', '.join(IMPORTANCE)}. "
@@ -34,13 +35,13 @@ _SAY_NOTHING = (COMMON_WORDS | {"user"}) - {"not", "no", "never", "t", "cannot"}
 _KEY = re.compile(r"[\w :+#-]{1,120}")
 
 
-def material(text: str, known: Sequence[Fact]) -> str:
+def material(text: str, known: Sequence[Fact], question: str = "") -> str:
     """Of many known facts, those that share words with the message, and then the newest."""
     terms = sentences.content_words(text)
     safe = [fact for fact in reversed(known) if not holds_secret(fact.text)]
     shown = sorted(safe, key=lambda fact: terms.isdisjoint(sentences.words(fact.text)))[:MOST_KNOWN]
     facts = [{"text": sentences.clipped(fact.text, 120), "key": fact.key} for fact in shown]
-    return orjson.dumps({"known": facts, "message": text}).decode()
+    return orjson.dumps({"known": facts} | ({"question": question} if question else {}) | {"message": text}).decode()
 
 
 def entries_in(answer: str) -> list[Any] | None:
@@ -77,7 +78,7 @@ def _finding(entry: Any, asserted: str) -> Finding | None:
     if not isinstance(entry, dict) or not all(isinstance(entry.get(name), str) for name in ("text", "quote")):
         return None
     text, quote = sentences.one_line(storable(entry["text"])), _bare(entry["quote"])
-    if not 3 <= len(text) <= LONGEST_FINDING or len(quote) < 3 or quote not in asserted:
+    if not 3 <= len(text) <= LONGEST_FINDING or len(quote) < 2 or quote not in asserted:
         return None
     if WITHHELD in text or holds_secret(text) or not _shares_a_stem(text, quote):
         return None

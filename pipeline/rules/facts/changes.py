@@ -4,6 +4,7 @@ from enum import IntEnum
 from typing import NamedTuple
 
 from prebrief.pipeline.rules.text.forgetting import Scope
+from prebrief.schemas.base import digest
 from prebrief.schemas.context import Verbosity
 from prebrief.schemas.fact import Fact, FactChange, Profile
 
@@ -78,3 +79,7 @@ def source_of(change: Fact | Note) -> Source:
 
 def wording_of(fact: Fact) -> str:
     return " ".join(fact.text.casefold().split())
+
+
+def standing_id(conversation: str, message: str) -> str:
+    return digest(conversation, message, "verbosity", length=16)

@@ -12,6 +12,7 @@ _HINTS = frozenset(b"llamo vivo mud nome nombre chamo moro appelle habite ich me
 _FIRST_PERSON = re.compile("我|私|住んで|зовут|живу")
 _OPENS = r"(?:^|^\w{2,8}[,!，] ?| (?:y|e|et|und) (?=vivo|moro|j'habite|ich)|，(?=我))"
 _CJK = r"(?P<cjk>[^\W\d_的了吗呢什哪你他她]{1,8}?)"
+_DENIED = re.compile("[不没沒未无無非别別]|以前|曾经|可能|好像")
 _STOP = "(?=[，。！]|$)"
 _DOUBT = re.compile(r"\b(?:si|se|wenn|falls|если)\b|如果|要是|假如|もし|说", re.I)
 _SHAPES = (
@@ -44,6 +45,6 @@ def foreign_findings(text: str) -> list[Finding]:
         for shape, (wording, category, key) in _SHAPES:
             if match := re.search(f"{_OPENS}(?:{shape})", sentence, re.I):
                 value = match[match.lastgroup] if match.lastgroup else values.proper_name(sentence[match.end() :])
-                if value:
+                if value and not _DENIED.search(value):
                     found.append(finding(wording.format(value), category, key.format(sentences.subject_of(value))))
     return found

@@ -1,7 +1,7 @@
 """Which facts and messages are forgotten, through `facts.forget` or because the user asked in a chat."""
 
 import math
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 
 from prebrief.pipeline.rules.facts.changes import Forgetting, Source, source_of, wording_of
@@ -18,18 +18,19 @@ class Forgotten:
     messages: set[Source] = field(default_factory=set)
     conversations: set[str] = field(default_factory=set)
     until: float = -math.inf
-    matters: list[str] = field(default_factory=list)
+    matters: list[tuple[str, float]] = field(default_factory=list)
+    """Each with the time at which it was forgotten."""
 
 
 def forgotten_of(
-    facts: Mapping[str, Fact], ids: Collection[str], requests: Sequence[Forgetting], places: Mapping[str, Place]
+    facts: Mapping[str, Fact], ids: Mapping[str, float], requests: Sequence[Forgetting], places: Mapping[str, Place]
 ) -> Forgotten:
     gone = Forgotten()
     if not ids and not requests:
         return gone
     # What the application added is not the user's to remove.
     learned = [fact for fact in facts.values() if _first_form(fact, facts).origin != "application"]
-    named = [facts[each] for each in ids if each in facts]
+    named = [(facts[each], at) for each, at in ids.items() if each in facts]
     for request in requests:
         conversation, place = request.source_conversation, places[request.id]
         gone.messages.add(source_of(request))
@@ -41,8 +42,9 @@ def forgotten_of(
             gone.until = max(gone.until, place[0])
             gone.facts.update(fact.id for fact in learned if places[_first_form(fact, facts).id] < place)
         elif request.scope == "matter":
-            gone.matters.append(request.text)
-            named += _meant_by(request.text, [fact for fact in learned if places[fact.id] < place])
+            gone.matters.append((request.text, place[0]))
+            meant = _meant_by(request.text, [fact for fact in learned if places[fact.id] < place])
+            named += [(fact, place[0]) for fact in meant]
     for fact in learned:
         source = source_of(_first_form(fact, facts))
         if source in gone.messages or source[0] in gone.conversations:
@@ -50,9 +52,9 @@ def forgotten_of(
 
     # A fact goes with each earlier time that it was said, and a correction with the message that it put right.
     last: dict[str, Place] = {}
-    for fact in sorted(named, key=lambda fact: places[fact.id]):
+    for fact, at in sorted(named, key=lambda each: places[each[0].id]):
         last[wording_of(fact)] = places[fact.id]
-        gone.matters.append(value_of(fact.text))
+        gone.matters.append((value_of(fact.text), max(at, places[fact.id][0])))
     for fact in facts.values() if last else ():
         if (upto := last.get(wording_of(fact))) and places[fact.id] <= upto:
             gone.facts.add(fact.id)

@@ -10,7 +10,6 @@ from prebrief.pipeline.rules.recall.english import QUESTION_FRAME, SMALL_TALK
 from prebrief.pipeline.rules.recall.query import Query
 from prebrief.pipeline.rules.recall.terms import Term, terms
 from prebrief.pipeline.rules.recall.vectors import Array, WordVectors, as_bytes, lengths
-from prebrief.pipeline.rules.text.erasable_cache import remembered
 from prebrief.schemas.context import Tier
 from prebrief.schemas.fact import Fact
 
@@ -18,6 +17,8 @@ RELEVANT = 0.3
 ESSENTIAL = 0.8
 WORTH_KNOWING = 0.5
 _EMPTY_WORDS = QUESTION_FRAME | SMALL_TALK | {"user"}
+
+Readings = dict[str, tuple[frozenset[int], bytes]]
 
 
 class RankedFact(NamedTuple):
@@ -27,10 +28,17 @@ class RankedFact(NamedTuple):
     reason: str
 
 
-def rank_facts(facts: Sequence[Fact], query: Query, vectors: WordVectors | None) -> list[RankedFact]:
-    """The most important first. Those that are neither relevant nor important are left out."""
+def rank_facts(
+    facts: Sequence[Fact], query: Query, vectors: WordVectors | None, readings: Readings | None = None
+) -> list[RankedFact]:
+    """The most important first. Those that are neither relevant nor important are left out.
+
+    `readings` is filled as facts are read, and saves that work when it is given again.
+    """
     ranked = []
-    for fact, relevance in zip(facts, _relevances(facts, query, vectors), strict=True):
+    for fact, relevance in zip(
+        facts, _relevances(facts, query, vectors, {} if readings is None else readings), strict=True
+    ):
         if fact.pinned:
             ranked.append(RankedFact(fact, 1, relevance, "pinned"))
         elif relevance >= RELEVANT:
@@ -39,7 +47,14 @@ def rank_facts(facts: Sequence[Fact], query: Query, vectors: WordVectors | None)
             ranked.append(RankedFact(fact, 2, relevance, "important whatever the subject"))
         elif fact.importance >= WORTH_KNOWING:
             ranked.append(RankedFact(fact, 3, relevance, "background"))
-    return sorted(ranked, key=_order)
+    # However many facts are relevant, they take turns with the essential ones: an allergy outranks a tenth soup.
+    ranked.sort(key=_order)
+    pinned = sum(each.tier == 1 for each in ranked)
+    turn = {id(each): place for place, each in enumerate(ranked)}
+    essential = [each for each in ranked if each.tier == 2 and each.fact.importance >= ESSENTIAL]
+    for place, each in enumerate(sorted(essential, key=lambda each: -each.fact.importance)):
+        turn[id(each)] = min(turn[id(each)], pinned + place)
+    return sorted(ranked, key=lambda each: (each.tier, turn[id(each)], -each.fact.importance))
 
 
 def stems_of(text: str) -> frozenset[int]:
@@ -52,14 +67,15 @@ def _order(ranked: RankedFact) -> tuple[int, float, float, float]:
     return ranked.tier, -relevance, -ranked.fact.importance, -ranked.fact.valid_from.timestamp()
 
 
-def _relevances(facts: Sequence[Fact], query: Query, vectors: WordVectors | None) -> list[float]:
+def _relevances(facts: Sequence[Fact], query: Query, vectors: WordVectors | None, known: Readings) -> list[float]:
     asked = {
         term: weight for term, weight in zip(query.terms, query.weights, strict=True) if term.word not in _EMPTY_WORDS
     }
     if not facts or not asked:
         return [0.0] * len(facts)
     # A key such as "home" is often the word that a question uses.
-    readings = [_read(f"{fact.text} {fact.key or ''}", vectors) for fact in facts]
+    texts = [f"{fact.text} {fact.key or ''}" for fact in facts]
+    readings = [known.get(text) or known.setdefault(text, _read(text, vectors)) for text in texts]
     weights = {term.stem: weight for term, weight in asked.items()}
     wanted, total = frozenset(weights), sum(weights.values())
     shared = np.array(
@@ -79,7 +95,6 @@ def _relevances(facts: Sequence[Fact], query: Query, vectors: WordVectors | None
     return list(np.round(np.minimum(shared, 1), 3).tolist())
 
 
-@remembered(4096)
 def _read(text: str, vectors: WordVectors | None) -> tuple[frozenset[int], bytes]:
     found = {term: 1.0 for term in terms(text) if term.word not in _EMPTY_WORDS}
     return frozenset(term.stem for term in found), _direction(found, vectors).tobytes() if vectors else b""

@@ -19,7 +19,7 @@ from prebrief.pipeline.rules.facts.changes import Change as Change
 from prebrief.pipeline.rules.facts.changes import Standing as Standing
 from prebrief.pipeline.rules.facts.extract import MOST_FINDINGS
 from prebrief.pipeline.rules.facts.forgotten import Forgotten, Place, forgotten_of
-from prebrief.pipeline.rules.facts.naming import stems, stems_said, value_of
+from prebrief.pipeline.rules.facts.naming import stems, stems_said
 from prebrief.pipeline.rules.text import sentences
 from prebrief.schemas.base import moment
 from prebrief.schemas.context import Verbosity
@@ -36,25 +36,24 @@ class UserMemory(NamedTuple):
     withheld: frozenset[Source] = frozenset()
     """The conversation's name and the id of each message that must not be recalled: the sources of a forgotten fact,
     the message that "don't remember that" points to, and each such request itself."""
-    forgotten: tuple[str, ...] = ()
-    """In lower case, the values of forgotten facts ("penicillin") and the matters that the user asked to be forgotten
-    ("my email address"). A value leaves once it is stated again."""
+    forgotten: tuple[tuple[set[str], float], ...] = ()
+    """The stems of each forgotten value ("penicillin") or matter ("my email address"), and when it was forgotten."""
     withheld_conversations: frozenset[str] = frozenset()
     """Those that the user asked not to be remembered. It holds for their later messages too."""
     withheld_until: float = -math.inf
     """When the user last asked for everything to be forgotten. No message up to that time may be recalled."""
 
-    def withholds(self, conversation: str, message: str, at: float) -> bool:
-        """Whether a message must not be recalled, for any of the three reasons above."""
-        return (
-            at <= self.withheld_until
-            or conversation in self.withheld_conversations
-            or (conversation, message) in self.withheld
-        )
+    def has_forgotten(self, text: str, at: float) -> bool:
+        return _names_any(self.forgotten, text, at)
 
     def history(self) -> list[Fact]:
         past = [fact.model_copy(update={"valid_to": successor.valid_from}) for fact, successor in self.past]
         return sorted([*past, *self.current], key=lambda fact: fact.valid_from)
+
+
+def _names_any(forgotten: Sequence[tuple[set[str], float]], text: str, at: float) -> bool:
+    matters = [words for words, until in forgotten if at <= until]
+    return bool(matters) and any(map(stems_said(text).issuperset, matters))
 
 
 class _Log:
@@ -63,7 +62,7 @@ class _Log:
     def __init__(self, changes: Sequence[Change]) -> None:
         self.facts: dict[str, Fact] = {}
         self.pins: dict[str, bool] = {}
-        self.forgotten: dict[str, int] = {}
+        self.forgotten: dict[str, Place] = {}
         self.requests: list[Forgetting] = []
         self.remarks: dict[str, list[Remark]] = {}
         self.places: dict[str, Place] = {}
@@ -89,8 +88,8 @@ class _Log:
                 if change.at >= self.standing.at and change.id not in retracted:
                     self.standing = change
             elif isinstance(change, FactChange):
-                if change.forgotten and change.asked_by not in retracted:
-                    self.forgotten[change.fact] = index
+                if change.forgotten:
+                    self.forgotten[change.fact] = change.at, index
                 if change.pinned is not None:
                     self.pins[change.fact] = change.pinned
             elif isinstance(change, Profile):
@@ -100,29 +99,45 @@ class _Log:
         return self.places[change.id]
 
 
-def add_up(changes: Sequence[Change], group: str | None = None) -> UserMemory:
-    """With `group`, only what was learned in that conversation, or is marked as shared."""
-    log = _Log(changes)
+class View(NamedTuple):
+    """Who reads a user's memory. By default, the application."""
+
+    group: str | None = None
+    """It sees only what was learned in it, or is marked as shared."""
+    space: str | None = None
+    is_whole: bool = True
+    """If not, it sees only what was learned in its space."""
+
+    def sees(self, change: Change) -> bool:
+        if self.is_whole or not isinstance(change, Fact | Remark):
+            return True
+        return change.space == self.space or (isinstance(change, Fact) and not (change.space or change.source_event))
+
+
+WHOLE = View()
+
+
+def add_up(changes: Sequence[Change], view: View = WHOLE) -> UserMemory:
+    log, group = _Log(list(filter(view.sees, changes))), view.group
     facts = sorted(log.facts.values(), key=log.place_of)
     visible = [fact for fact in facts if group is None or fact.shared or fact.source_conversation == group]
     echoes = _echoes(visible, log)
-    ids = [*log.forgotten, *(echo for echo, kept in echoes.items() if kept.id in log.forgotten)]
+    ids = {fact: at for fact, (at, _) in log.forgotten.items()}
+    ids |= {echo: ids[kept.id] for echo, kept in echoes.items() if kept.id in ids}
     gone = forgotten_of(log.facts, ids, log.requests, log.places)
     standing, past = _compete([fact for fact in visible if fact.id not in echoes], log)
     standing = [fact for fact in standing if fact.id not in gone.facts]
-    stated = {value_of(fact.text).lower() for fact in standing} if gone.matters else set()
-    matters = tuple(dict.fromkeys(each for each in map(str.lower, gone.matters) if each and each not in stated))
+    matters = tuple((words, at) for matter, at in gone.matters if (words := stems(matter)))
 
     _aim_at_newest(log, visible)
     said_again = {kept.id: log.places[echo] for echo, kept in echoes.items()}
-    current, unsayable = [], [words for matter in matters if (words := stems(matter))]
+    current = []
     for fact in standing:
         update: dict[str, object] = {"pinned": log.pins[fact.id]} if fact.id in log.pins else {}
         if remarks := log.remarks.get(fact.key or fact.id):
             since, source = said_again.get(fact.id) or log.place_of(fact), source_of(fact)
             later = [each for each in remarks if log.places[each.id] > since and source_of(each) != source]
-            later = [each for each in later if group in (None, each.source_conversation)]
-            update["later"] = tuple(_as_said(each, gone, unsayable) for each in _last_words(later, log))
+            update["later"] = tuple(_as_said(each, gone, matters) for each in _last_words(later, log))
         current.append(fact.model_copy(update=update) if update else fact)
     return UserMemory(
         current,
@@ -148,7 +163,7 @@ def _echoes(facts: Sequence[Fact], log: _Log) -> dict[str, Fact]:
             and fact.origin != "application"
             and not is_pinned
             and wording_of(fact) in wordings
-            and log.places[fact.id][1] < log.forgotten.get(holder.id, math.inf)
+            and log.places[fact.id][1] < log.forgotten.get(holder.id, (0, math.inf))[1]
         ):
             echoes[fact.id], holders[fact.key] = holder, (holder, wordings)
         elif fact.key and (old := log.facts.get(fact.replaces or "")):
@@ -213,12 +228,12 @@ def _last_words(remarks: Sequence[Remark], log: _Log) -> list[Remark]:
     return [strongest] if source_of(strongest) == source_of(last) else [strongest, last]
 
 
-def _as_said(remark: Remark, gone: Forgotten, unsayable: Sequence[set[str]]) -> LaterWord:
+def _as_said(remark: Remark, gone: Forgotten, matters: Sequence[tuple[set[str], float]]) -> LaterWord:
     is_withheld = (
         source_of(remark) in gone.messages
         or remark.source_conversation in gone.conversations
         or remark.at <= gone.until
-        or (unsayable and any(map(stems_said(remark.text).issuperset, unsayable)))
+        or _names_any(matters, remark.text, remark.at)
     )
     return LaterWord(
         text=None if is_withheld else remark.text,

@@ -51,8 +51,7 @@ def _word_scores(index: Index, match: Match) -> Array:
     order = np.argsort(-np.round(value * index.rarity(index.frequency[match.words]), 6), kind="stable")
     costs = index.frequency[match.words[order]]
     read = order[np.cumsum(costs) - costs < POSTINGS_READ]
-    found = [part.find(match.words[read], value[read]) for part in index.postings]
-    rows, values = (np.concatenate(column) for column in zip(*found, strict=True))
+    rows, values = index.users_of(match.words[read], value[read])
     return np.bincount(rows, values, len(index)).astype(np.float32) * index.brevity
 
 

@@ -1,12 +1,13 @@
-"""A conversation's messages before some point, with the statistics that every query of them shares."""
+"""A log's messages before some point, with the statistics that every query of them shares."""
 
 from collections.abc import Sequence
 
 import numpy as np
 
 from prebrief.pipeline.rules.recall.query import name_terms
-from prebrief.pipeline.rules.recall.segment import Segment
+from prebrief.pipeline.rules.recall.segment import Segment, spans
 from prebrief.pipeline.rules.recall.terms import Term
+from prebrief.pipeline.rules.recall.traits import Traits
 from prebrief.pipeline.rules.recall.vectors import Array
 
 EPISODE_MESSAGES = 48
@@ -37,20 +38,20 @@ class Postings:
         """The rows that use each word, end to end, and that word's value beside each."""
         known = words < len(self.frequency)
         words, sizes = words[known], self.frequency[words[known]]
-        return self._rows[_spans(self._starts[words], sizes)], np.repeat(values[known], sizes)
+        return self._rows[spans(self._starts[words], sizes)], np.repeat(values[known], sizes)
 
 
 class Index:
     """Never changed once built, so threads share it."""
 
     def __init__(self, segment: Segment, earlier: "Index | None" = None) -> None:
-        """An `earlier` index of the same conversation saves work, and changes no result."""
+        """An `earlier` index of the same log saves work, and changes no result."""
         self.messages = segment
         self.starts = np.cumsum(segment.size, dtype=np.int64) - segment.size
         self.mean_size = max(1.0, len(segment.word) / max(1, len(segment)))
 
         self.postings: list[Postings] = _postings(segment, earlier.postings if earlier else [])
-        self.frequency = np.bincount(segment.word[: 0 if self.postings else None], minlength=len(segment.key))
+        self.frequency = np.zeros(len(segment.key), np.int64)
         for part in self.postings:
             self.frequency[: len(part.frequency)] += part.frequency
         self.inverse_word_length = 1 / np.maximum(segment.word_length, np.float32(1e-6))
@@ -58,13 +59,16 @@ class Index:
         self._stems = segment.stem[self._by_stem]
 
         rows = np.arange(len(segment), dtype=np.int32)
-        opens = np.diff(segment.session, prepend=-1) != 0
+        opens = (np.diff(segment.session, prepend=-1) != 0) | (np.diff(segment.conversation, prepend=-1) != 0)
+        self.session = np.cumsum(opens, dtype=np.int32)
         self.place_in_session = rows - np.maximum.accumulate(np.where(opens, rows, 0))
         self.episode_starts = np.flatnonzero(self.place_in_session % EPISODE_MESSAGES == 0)
         self.episode_sizes = np.diff(self.episode_starts, append=len(segment))
         self.episode = np.repeat(rows[: len(self.episode_starts)], self.episode_sizes)
         # A long message holds something near any word, so its matches say less.
         self.brevity = np.sqrt(ORDINARY_SIZE / np.maximum(segment.size, ORDINARY_SIZE).astype(np.float32))
+
+        self.corrections = np.flatnonzero(Traits(*segment.traits.T).corrects)
 
         # Words share pieces, so a query is compared with each piece once.
         used = np.zeros(int(segment.pieces.max(initial=0)) + 1, bool)
@@ -90,7 +94,17 @@ class Index:
         """The words that share a stem with any of the terms."""
         stems = np.array([term.stem for term in terms], np.int64)
         starts, ends = self._stems.searchsorted(stems), self._stems.searchsorted(stems, "right")
-        return self._by_stem[slice(starts[0], ends[0]) if len(terms) == 1 else _spans(starts, ends - starts)]
+        return self._by_stem[slice(starts[0], ends[0]) if len(terms) == 1 else spans(starts, ends - starts)]
+
+    def row_of(self, conversation: int, seq: int) -> int | None:
+        """Of an edited message, its last form."""
+        rows = np.flatnonzero((self.messages.conversation == conversation) & (self.messages.seq == seq))
+        return int(rows[-1]) if len(rows) else None
+
+    def users_of(self, words: Array, values: Array) -> tuple[Array, Array]:
+        """The rows that use each word, and that word's value beside each."""
+        rows, beside = zip(*(part.find(words, values) for part in self.postings), strict=True)
+        return np.concatenate(rows), np.concatenate(beside)
 
     def rarity(self, frequency: Array) -> Array:
         """BM25's inverse document frequency."""
@@ -100,18 +114,10 @@ class Index:
         """Where the words of those messages are."""
         if len(rows) == len(self):
             return slice(None)
-        return _spans(self.starts[rows], self.messages.size[rows])
+        return spans(self.starts[rows], self.messages.size[rows])
 
 
 def _postings(segment: Segment, earlier: list[Postings]) -> list[Postings]:
-    if len(segment) <= CANDIDATES:
-        return []
     if earlier and earlier[0].end <= len(segment) <= earlier[0].end * 1.1:
         return [earlier[0], Postings(segment, earlier[0].end)]
     return [Postings(segment)]
-
-
-def _spans(starts: Array, sizes: Array) -> Array:
-    """Several ranges, end to end."""
-    ends = np.cumsum(sizes)
-    return np.asarray(np.repeat(starts - ends + sizes, sizes) + np.arange(ends[-1] if len(ends) else 0))

@@ -11,10 +11,10 @@ from prebrief.pipeline.rules.recall.segment import Author, Segment
 from prebrief.pipeline.rules.recall.terms import Term, bounded, term, words
 from prebrief.pipeline.rules.recall.traits import traits
 from prebrief.pipeline.rules.recall.vectors import Array, WordVectors, as_bytes, lengths
-from prebrief.pipeline.rules.text.importance import LOOK_BACK, read_all
-from prebrief.schemas.event import Message
+from prebrief.pipeline.rules.text.importance import read_all
+from prebrief.schemas.event import Message, Placed
 
-VERSION = 2
+VERSION = 3
 """Raise it with any change to what a segment holds, so that stored ones are built again."""
 SEARCHED_CHARACTERS = 200_000
 
@@ -29,14 +29,14 @@ def rough_tokens(text: str) -> int:
 class Indexer:
     """Continues an index. Give it each run of messages once, in order."""
 
-    def __init__(self, vectors: WordVectors | None, index: Segment | None = None, before: Sequence[Message] = ()):
+    def __init__(self, vectors: WordVectors | None, index: Segment | None = None):
         self._vectors = vectors
         keys = index.key.tolist() if index else []
         self._numbers: dict[int, int] = dict(zip(keys, range(len(keys)), strict=True))
         self._authors = {author: number for number, author in enumerate(index.authors if index else ())}
-        self._before = list(before[-LOOK_BACK:])
 
-    def add(self, messages: Sequence[Message], embeddings: Array | None = None) -> Segment:
+    def add(self, placed: Sequence[Placed], embeddings: Array | None = None) -> Segment:
+        messages = [each.message for each in placed]
         texts = [bounded(message.text, SEARCHED_CHARACTERS) for message in messages]
         spelled, spoken, owner = _numbered(texts)
         found = [term(word) for word in spelled]
@@ -60,13 +60,15 @@ class Indexer:
         author = [self._author(message) for message in messages]
         return Segment(
             authors=tuple(self._authors)[known_authors:],
+            place=np.array([each.place for each in placed], np.int32),
+            conversation=np.array([each.conversation for each in placed], np.int64),
             seq=np.array([message.seq for message in messages], np.int32),
             at=np.array([message.at for message in messages], np.float64),
             session=np.array([message.session for message in messages], np.int32),
             author=np.array(author, np.int32),
             cost=np.array([rough_tokens(message.text) for message in messages], np.int32),
             checksum=np.array([zlib.crc32(text.encode("utf-8", "replace").lower()) for text in texts], np.uint32),
-            importance=np.array(self._importance(messages), np.uint8),
+            importance=np.array([round(100 * read_all([each], ())[0].weight.score) for each in messages], np.uint8),
             traits=traits(texts, spelled, spoken, owner),
             size=size,
             fresh=fresh,
@@ -93,11 +95,6 @@ class Indexer:
 
     def _author(self, message: Message) -> int:
         return self._authors.setdefault(Author.of(message), len(self._authors))
-
-    def _importance(self, messages: Sequence[Message]) -> list[int]:
-        readings = read_all(messages, self._before)
-        self._before = [*self._before, *messages][-LOOK_BACK:]
-        return [round(100 * reading.weight.score) for reading in readings]
 
 
 def _numbered(texts: Sequence[str]) -> tuple[list[str], Array, Array]:

@@ -3,7 +3,7 @@
 import math
 import re
 from collections import Counter
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 
 from prebrief.pipeline.rules.recall.indexing import SEARCHED_CHARACTERS, rough_tokens
 from prebrief.pipeline.rules.recall.terms import bounded, terms
@@ -13,12 +13,19 @@ NEIGHBOUR_SHARE = 0.3
 
 # "3. Lisbon" is one sentence.
 _BREAK = re.compile(r"(?<=[^\d\s][.!?؟])\s+|(?<=[。！？])|\n\s*")
+_LISTED = re.compile(r"[-*•]\s|\d+[.)]\s")
+
+Spans = Sequence[Sequence[int]]
 
 
 def passages(text: str, wanted: Mapping[int, float], tokens: int) -> str:
-    """About `tokens` at most. `wanted` gives the worth of each stem."""
+    return excerpt(text, best_spans(text, wanted, tokens))
+
+
+def best_spans(text: str, wanted: Mapping[int, float], tokens: int) -> Spans:
+    """About `tokens` at most; none if all of it fits. `wanted` gives the worth of each stem."""
     if rough_tokens(text) <= tokens:
-        return text
+        return ()
     text = bounded(text, SEARCHED_CHARACTERS)
     spans = list(_sentences(text, tokens * 2 // 3))
     hits = [wanted.keys() & {term.stem for term in terms(text[start:end])} for start, end in spans]
@@ -34,14 +41,27 @@ def passages(text: str, wanted: Mapping[int, float], tokens: int) -> str:
         if chosen and (tokens < 0 or scores[place] < least):
             break
         chosen.append(place)
-    return _quoted(text, spans, sorted(chosen))
+    firsts = sorted(place for place in chosen if place - 1 not in chosen)
+    lasts = sorted(place for place in chosen if place + 1 not in chosen)
+    return [(spans[first][0], spans[last][1]) for first, last in zip(firsts, lasts, strict=True)]
+
+
+def excerpt(text: str, spans: Spans) -> str:
+    if not spans:
+        return text
+    text = bounded(text, SEARCHED_CHARACTERS)
+    before, after = text[: spans[0][0]].strip(), text[spans[-1][1] :].strip()
+    quoted = f" {GAP} ".join(text[start:end].strip() for start, end in spans)
+    return f"{GAP + ' ' if before else ''}{quoted}{' ' + GAP if after else ''}"
 
 
 def _sentences(text: str, tokens: int) -> Iterator[tuple[int, int]]:
-    """None much longer than `tokens`."""
+    """None much longer than `tokens`. A heading says nothing alone, so it is one with what follows it."""
     longest = max(8, len(text) * tokens // rough_tokens(text))
     start = 0
     for end, resume in [*(mark.span() for mark in _BREAK.finditer(text)), (len(text), len(text))]:
+        if resume < len(text) and end - start < longest // 2 and _is_heading(text, start, end, resume):
+            continue
         while end - start > longest:
             space = text.rfind(" ", start + longest // 2, start + longest)
             cut = space if space > 0 else start + longest
@@ -52,13 +72,7 @@ def _sentences(text: str, tokens: int) -> Iterator[tuple[int, int]]:
         start = resume
 
 
-def _quoted(text: str, spans: list[tuple[int, int]], chosen: list[int]) -> str:
-    parts = [GAP] if chosen and chosen[0] else []
-    for first in (place for place in chosen if place - 1 not in chosen):
-        last = first
-        while last + 1 in chosen:
-            last += 1
-        parts.append(text[spans[first][0] : spans[last][1]].strip())
-        if last + 1 < len(spans):
-            parts.append(GAP)
-    return " ".join(parts)
+def _is_heading(text: str, start: int, end: int, resume: int) -> bool:
+    line = text[start:end].strip().rpartition("\n")[2].strip()
+    is_title = "\n" in text[end:resume] and not _LISTED.match(line) and line.count(" ") < 8 and line[-1:].isalnum()
+    return is_title or line.startswith("#") or line.endswith((":", "：", "**", "__"))

@@ -1,7 +1,7 @@
 """A run of indexed messages, as flat arrays that load without parsing.
 
 Words are numbered in order of first use, and a segment holds only the words that are new in it. So the index of a
-conversation is its segments laid end to end, and is the same wherever it was cut.
+log is its segments laid end to end, and is the same wherever it was cut.
 """
 
 from collections.abc import Sequence
@@ -22,10 +22,12 @@ class Author(NamedTuple):
     role: str
     speaker: str
     user: str
+    space: str = ""
 
     @classmethod
     def of(cls, message: Message) -> "Author":
-        return cls(message.role, message.speaker or "", message.user if message.role == "user" else "")
+        user = message.user if message.role == "user" else ""
+        return cls(message.role, message.speaker or "", user, message.space or "")
 
 
 @dataclass(frozen=True, eq=False)
@@ -34,6 +36,8 @@ class Segment:
     """Those who first write in this segment."""
 
     # One row for each message.
+    place: Array
+    conversation: Array
     seq: Array
     at: Array
     session: Array
@@ -66,24 +70,24 @@ class Segment:
         return len(self.seq)
 
     @property
-    def last_seq(self) -> int:
-        return int(self.seq[-1])
+    def last_place(self) -> int:
+        return int(self.place[-1])
 
     @cached_property
     def nbytes(self) -> int:
         return sum(getattr(self, name).nbytes for name in _ARRAYS) + 200 * (len(_ARRAYS) + len(self.authors))
 
-    def before(self, seq: int) -> "Segment":
-        """The messages before `seq`, and nothing that later ones brought. Only for a conversation's whole index."""
-        messages = int(np.searchsorted(self.seq, seq))
+    def before(self, place: int) -> "Segment":
+        """The messages before `place`, and nothing that later ones brought. Only for a log's whole index."""
+        messages = int(np.searchsorted(self.place, np.int32(place)))
         if messages == len(self):
             return self
         cut = self._cut(messages)
         return Segment(self.authors[: cut["authors"]], **{name: getattr(self, name)[: cut[name]] for name in _ARRAYS})
 
-    def since(self, seq: int) -> "Segment":
+    def since(self, place: int) -> "Segment":
         """All that `before` leaves out."""
-        cut = self._cut(int(np.searchsorted(self.seq, seq)))
+        cut = self._cut(int(np.searchsorted(self.place, np.int32(place))))
         return Segment(self.authors[cut["authors"] :], **{name: getattr(self, name)[cut[name] :] for name in _ARRAYS})
 
     def _cut(self, messages: int) -> dict[str, int]:
@@ -128,6 +132,23 @@ def with_rows(segment: Segment, rows: Array) -> Segment:
     uses = spans((np.cumsum(segment.size, dtype=np.int64) - segment.size)[rows], segment.size[rows])
     by_message = {name: getattr(segment, name)[rows] for name in _ARRAYS[: _ARRAYS.index("word")]}
     return replace(segment, word=segment.word[uses], count=segment.count[uses], **by_message)
+
+
+def without(segment: Segment, places: Sequence[int]) -> Segment:
+    """A whole index as it would be had those messages never been in it. None of their words stays behind."""
+    kept = with_rows(segment, np.flatnonzero(np.isin(segment.place, places, invert=True)))
+    (words, word, first), (authors, author, _) = _by_first_use(kept.word), _by_first_use(kept.author)
+    fresh = np.bincount(np.cumsum(kept.size).searchsorted(first, "right"), minlength=len(kept)).astype(np.int32)
+    by_word = {name: getattr(kept, name)[words] for name in _ARRAYS[_ARRAYS.index("key") :]}
+    own = tuple(segment.authors[number] for number in authors)
+    return replace(kept, authors=own, author=author, word=word, fresh=fresh, **by_word)
+
+
+def _by_first_use(numbers: Array) -> tuple[Array, Array, Array]:
+    """The distinct numbers in that order, each one's new number, and where the first uses are."""
+    distinct, first, each = np.unique(numbers, return_index=True, return_inverse=True)
+    order = np.argsort(first)
+    return distinct[order], np.argsort(order)[each].astype(numbers.dtype), first
 
 
 def spans(starts: Array, sizes: Array) -> Array:

@@ -29,7 +29,7 @@ SPARE = 1.15
 
 
 class Pick(NamedTuple):
-    seq: int
+    row: int
     belief: float
     relevance: float
     is_whole: bool
@@ -40,7 +40,7 @@ class Selection(NamedTuple):
     picks: list[Pick]
     """The most worth its tokens first."""
     repeats: list[int]
-    """The seqs of those that their author also sent, in the same words, as a better match."""
+    """The rows of those that their author also sent, in the same words, as a better match."""
     under_floor: int
     no_room: int
 
@@ -80,7 +80,7 @@ def select(index: Index, query: Query, ranking: Ranking, settings: RecallSetting
     # Passages seldom take all that they may.
     spent = np.where(is_whole[best], cost[best], cost[best] // 2)
     best = best[np.cumsum(spent) - spent < left]
-    columns = (messages.seq[rows[best]], belief[best], ranking.relevance[above[best]], is_whole[best])
+    columns = (rows[best], belief[best], ranking.relevance[above[best]], is_whole[best])
     picks = list(map(Pick, *(column.tolist() for column in columns)))
-    repeats = messages.seq[rows[np.delete(order, distinct)]].tolist()
+    repeats = rows[np.delete(order, distinct)].tolist()
     return Selection(picks, repeats, len(index) - len(above), len(distinct) - len(picks))

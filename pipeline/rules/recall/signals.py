@@ -106,7 +106,7 @@ def _neighbours(index: Index, rows: Array, weights: Array, nearest: Array, own: 
     """People send one thought as several messages, so a run of one author's messages counts as one neighbour."""
     # The candidates are laid on a line, with empty places for missing messages and between sessions.
     steps = np.full(len(rows), REACH + 1)
-    np.minimum(rows[1:] - rows[:-1], REACH + 1, out=steps[1:], where=~_changes(index.messages.session[rows])[1:])
+    np.minimum(rows[1:] - rows[:-1], REACH + 1, out=steps[1:], where=~_changes(index.session[rows])[1:])
     places = np.cumsum(steps)
     line = np.zeros((len(weights) + 1, places[-1] + REACH + 1), np.float32)
     line[:-1, places], line[-1, places] = nearest, own

@@ -9,9 +9,11 @@ import numpy as np
 from prebrief.pipeline.rules.recall.english import FIRST_PERSON, NUMBERS, SMALL_TALK, TIME_WORDS
 from prebrief.pipeline.rules.recall.terms import term
 from prebrief.pipeline.rules.recall.vectors import Array
+from prebrief.pipeline.rules.text.corrections import looks_like_correction
 
 QUESTION_MARKS = ("?", "？", "؟")
 
+_LONGEST_CORRECTION = 400
 _NAME = re.compile(r" (?<=[a-z] )[A-Z][A-Za-z]")
 _QUANTITIES = frozenset(NUMBERS) - {"one"} | {"twice", "second", "third", "couple", "few", "dozen"}
 
@@ -27,6 +29,8 @@ class Traits(NamedTuple):
     questions: Array
     ends_asking: Array
     names: Array
+    corrects: Array
+    """It sounds as if it takes something back."""
 
 
 def traits(texts: Sequence[str], words: Sequence[str], spoken: Array, owner: Array) -> Array:
@@ -38,10 +42,11 @@ def traits(texts: Sequence[str], words: Sequence[str], spoken: Array, owner: Arr
             "?" in text or "？" in text or "؟" in text,
             text.rstrip().endswith(QUESTION_MARKS),
             len(_NAME.findall(text)) + text.count('"') // 2,
+            len(text) <= _LONGEST_CORRECTION and looks_like_correction(text),
         )
         for text in texts
     ]
-    return np.asarray(np.minimum(np.column_stack([*of_words, np.array(of_texts, int).reshape(-1, 3)]), 255), np.uint8)
+    return np.asarray(np.minimum(np.column_stack([*of_words, np.array(of_texts, int).reshape(-1, 4)]), 255), np.uint8)
 
 
 def _flags(word: str) -> tuple[bool, ...]:

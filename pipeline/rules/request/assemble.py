@@ -14,6 +14,7 @@ from prebrief.pipeline.rules.request import reasoning, receipt
 from prebrief.pipeline.rules.request.attachments import Files, with_parts
 from prebrief.pipeline.rules.request.choose import Candidates, Selection, Summarise, select
 from prebrief.pipeline.rules.request.messages import (
+    as_chat_message,
     shape,
     split_before,
     way_of_counting,
@@ -55,6 +56,11 @@ def assemble(
     tools: Sequence[Json] = policy.offered_tools if "tools" in by_role else ()
     layout = Layout(policy.layout, counter)
     by_seq = {message.seq: message for message in chain(by_role.get("history", _ABSENT).messages, own)}
+    if plan.is_group:
+        unnamed = [
+            each._replace(speaker=each.user) for each in by_seq.values() if each.role == "user" and not each.speaker
+        ]
+        by_seq |= {each.seq: each._replace(tokens=counter.message(as_chat_message(each))) for each in unnamed}
     plain, orphans = _candidates(plan, policy, parts, by_seq, rooms, counter, zone, summarise)
     files = Files(plain, by_seq, policy, counter)
     for candidates, is_last in reasoning.attempts(plain, by_seq, plan, counter):

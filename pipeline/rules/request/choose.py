@@ -106,8 +106,12 @@ def _with_room(
         selection.is_pressed = spare < 0
         for_summary = _make_room(selection, candidates, spare, for_summary, frame, counter)
     _summarise(selection, candidates, for_summary - frame, counter)
+    dropped: set[str] = set()
     for line in lines:
+        if line.given and not dropped.isdisjoint(line.piece.needs):
+            line.given, line.reason = 0, "there was no room for the later message that may take it back"
         _settle(line, candidates.caps, counter)
+        dropped.update(() if line.given else [line.piece.source])
     return selection
 
 

@@ -16,6 +16,11 @@ def row(section: str, source: str, tokens: int, outcome: str, reason: str, **mor
     return {"section": section, "source": source, "tokens": tokens, "outcome": outcome, "reason": reason, **more}
 
 
+def source_in(own: str, conversation: str, message: str) -> str:
+    """How the receipt of a turn in `own` names a message."""
+    return f"message {message}" if conversation == own else f"message {message} in {conversation}"
+
+
 def line_rows(lines: Iterable[PricedItem]) -> Iterator[Json]:
     for line in lines:
         piece = line.piece
@@ -30,6 +35,7 @@ def line_rows(lines: Iterable[PricedItem]) -> Iterator[Json]:
             "score": piece.score,
             "first_seq": piece.seq,
             "last_seq": piece.seq,
+            "conversation": piece.conversation,
         }
 
 

@@ -117,7 +117,7 @@ def _printed(lines: Sequence[PricedItem]) -> str:
     for (_, group), members in groups.items():
         is_bare, heading = members[0].part.is_bare, None
         rows.append("" if is_bare else markup.section_open(group))
-        for line in sorted(members, key=lambda line: line.piece.seq or 0):
+        for line in sorted(members, key=lambda line: (line.piece.order, line.piece.seq or 0)):
             if line.piece.heading and line.piece.heading != heading:
                 rows.append(_heading(line.piece.heading))
             heading = line.piece.heading

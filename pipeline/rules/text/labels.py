@@ -1,10 +1,12 @@
-"""The line that stands for an attachment in its message's text, whether or not the file itself is in the request."""
+"""The lines that stand for a message's attachments and tool calls in its text."""
 
 from collections.abc import Sequence
 
+from prebrief.pipeline.rules.text.escapes import unescaped
 from prebrief.pipeline.rules.text.markup import indented, one_line
 from prebrief.schemas.base import Json
 from prebrief.schemas.event import Message
+from prebrief.schemas.recall_tool import RECALL
 
 NOT_SHOWN = ", not shown"
 
@@ -33,5 +35,21 @@ def labelled(message: Message, state: str = NOT_SHOWN) -> str:
 
 
 def in_words(messages: Sequence[Message]) -> list[Message]:
-    """As recall and the summary read them: with names and captions in place of attachments."""
-    return [each._replace(text=labelled(each, ""), attachments=None) if each.attachments else each for each in messages]
+    """As recall and the summary read them: with names and captions in place of attachments, and with the calls."""
+    return [
+        _in_words(each) if each.attachments or each.tool_calls or each.role == "tool" else each for each in messages
+    ]
+
+
+def call_in_words(call: Json) -> str:
+    return f"{call['function']['name']}({one_line(unescaped(call['function'].get('arguments') or ''))})"
+
+
+def _in_words(message: Message) -> Message:
+    text = unescaped(message.text) if message.role == "tool" else message.text
+    lines = [labelled(message._replace(text=text), "")]
+    # A search of the past would otherwise be its own best match.
+    lines += [
+        f"called {call_in_words(call)}" for call in message.tool_calls or () if call["function"]["name"] != RECALL
+    ]
+    return message._replace(text="\n".join(filter(None, lines)), attachments=None)

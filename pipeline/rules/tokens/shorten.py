@@ -9,7 +9,8 @@ _OPENING_SHARE = 0.6
 # A cut may give up this much of a part to land on a line, a sentence or a word.
 _SLACK = 0.25
 _BREAKS = [re.compile(pattern) for pattern in (r"\n", r"[.!?…][\"')\]”’]?\s|[。！？；]", r"\s|[，、,]")]
-_FENCE = re.compile(r"^([ \t]{0,12})(`{3,}|~{3,})([^\n]*)$", re.MULTILINE)
+# A long line is content, whatever it opens with, and can be cut like any other.
+_FENCE = re.compile(r"^([ \t]{0,12})(`{3,12}+|~{3,12}+)([^\n]{0,80})$", re.MULTILINE)
 _JOINER = "\u200d"
 _LONGEST_CLUSTER = 64
 _FULL_MARK_SHARE = 0.25

@@ -1,4 +1,4 @@
-"""How long a reply should be: what the user asks for, or else what suits the way they write."""
+"""How long a reply should be: what the user asks for now, or asked for earlier, or else their habit."""
 
 import re
 from collections.abc import Sequence
@@ -6,21 +6,22 @@ from statistics import median
 from typing import NamedTuple
 
 from prebrief.pipeline.rules.text import sentences
-from prebrief.pipeline.rules.verbosity.cues import asks_for_depth, ends_standing, is_lasting, may_last, requested
+from prebrief.pipeline.rules.text.pasted import without_pasted
+from prebrief.pipeline.rules.verbosity import cues
 from prebrief.schemas.context import Verbosity
 
 INSTRUCTIONS: dict[Verbosity, str] = {
     "terse": "Reply as briefly as the question allows, with no preamble.",
-    "concise": "Reply briefly, in two or three sentences.",
+    "concise": "Reply briefly, with only the main points.",
     "moderate": "Reply in a paragraph or two, with the main reasons.",
     "detailed": "Reply in full, with reasons, steps and examples.",
 }
 
 HABIT_MESSAGES = 5
-HABIT_SHARE = 0.3
-_UPPER_LENGTHS: tuple[tuple[int, Verbosity], ...] = ((15, "terse"), (80, "concise"), (300, "moderate"))
-# Past this, more text says nothing more, and one pasted log would outweigh any habit.
-_LONGEST = 1200
+_LEAST_FOR_A_HABIT = 3
+_CURT, _SHORT, _LONG = 25, 40, 300
+"""Lengths of a message, in letters of English."""
+_UNLESS = " If this request needs another length, give it that."
 _HAN = re.compile("[\u3400-\u9fff]")
 _SYLLABLES = re.compile("[\u3040-\u30ff\uac00-\ud7af]")
 
@@ -34,55 +35,94 @@ class Choice(NamedTuple):
     level: Verbosity
     reason: str
     """For the receipt. It never quotes the user."""
+    line: str = ""
+    """Empty when the request gets none."""
 
 
 def standing_request(text: str) -> StandingRequest | None:
     """A request that outlasts its message, such as "keep it short from now on"."""
-    text = sentences.ends(text)
-    if not may_last(text):
+    if not cues.may_last(sentences.ends(text)):
         return None
     for sentence in reversed(_said(text)):
-        if ends_standing(sentence):
+        if cues.ends_standing(sentence):
             return StandingRequest(None)
-        if is_lasting(sentence) and (level := requested(sentence)):
+        if cues.is_lasting(sentence) and (level := _agreed(cues.requested(sentence))):
             return StandingRequest(level)
     return None
 
 
 def detect(text: str, habit: Sequence[str], standing: Verbosity | None) -> Choice:
     """`habit` is the user's earlier messages, oldest first."""
-    said = _said(sentences.ends(text))
-    for sentence in reversed(said):
-        if ends_standing(sentence):
-            standing = None
-            break
-        if asked := requested(sentence):
-            return Choice(asked, "asked for in the message")
+    said = _said(text)
+    if asked := _asked(said):
+        level = _agreed(asked)
+        return _with_line(level, "asked for in the message") if level else _no_line("the message sets its own length")
+    if any(map(cues.ends_standing, said)):
+        return _no_line("the message ends an earlier request")
+    earlier = [_said(each) for each in habit[-HABIT_MESSAGES:]]
     if standing:
-        return Choice(standing, "a standing request")
+        level, reason = standing, "a standing request"
+    elif level := _asked_again(earlier):
+        reason = "asked for more than once in the last messages"
+    elif level := _suits_habit(said, earlier):
+        reason = "the user's habit"
+    else:
+        return _no_line("nothing asks for a length")
+    if level != "detailed" and any(map(cues.asks_for_writing, said)):
+        return _no_line("the message asks for a piece of work, which has its own length")
+    return _with_line(level, reason, _UNLESS)
 
-    own = _length(text)
-    level, reason = _level_of(own), "the message's length"
-    if habit:
-        usual = median(map(_length, habit[-HABIT_MESSAGES:]))
-        pulled = _level_of(own ** (1 - HABIT_SHARE) * usual**HABIT_SHARE)
-        if pulled != level:
-            level, reason = pulled, "the message's length, pulled toward the user's habit"
-    if level in ("terse", "concise") and any(map(asks_for_depth, said)):
-        return Choice("moderate", "a why, how or compare question")
-    return Choice(level, reason)
+
+def _with_line(level: Verbosity, reason: str, ending: str = "") -> Choice:
+    return Choice(level, reason, INSTRUCTIONS[level] + ending)
+
+
+def _no_line(reason: str) -> Choice:
+    return Choice("moderate", reason)
 
 
 def _said(text: str) -> list[str]:
-    return sentences.sentences(sentences.own_words(text).lower())
+    return sentences.sentences(sentences.own_words(without_pasted(sentences.ends(text))).lower())
 
 
-def _length(text: str) -> int:
-    """In letters of English: a Han character says about as much as three, and a syllable as two."""
-    text = text[: _LONGEST * 4].strip()[:_LONGEST]
-    extra = 0 if text.isascii() else 2 * len(_HAN.findall(text)) + len(_SYLLABLES.findall(text))
-    return max(1, min(len(text) + extra, _LONGEST))
+def _asked(said: Sequence[str]) -> set[Verbosity]:
+    """What is asked of this reply outranks what the same message asks of later ones."""
+    is_work = any(map(cues.names_a_work, said))
+    asked = {each: cues.requested(each, is_work=is_work) for each in said if not cues.ends_standing(each)}
+    for_now = [levels for each, levels in asked.items() if levels and not cues.is_lasting(each)]
+    return set[Verbosity]().union(*(for_now or asked.values()))
 
 
-def _level_of(length: float) -> Verbosity:
-    return next((level for upper, level in _UPPER_LENGTHS if length < upper), "detailed")
+def _agreed(levels: set[Verbosity]) -> Verbosity | None:
+    """None for a mix, such as "a short summary, then the steps in detail", and for a middling length."""
+    if levels == {"terse", "concise"}:
+        return "terse"
+    return next(iter(levels)) if len(levels) == 1 and "moderate" not in levels else None
+
+
+def _asked_again(earlier: Sequence[list[str]]) -> Verbosity | None:
+    asked: list[Verbosity | None] = []
+    for said in earlier:
+        if any(map(cues.ends_standing, said)):
+            asked = []
+        elif levels := _asked(said):
+            asked.append("concise" if (level := _agreed(levels)) == "terse" else level)
+    return asked[-1] if len(asked) > 1 and asked[-1] == asked[-2] else None
+
+
+def _suits_habit(said: Sequence[str], earlier: Sequence[list[str]]) -> Verbosity | None:
+    """A message's own length says little: one line can ask for an essay, and a page for one word."""
+    if len(earlier) < _LEAST_FOR_A_HABIT or any(cues.ends_standing(each) for one in earlier for each in one):
+        return None
+    usual, own = median(map(_length, earlier)), _length(said)
+    if any(map(cues.asks_for_depth, said)):
+        return "detailed" if usual >= _LONG else None
+    # After a request for a piece of work, "yes, go ahead" asks for it too.
+    is_at_work = any(cues.asks_for_writing(each) for one in earlier for each in one)
+    return "concise" if usual <= _CURT and 0 < own <= _SHORT and not is_at_work else None
+
+
+def _length(said: Sequence[str]) -> int:
+    """A Han character says about as much as three letters, and a syllable as two."""
+    text = " ".join(said)
+    return len(text) + (0 if text.isascii() else 2 * len(_HAN.findall(text)) + len(_SYLLABLES.findall(text)))

@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from datetime import datetime
 from pathlib import Path
-from typing import Self
+from typing import Literal, Self
 
 from prebrief.client.answering import Answering
 from prebrief.client.arguments import listed, policy_with, repeatable, settings_from, tenant_name
@@ -147,14 +147,17 @@ class Client(Answering):
         since: datetime | None = None,
         until: datetime | None = None,
         limit: int = 10,
+        scope: Literal["user", "conversation"] | None = None,
     ) -> list[Recalled]:
-        """The messages that best match a query, the best first."""
+        """The messages that best match a query, the best first, among those that the conversation may recall."""
         from prebrief.pipeline.memory.recall import search
+        from prebrief.pipeline.memory.recall_reach import Reach
 
         found = stored.conversation(self._services, self.tenant, conversation)
-        return search(
-            self._services, found, self.settings.policy, storable(query), since=since, until=until, limit=limit
-        )
+        if scope not in (None, "user", "conversation"):
+            raise InputError(f'There is no scope "{scope}". Choose "user" or "conversation".')
+        reach = Reach.as_it_stands(self._services, found, scope or self.settings.policy.recall.scope)
+        return search(reach, self.settings.policy, storable(query), since=since, until=until, limit=limit)
 
     def handoff(self, conversation: str, *, budget: int = 4000) -> Package:
         """A package from which another agent can carry a conversation on."""

@@ -5,6 +5,8 @@ from collections.abc import Iterable
 from datetime import UTC, datetime, timedelta
 from typing import Any
 
+from prebrief.pipeline.memory.recall import index_log
+from prebrief.pipeline.memory.recall_index import owner_of
 from prebrief.pipeline.memory.turn import Turn
 from prebrief.pipeline.providers.facts import Facts
 from prebrief.pipeline.services import Services
@@ -54,6 +56,9 @@ class Chat:
             events.append(tx, [(self.conversation.pk, events.Entry(message, 0)) for message in messages])
             tx.run("UPDATE conversations SET head = :head WHERE pk = :pk", head=self.head, pk=self.conversation.pk)
         return self.head
+
+    def index(self, policy: Policy, upto: int) -> None:
+        index_log(self.services, owner_of(self.conversation), policy, upto)
 
     def turn(self, text: str, *, at: int | None = None, facts: Iterable[Fact] = (), **recall: Any) -> Turn:
         """The turn of a message that follows seq `at`, with the six before it as the recent window."""

@@ -5,7 +5,6 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 import pytest
 
-from prebrief.pipeline.memory.recall import index_conversation
 from prebrief.pipeline.providers.facts import Facts
 from tests.memory.recall import embedders
 from tests.memory.recall.chats import Chat, chatter, policy
@@ -70,7 +69,7 @@ def test_an_endpoint_is_used_and_recall_outlives_its_refusal(
 
 @pytest.mark.parametrize("name", ["broken", "ragged", "missing"])
 def test_recall_goes_on_without_an_embedder_that_fails(chat: Chat, name: str, caplog: pytest.LogCaptureFixture) -> None:
-    index_conversation(chat.services, chat.conversation, policy(embedder=f"{OWN}:{name}"), chat.head)
+    chat.index(policy(embedder=f"{OWN}:{name}"), chat.head)
     section = chat.section("Where is the zorblat?", embedder=f"{OWN}:{name}")
     assert (section.items[0].text, section.data) == (SAID, {"degraded": ["embedder"]})
     assert name in caplog.text

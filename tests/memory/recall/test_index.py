@@ -5,9 +5,11 @@ from datetime import timedelta
 import pytest
 
 from prebrief.pipeline.adapters.static_vectors import word_vectors
-from prebrief.pipeline.memory.recall import index_conversation, search
+from prebrief.pipeline.memory.recall import search
+from prebrief.pipeline.memory.recall_index import in_place
+from prebrief.pipeline.memory.recall_reach import Reach
 from prebrief.pipeline.rules.recall.indexing import Indexer
-from prebrief.pipeline.rules.recall.segment import Segment, joined
+from prebrief.pipeline.rules.recall.segment import Segment, joined, without
 from prebrief.schemas.errors import InputError
 from prebrief.schemas.event import Message
 from tests.memory.recall.chats import OPENED, Chat, chatter, policy
@@ -34,17 +36,21 @@ def test_an_index_is_the_same_wherever_it_was_cut(seed: int) -> None:
     messages = [
         Message(seq, str(seq), "user", text, seq, speaker=dice.choice("ABCDEFG")) for seq, text in enumerate(texts, 1)
     ]
+    messages = in_place(1, "chat", messages)
     parts: list[Segment] = []
     done = 0
     while done < len(messages):
         size = dice.randint(1, 12)
-        indexer = Indexer(word_vectors(), joined(parts) if parts else None, messages[:done])
+        indexer = Indexer(word_vectors(), joined(parts) if parts else None)
         parts.append(Segment.from_bytes(indexer.add(messages[done : done + size]).to_bytes()))
         done += size
     whole = Indexer(word_vectors()).add(messages)
     assert joined(parts).to_bytes() == whole.to_bytes()
     assert whole.before(30).to_bytes() == Indexer(word_vectors()).add(messages[:29]).to_bytes()
     assert joined([whole.before(30), whole.since(30)]).to_bytes() == whole.to_bytes()
+    gone = dice.sample(range(1, len(messages) + 1), 20)
+    never_said = Indexer(word_vectors()).add([each for each in messages if each.place not in gone])
+    assert without(whole, gone).to_bytes() == never_said.to_bytes()
 
 
 def test_a_turn_reads_the_index_as_it_was_whatever_is_cached_or_stored(chat_on_each_database: Chat) -> None:
@@ -57,13 +63,13 @@ def test_a_turn_reads_the_index_as_it_was_whatever_is_cached_or_stored(chat_on_e
     chat.services.cache.clear()
     assert all(chat.section(ASKED, at=head) == live[head] for head in reversed(live))
     forget(chat)
-    index_conversation(chat.services, chat.conversation, policy(), chat.head)
+    chat.index(policy(), chat.head)
     assert all(chat.section(ASKED, at=head) == section for head, section in live.items())
 
 
 def test_segments_merge_as_they_come_and_leave_no_gap(chat: Chat) -> None:
     for step in range(60):
-        index_conversation(chat.services, chat.conversation, policy(), chat.say(chatter(5, step)))
+        chat.index(policy(), chat.say(chatter(5, step)))
     rows = stored(chat)
     assert len(rows) <= 6
     assert [first for first, _ in rows] == [1, *(last + 1 for _, last in rows[:-1])]
@@ -86,7 +92,7 @@ def test_nothing_is_stored_for_a_conversation_that_was_erased_meanwhile(chat: Ch
     chat.say(chatter(100))
     with chat.services.database.write() as tx:
         tx.run("UPDATE conversations SET generation = 1")
-    index_conversation(chat.services, chat.conversation, policy(), 100)
+    chat.index(policy(), 100)
     assert stored(chat) == []
 
 
@@ -99,8 +105,10 @@ def test_search_keeps_to_its_times_its_seq_and_its_limit(chat: Chat) -> None:
     for colour in ("red", "green", "blue"):
         chat.say([f"My canoe is {colour} now.", *chatter(399)])
 
-    def found(**options: object) -> set[int]:
-        results = search(chat.services, chat.conversation, policy(), "canoe", **options)  # type: ignore[arg-type]
+    whole = Reach(chat.services, chat.conversation, chat.head + 1)
+
+    def found(before=whole.before, **options):
+        results = search(Reach(chat.services, chat.conversation, before), policy(), "canoe", **options)
         return {result.seq for result in results if "canoe" in result.text}
 
     assert found() == {1, 401, 801}
@@ -109,8 +117,8 @@ def test_search_keeps_to_its_times_its_seq_and_its_limit(chat: Chat) -> None:
     assert found(since=OPENED + timedelta(days=900)) == set()
     assert found(before=401) == {1}
     assert len(found(limit=1)) == 1
-    assert search(chat.services, chat.conversation, policy(), "zqxjv") == []
+    assert search(whole, policy(), "zqxjv") == []
     with pytest.raises(InputError, match="after its end"):
         found(since=OPENED + timedelta(days=1), until=OPENED)
     with pytest.raises(InputError, match="empty"):
-        search(chat.services, chat.conversation, policy(), " ")
+        search(whole, policy(), " ")

@@ -1,6 +1,6 @@
 """Facts, profiles, state, recall and packages."""
 
-from typing import Annotated, Self
+from typing import Annotated, Literal, Self
 
 from fastapi import Body
 from pydantic import Field, model_validator
@@ -55,6 +55,7 @@ class Search(Model):
     since: Moment | None = None
     until: Moment | None = None
     limit: int = 10
+    scope: Literal["user", "conversation"] | None = None
 
 
 class Found(Model):

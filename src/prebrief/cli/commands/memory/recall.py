@@ -16,18 +16,22 @@ def recall(
     since: Since = None,
     until: Until = None,
     limit: Annotated[int, typer.Option(metavar="N", min=1, max=1000, help="The most messages to print.")] = 10,
+    here: Annotated[bool, typer.Option("--here", help="Leave out the user's other conversations.")] = False,
     as_json: AsJson = False,
     tenant: Tenant = "default",
 ) -> None:
-    """Search a conversation as a turn would, the best match first."""
+    """Search the past as a turn of this conversation would, the best match first."""
     with opened_if_there(tenant) as client:
-        found = client.recall(conversation, " ".join(query), since=since, until=until, limit=limit)
+        words = " ".join(query)
+        found = client.recall(
+            conversation, words, since=since, until=until, limit=limit, scope="conversation" if here else None
+        )
     if as_json:
         emit(*found)
         return
     rows = [
         (
-            each.seq,
+            each.seq if each.conversation == conversation else f"{each.seq} in {each.conversation}",
             f"{each.score:.2f}",
             clock(each.at),
             one_line(each.speaker or each.role, 16),
