@@ -16,8 +16,8 @@ class Stretch(NamedTuple):
     """Idle seconds before it if it opens a session, else 0."""
     sessions: int
     """How many sessions it touches."""
-    topics: str
-    """Words with spaces between, the most frequent first."""
+    topics: str = ""
+    """Only in summaries that a model wrote for an earlier version, which stay as they are."""
     tokens: int = 0
 
 
@@ -55,7 +55,7 @@ class Summary(Model):
     stretches: tuple[Stretch, ...] = ()
     lines: tuple[Line, ...] = ()
     detail: int = 3
-    """How much the headings say: 3 all, 2 no topics, 1 only numbers, 0 nothing. Under 3 only in a tiny room."""
+    """How much the headings say: 3 all, 2 no sessions, 1 only numbers, 0 nothing. Under 3 only in a tiny room."""
     tokens: int = 0
     """An upper bound on the tokens of its text."""
     written: str | None = None

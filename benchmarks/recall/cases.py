@@ -7,7 +7,6 @@ import numpy as np
 
 from benchmarks.recall.locomo import Chat, Question
 from prebrief.pipeline.adapters.tokenizer import counter_for
-from prebrief.pipeline.memory.recall_index import in_place
 from prebrief.pipeline.rules.recall.index import Index
 from prebrief.pipeline.rules.recall.indexing import Indexer
 from prebrief.pipeline.rules.recall.query import Query, read_query
@@ -15,10 +14,11 @@ from prebrief.pipeline.rules.recall.ranking import Evidence, gather_evidence
 from prebrief.pipeline.rules.recall.segment import Author
 from prebrief.pipeline.rules.recall.selection import room_for, select
 from prebrief.pipeline.rules.recall.vectors import WordVectors
+from prebrief.schemas.event import Placed
 from prebrief.schemas.policy import Policy
 from prebrief.schemas.settings.recall import RecallSettings
 
-DATE_TOKENS = 6
+DATE_TOKENS, CONVERSATION_TOKENS = 6, 7
 
 
 class Case(NamedTuple):
@@ -34,8 +34,10 @@ class Case(NamedTuple):
         """Of the evidence, once the room is filled in order. A passage takes its tokens and counts for nothing."""
         kept, days = set(), set()
         for seq, passage in offered:
-            day = self.chat.messages[seq - 1].at // 86_400
-            cost = (passage or self.costs[seq]) + DATE_TOKENS * (day not in days)
+            conversation = self.index.messages.conversation[seq - 1]
+            day = conversation, self.chat.messages[seq - 1].at // 86_400
+            heading = DATE_TOKENS + CONVERSATION_TOKENS * bool(conversation)
+            cost = (passage or self.costs[seq]) + heading * (day not in days)
             if cost <= room:
                 room -= cost
                 days.add(day)
@@ -50,14 +52,18 @@ class Case(NamedTuple):
 
 def cases_of(chat: Chat, vectors: WordVectors | None) -> list[Case]:
     counter = counter_for(Policy(), offline=True)
-    index = Index(Indexer(vectors).add(in_place(1, chat.name, chat.messages)))
+    numbers = chat.conversations or [0] * len(chat.messages)
+    whole = Indexer(vectors).add(
+        [Placed(each.seq, own, "", each) for own, each in zip(numbers, chat.messages, strict=True)]
+    )
+    indexes = {upto: Index(whole.before((upto or len(whole)) + 1)) for upto in {each.upto for each in chat.questions}}
     costs = {each.seq: counter.text(f"{each.speaker or each.role}: {each.text}") + 1 for each in chat.messages}
-    asker = Author("user", "", "")
-    queries = [read_query(question.text, chat.asked_at, asker=asker) for question in chat.questions]
-    return [
-        Case(chat, question, index, query, gather_evidence(index, query, vectors), costs)
-        for question, query in zip(chat.questions, queries, strict=True)
-    ]
+    cases = []
+    for question in chat.questions:
+        index = indexes[question.upto]
+        query = read_query(question.text, question.at or chat.asked_at, asker=Author("user", "", ""))
+        cases.append(Case(chat, question, index, query, gather_evidence(index, query, vectors), costs))
+    return cases
 
 
 def percent(cases: Sequence[Case], weights: dict[str, float], room: int, **settings: float) -> float:

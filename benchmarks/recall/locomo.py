@@ -2,6 +2,7 @@
 
 import json
 import re
+from collections.abc import Sequence
 from datetime import UTC, datetime, timedelta
 from itertools import count, takewhile
 from pathlib import Path
@@ -17,12 +18,17 @@ class Question(NamedTuple):
     evidence: frozenset[int]
     """The seqs of the messages that answer it."""
     category: int = 0
+    upto: int | None = None
+    """How many messages precede it; by default all."""
+    at: datetime | None = None
 
 
 class Chat(NamedTuple):
     name: str
     messages: list[Message]
     questions: list[Question]
+    conversations: Sequence[int] = ()
+    """For each message, if they are not all in one."""
 
     @property
     def asked_at(self) -> datetime:

@@ -16,7 +16,7 @@ from prebrief.pipeline.rules.recall.index import Index
 from prebrief.pipeline.rules.recall.matching import worth_of_stems
 from prebrief.pipeline.rules.recall.passages import passages
 from prebrief.pipeline.rules.recall.query import Query, read_query
-from prebrief.pipeline.rules.recall.ranking import Ranking, gather_evidence
+from prebrief.pipeline.rules.recall.ranking import Ranking, gather_evidence, weights_for
 from prebrief.pipeline.rules.recall.vectors import Array, WordVectors
 from prebrief.pipeline.services import Services
 from prebrief.pipeline.store.segments import Owner
@@ -49,7 +49,9 @@ class Source:
 
     def rank(self, index: Index, query: Query, within: Array | None = None) -> Ranking:
         allowed = self.allowed if within is None else within if self.allowed is None else within & self.allowed
-        return gather_evidence(index, query, self.vectors, embedding=self.embedding, allowed=allowed).weighed()
+        return gather_evidence(index, query, self.vectors, embedding=self.embedding, allowed=allowed).weighed(
+            weights_for(index)
+        )
 
 
 def vectors_for(settings: RecallSettings) -> WordVectors | None:

@@ -81,7 +81,13 @@ class Recall:
         turn = self.turn
         # The recent window, the summary and the system prompt leave no more than this.
         cap = min(turn.policy.recall.cap, turn.policy.limit * 2 // 3)
-        return select(self.source.index, self.query, self.ranking, turn.policy.recall, room_for(self.query, cap))
+        # "Write out the whole plan" names none of its parts. With the room for it, nothing is worth leaving out.
+        is_little = 0 < turn.plan.tokens_before_start <= 1.25 * cap
+        is_asked = self.query.wants_all or (is_little and self.query.need == 1)
+        filler = turn.plan.conversation.pk if turn.plan.start > 1 and is_asked else None
+        return select(
+            self.source.index, self.query, self.ranking, turn.policy.recall, room_for(self.query, cap), filler
+        )
 
     @lazy
     def quotes(self) -> list[Quote]:

@@ -34,7 +34,7 @@ from prebrief.schemas.summary import Summary
 WRITTEN = "model:"
 """The start of a recipe whose summaries a model wrote."""
 
-_FOLDING = 1
+_FOLDING = 2
 """Raise it when the rules fold differently, so that stored summaries are rolled anew."""
 _BLOCK = 128
 _BLOCKS_BETWEEN_SAVES = 64
@@ -74,7 +74,9 @@ class SummaryBuilder:
     def recipe_at(self, upto: int, *, is_written: bool = False) -> str:
         """A model's words cannot be mended afterwards, so every revision starts a new line of those."""
         version = last_before(self._revised if is_written else self._folded, upto)
-        return f"{WRITTEN * is_written}{self.recipe}{f'/{version}' if version else ''}"
+        # What a model wrote was paid for, and outlasts a change of the rules.
+        recipe = WRITTEN + digest(1, self.room, self.counter.name, self.zone, length=12) if is_written else self.recipe
+        return f"{recipe}/{version}" if version else recipe
 
     def _latest(self, upto: int, step: int, *, is_written: bool = False) -> Summary | None:
         """The newest stored one that still holds: in the line of this boundary, or else in those that it grew from."""

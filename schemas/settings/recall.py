@@ -43,7 +43,7 @@ class RecallSettings(Model):
         exclude_if=lambda value: value == "user",
         description="Recall from all of the user's private conversations, from this assistant's, or from this one.",
     )
-    cap: int = Field(2000, ge=0, description="The most tokens that facts and recalled messages take together.")
+    cap: int = Field(2500, ge=0, description="The most tokens that facts and recalled messages take together.")
     floor: float = Field(0.04, ge=0, le=1, description="The least relevance for a question. Statements need more.")
     count: int = Field(120, ge=0, le=1000, description="The most messages recalled in one turn.")
     snippet: int = Field(200, ge=20, description="A message longer than about this many tokens is cut to passages.")

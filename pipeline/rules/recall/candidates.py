@@ -35,6 +35,9 @@ def candidates(index: Index, query: Query, match: Match, allowed: Array | None, 
         score[:-distance] += lent[distance:]
     best_of_episode = np.maximum.reduceat(own, index.episode_starts)
     score += np.repeat(np.float32(0.4) * best_of_episode, index.episode_sizes)
+    score += np.float32(0.3) * index.opens_conversation * score
+    if query.wants_advice:
+        score[index.stances[-CANDIDATES // 2 :]] += 1
     at = index.messages.at
     for period in query.periods:
         # A day says more than a year does.

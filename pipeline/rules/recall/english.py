@@ -1,4 +1,4 @@
-"""The English word lists of recall. Other languages are matched without them."""
+"""The word lists of recall, most of them English. Other languages are matched without them."""
 
 
 def listed(text: str) -> frozenset[str]:
@@ -33,7 +33,9 @@ QUESTION_FRAME = listed("""
 """)
 """Words with which one asks, and which the answer need not hold."""
 
-FIRST_PERSON = listed("i i'm i've i'd i'll im ive me my mine myself we we're we've we'd we'll our ours us")
+FIRST_PERSON = listed(
+    "i i'm i've i'd i'll im ive me my mine myself we we're we've we'd we'll our ours us 我 私 僕 나 저 내 제 ฉั ผม"
+)
 POINTERS = listed("it it's that that's this those these they them one ones he she him there former latter other")
 
 MONTHS = tuple("january february march april may june july august september october november december".split())  # noqa: SIM905
@@ -46,7 +48,7 @@ NUMBERS = {
 }
 TIME_WORDS = (frozenset(MONTHS + WEEKDAYS) - {"may"}) | listed("""
     yesterday today tonight tomorrow ago last next recently week weeks weekend month months year years since
-    summer winter spring autumn
+    summer winter spring autumn 今天 昨天 明天 今晚 刚 最近 上周 周末 今日 昨日 明日 先週 오늘 어제 내일
 """)
 
 _IRREGULAR = """

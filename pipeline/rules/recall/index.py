@@ -68,7 +68,12 @@ class Index:
         # A long message holds something near any word, so its matches say less.
         self.brevity = np.sqrt(ORDINARY_SIZE / np.maximum(segment.size, ORDINARY_SIZE).astype(np.float32))
 
-        self.corrections = np.flatnonzero(Traits(*segment.traits.T).corrects)
+        self.is_user = np.array([author.role == "user" for author in segment.authors])[segment.author]
+        self.opens_conversation = self.is_user & (np.diff(segment.conversation, prepend=0) != 0)
+        self.is_wide = bool(self.opens_conversation[1:].any())
+        traits = Traits(*segment.traits.T)
+        self.corrections = np.flatnonzero(traits.corrects)
+        self.stances = np.flatnonzero(traits.stance * self.is_user)
 
         # Words share pieces, so a query is compared with each piece once.
         used = np.zeros(int(segment.pieces.max(initial=0)) + 1, bool)

@@ -8,11 +8,12 @@ import numpy as np
 from prebrief.pipeline.rules.recall.index import Index
 from prebrief.pipeline.rules.recall.kinds import examples_of
 from prebrief.pipeline.rules.recall.query import Query
-from prebrief.pipeline.rules.recall.terms import Term
+from prebrief.pipeline.rules.recall.terms import Term, is_unspaced
 from prebrief.pipeline.rules.recall.vectors import STEP, Array, WordVectors, as_bytes, lengths
 
 QUESTION_TERMS, STATEMENT_TERMS = 14, 7
 """The most that are matched. Each costs time, and a statement recalls only its few best matches."""
+TERMS_A_WORD = 3
 UNRELATED = 0.27
 """The cosine below which two words have nothing to do with each other."""
 UNKNOWN = 0.5
@@ -51,12 +52,16 @@ def match_words(index: Index, query: Query, vectors: WordVectors | None) -> Matc
     weights = stress * index.rarity(np.maximum(frequency, 1))
     # Of a long message, a word that the conversation never used is the first to go.
     order = np.argsort(-np.round(weights * np.where(frequency, 1, 0.5), 6), kind="stable")
-    kept = np.sort(order[: QUESTION_TERMS if query.need > 0.5 else STATEMENT_TERMS])
+    # Without spaces a word makes several terms, and a pair that nobody has used is seldom a word at all.
+    unspaced = np.array([is_unspaced(term.word) for term in query.terms], bool)
+    order = order[(frequency[order] > 0) | ~unspaced[order]]
+    spent = np.cumsum(np.where(unspaced[order], 1 / TERMS_A_WORD, 1))
+    kept = np.sort(order[spent <= (QUESTION_TERMS if query.need > 0.5 else STATEMENT_TERMS)])
     terms, weights = [query.terms[place] for place in kept], weights[kept]
 
     nearness = np.zeros((len(terms), len(index.frequency)), np.float32)
     pull = np.zeros(len(index.frequency), np.float32)
-    if vectors is not None and nearness.size:
+    if vectors is not None and nearness.size and not unspaced[kept].all():
         nearness, pull, weights = _by_vectors(index, vectors, terms, weights)
     for row, term, place in zip(nearness, terms, kept, strict=True):
         if examples := examples_of(term):

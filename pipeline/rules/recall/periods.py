@@ -1,4 +1,4 @@
-"""The stretch of time that a query names: "on 3 May 2023", "in June", "two weeks ago", "last Friday"."""
+"""The stretch of time that a query names: "on 3 May 2023", "in June", "two weeks ago", "last Friday", "上个月"."""
 
 import re
 from collections.abc import Callable
@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 from dateutil.relativedelta import relativedelta
 
+from prebrief.pipeline.rules.recall.asian_dates import in_english
 from prebrief.pipeline.rules.recall.english import MONTHS, NUMBERS, WEEKDAYS
 
 DAY = 86_400.0
@@ -34,10 +35,14 @@ def _calendar(parts: Parts, today: datetime) -> Span:
     name = parts.get("month") or "1"
     month = int(name) if name.isdigit() else _SEASONS.get(name) or [m[:3] for m in MONTHS].index(name[:3]) + 1
     start = today.replace(year=int(parts.get("year") or today.year), month=month, day=int(parts.get("day") or 1))
-    if start > today and not parts.get("year"):
+    # In March, "last March" is a year ago.
+    if not parts.get("year") and (start > today or (parts.get("which") and month == today.month)):
         start -= relativedelta(years=1)
     if parts.get("day"):
         return start, start + timedelta(days=1)
+    if part := parts.get("part"):
+        first = start + timedelta(days=10 * ("early", "mid", "late").index(part))
+        return first, first + timedelta(days=11)
     return start, start + relativedelta(months=3 if name in _SEASONS else 1 if parts.get("month") else 12)
 
 
@@ -80,9 +85,14 @@ _FORMS: list[tuple[re.Pattern[str], Callable[[Parts, datetime], Span]]] = [
         (rf"{_YEAR}-(?P<month>\d\d)-(?P<day>\d\d)", _calendar),
         (rf"{_DAY} ?(?:of )?{_MONTH}(?:,? ?{_YEAR})?", _calendar),
         (rf"{_MONTH}\.? {_DAY}(?:,? ?{_YEAR})?", _calendar),
+        (rf"(?P<part>early|mid|late)[ -]{_FULL_MONTH}(?:,? {_YEAR})?", _calendar),
         (rf"{_MONTH},? (?:of )?{_YEAR}", _calendar),
         (rf"(?P<month>{'|'.join(_SEASONS)}),? (?:of )?{_YEAR}", _calendar),
-        (rf"(?:in|of|during|last|since|early|late|mid)[ -]{_FULL_MONTH}", _calendar),
+        (
+            rf"(?:in|of|during|since|from|between|and|to|this|(?P<which>last)) {_FULL_MONTH}(?! (?:i|be|have)\b)",
+            _calendar,
+        ),
+        (rf"(?:last|this|in the|during the|over the) (?P<month>{'|'.join(_SEASONS)})", _calendar),
         (rf"(?:in|of|during) {_YEAR}", _calendar),
         (rf"{_AMOUNT} {_UNIT} ago", _ago),
         (rf"(?:the last|past) (?:{_AMOUNT} )?{_UNIT}", _within),
@@ -91,15 +101,17 @@ _FORMS: list[tuple[re.Pattern[str], Callable[[Parts, datetime], Span]]] = [
         (r"(?:yesterday|last night)", _yesterday),
     ]
 ]
-_ANY_TIME = re.compile(rf"\d|day|week|month|year|night|{'|'.join(MONTHS)}")
+_ANY_TIME = re.compile(rf"\d|day|week|month|year|night|{'|'.join(_SEASONS)}|{'|'.join(MONTHS)}")
 
 
 def named_periods(folded: str, now: datetime) -> tuple[list[Period], str]:
     """The periods in folded text, read in the zone of `now`, and the text without the calendar dates."""
-    if not _ANY_TIME.search(folded):
+    folded, said = (folded, "") if folded.isascii() else in_english(folded, now.year)
+    rest = f"{folded} {said}"
+    if not _ANY_TIME.search(rest):
         return [], folded
     today = now.replace(hour=0, minute=0, second=0, microsecond=0)
-    periods, rest, undated = [], folded, folded
+    periods, undated = [], folded
     for pattern, read in _FORMS:
         for match in pattern.finditer(rest):
             try:

@@ -8,6 +8,7 @@ from datetime import datetime
 from prebrief.pipeline.rules.recall import english
 from prebrief.pipeline.rules.recall.periods import Period, named_periods
 from prebrief.pipeline.rules.recall.segment import Author
+from prebrief.pipeline.rules.recall.stances import wants_advice
 from prebrief.pipeline.rules.recall.terms import Term, bounded, fold, term, terms, words
 from prebrief.pipeline.rules.recall.traits import QUESTION_MARKS
 
@@ -24,8 +25,9 @@ _OPENS_ASKING = re.compile(
     r"(?:(?:what|when|where|which|who|whose|why|how)(?:'?s)?\b(?! an? )"
     r"|(?:do|does|did|is|are|was|were|can|could|should|would|will|have|has) (?:i|we|you|my|our|the|there)\b"
     r"|(?:does|did|has|is|would) (?!an? |some|be |love|like)|i(?:'m| am| was)? (?:just )?wonder|i (?:need|want) to know"
-    r"|(?:tell|list|show|give|find|name|summari[sz]e|recap|explain|describe|suggest|recommend|write|draft|plan|help)\b)"
-    r"|.*(?:什么|哪|多少|怎么|吗|ですか|ますか)"
+    r"|(?:tell|list|show|give|find|name|summari[sz]e|recap|explain|describe|suggest|recommend|write|draft|plan|help|put"
+    r"|make|send|print|compile)\b)|.*(?:什么|什麼|哪|多少|几[个次天点]|怎么|吗|嗎|谁|ですか|ますか|っけ|教えて|[까나]요|습니까|뭐|어디|언제"
+    r"|อะไร|ไหน|ไหม|เมื่อไ|เท่าไ|ใคร)"
 )
 _LOOKS_BACK = re.compile(
     r"\b(?:remind me|(?:you|u) (?:remember|recall)|remember (?:when|what|that|the|my|how)|last time"
@@ -34,7 +36,9 @@ _LOOKS_BACK = re.compile(
     r"|(?:previous|earlier|last) (?:conversation|chat|discussion)|as (?:discussed|agreed)|did (?:i|we))\b"
     r"|记得|之前|上次|覚えて"
 )
-_OWN_AFFAIRS = re.compile(r"\b(?:i|my|our|advice|tips|suggest\w*|recommend\w*|(?:any|some) ideas|do you think)\b")
+_OWN_AFFAIRS = re.compile(
+    r"\b(?:i|my|our|advice|tips|suggest\w*|recommend\w*|(?:any|some) ideas|do you think)\b|[我私僕]"
+)
 _ADDRESSEE = re.compile(r"(?<!can )(?<!could )\b(?:you|your|yours|u|ur|ya)\b")
 _COUNTED_IN = re.compile(r"(?<=\bhow many )(?:day|week|month|year)s\b")
 _CONTINUES = re.compile(r"\W*(?:and|but|so|also|then|what about|how about|what else)\b")
@@ -47,6 +51,10 @@ _WANTS_TIME = re.compile(
 )
 _WANTS_NUMBER = re.compile(r"\bhow (?:many|much|long|old|often|big|far)\b")
 _WANTS_NAME = re.compile(r"\b(?:where|who|which|names?|called|titled?)\b")
+_WANTS_ALL = re.compile(
+    r"\b(?:whole|entire|everything|all of|it all|so far|summari[sz]e|sum up|recap|the (?:full|complete|final))\b"
+    r"|全部|完整|总结|まとめ|전체"
+)
 
 
 @dataclass(frozen=True)
@@ -65,6 +73,8 @@ class Query:
     wants_time: bool
     wants_number: bool
     wants_name: bool
+    wants_advice: bool
+    wants_all: bool
 
     @property
     def is_empty(self) -> bool:
@@ -85,7 +95,8 @@ def read_query(
     periods, undated = named_periods(folded, now)
     spoken = words(folded)
     weights, need = _weigh_sentences(_COUNTED_IN.sub("", undated))
-    need = 1.0 if is_search or _LOOKS_BACK.search(folded) else need
+    looks_back = is_search or bool(_LOOKS_BACK.search(folded))
+    need = 1.0 if looks_back else need
     is_first_person = not english.FIRST_PERSON.isdisjoint(spoken)
 
     means_every_word = is_search or (need == 1 and is_first_person)  # "Who helped me?"
@@ -115,6 +126,8 @@ def read_query(
         wants_time=bool(_WANTS_TIME.search(folded)),
         wants_number=bool(_WANTS_NUMBER.search(folded)),
         wants_name=bool(_WANTS_NAME.search(folded)),
+        wants_advice=bool(need) and not looks_back and wants_advice(folded),
+        wants_all=bool(need and _WANTS_ALL.search(folded)),
     )
 
 
@@ -138,7 +151,7 @@ def _weigh_sentences(folded: str) -> tuple[dict[Term, float], float]:
 
 def _is_impersonal(question: str) -> bool:
     """Unlike "How about you?" and "Anything new?", which only keep a chat going."""
-    return question.count(" ") >= 5 and not _ADDRESSEE.search(question)
+    return len(words(question)) > 5 and not _ADDRESSEE.search(question)
 
 
 def _is_follow_up(folded: str, spoken: list[str], own_terms: int) -> bool:

@@ -11,12 +11,14 @@ from prebrief.pipeline.rules.recall.query import Query
 from prebrief.pipeline.rules.recall.signals import Signals, signals
 from prebrief.pipeline.rules.recall.traits import Traits
 from prebrief.pipeline.rules.recall.vectors import Array, WordVectors, as_bytes, lengths
-from prebrief.pipeline.rules.recall.weights import WEIGHTS
+from prebrief.pipeline.rules.recall.weights import ACROSS, WEIGHTS
 
 OUTSIDE_WEIGHT = 0.5
 """Of an outside embedder, for each standard deviation."""
 LENGTH_WEIGHT = 1.5
 CHANCE_COSINE = 0.2
+STANCE = 0.2
+"""The relevance of any like or dislike to any request for advice."""
 _ROWS_AT_ONCE = 1024
 
 
@@ -45,13 +47,17 @@ class Evidence:
     """What is added to the weighted signals."""
     match: Match
 
-    def weighed(self, weights: dict[str, float] = WEIGHTS) -> Ranking:
+    def weighed(self, weights: dict[str, float]) -> Ranking:
         names = [name for name in weights if name in self.signals]
         table = np.array([self.signals[name] for name in names], np.float32).reshape(len(names), len(self.rows))
         score = self.lean + np.einsum("i,ij->j", np.array([weights[name] for name in names], np.float32), table)
         # Rounding keeps the last bits of another processor's arithmetic out of the order.
         belief = np.exp(np.round(score - score.max(initial=-np.inf), 3))
         return Ranking(self.rows, belief / max(belief.sum(), 1), np.round(self.relevance, 4), self.match)
+
+
+def weights_for(index: Index) -> dict[str, float]:
+    return ACROSS if index.is_wide else WEIGHTS
 
 
 def gather_evidence(
@@ -88,7 +94,7 @@ def _relevance(found: Signals) -> Array:
     """How much of the query a message covers, or failing that, the messages around it."""
     around = np.maximum(0.7 * found["neighbours.near"], 0.5 * np.maximum(found["neighbours.far"], found["date.inside"]))
     # To "What does Ana enjoy?", whatever Ana said of herself may be an answer.
-    around = np.maximum(around, 0.05 * found["speaker.of_themselves"])
+    around = np.maximum(np.maximum(around, 0.05 * found["speaker.of_themselves"]), STANCE * found["advice.stated"])
     alike = (found["meaning.cosine"] - CHANCE_COSINE) / (1 - CHANCE_COSINE)
     return np.asarray(np.minimum(np.maximum(np.maximum(found["related.cover"], alike), around), 1))
 

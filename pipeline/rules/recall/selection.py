@@ -53,7 +53,10 @@ def room_for(query: Query, cap: int) -> int:
     return round(cap * (STATEMENT_SHARE + (1 - STATEMENT_SHARE) * query.need**2))
 
 
-def select(index: Index, query: Query, ranking: Ranking, settings: RecallSettings, room: int) -> Selection:
+def select(
+    index: Index, query: Query, ranking: Ranking, settings: RecallSettings, room: int, filler: int | None = None
+) -> Selection:
+    """The messages of the conversation `filler` take any room that is left, relevant or not."""
     messages = index.messages
     floor = floor_for(query, settings)
     is_relevant = (ranking.relevance >= floor) & (messages.cost[ranking.rows] > 1)
@@ -62,11 +65,15 @@ def select(index: Index, query: Query, ranking: Ranking, settings: RecallSetting
         least = LEAST_BELIEF * min(max(1, LONG / len(index)) ** 2, 100)
         is_relevant &= ranking.belief >= least * ranking.belief.max(initial=0)
         left *= min(1.0, (float(ranking.relevance.max(initial=0)) - CHANCE) / (CERTAINTY - CHANCE))
-    above = np.flatnonzero(is_relevant & (left > 0))
+    is_relevant &= left > 0
+    if filler is not None:
+        is_relevant |= (messages.conversation[ranking.rows] == filler) & (messages.cost[ranking.rows] > 1)
+        left = room * SPARE
+    above = np.flatnonzero(is_relevant)
     rows, belief = ranking.rows[above], ranking.belief[above]
     cost = messages.cost[rows]
     # One who asks what the assistant wrote mostly wants all of it: the list, the recipe, the code.
-    needed = WHOLE_BELIEF / 10 if query.about_assistant else WHOLE_BELIEF
+    needed = WHOLE_BELIEF / 10 if query.about_assistant or filler is not None else WHOLE_BELIEF
     longest = WHOLE_SNIPPETS * settings.snippet if settings.whole is None else settings.whole
     is_wanted_whole = (belief >= needed * cost) & (cost <= min(longest, 0.8 * room))
     is_whole = (cost <= settings.snippet) | is_wanted_whole

@@ -64,10 +64,26 @@ def signals(index: Index, query: Query, match: Match, rows: Array) -> Signals:
         "answer.number": traits.quantities > 0 if query.wants_number else nothing,
         "answer.name": traits.names > 0 if query.wants_name else nothing,
     }
+    is_user = index.is_user[rows]
+    stance = is_user * (traits.stance > 0) * query.wants_advice
+    found |= {
+        # One that asks for nothing was said to be remembered.
+        "advice.stated": stance * (traits.questions == 0),
+        "advice.near": stance * own,
+        "advice.alike": stance * found["meaning.cosine"],
+    }
+    opens = index.opens_conversation[rows] * index.is_wide
+    found |= {
+        "speaker.user": is_user * (index.is_wide and not query.about_assistant),
+        # A conversation's first message says what it is about, and the rest is mostly about that.
+        "opening.is": opens,
+        "opening.near": opens * own,
+    }
     found |= _neighbours(index, rows, weights, hits.nearest, own, traits)
     found |= _sessions(index, rows, weights, hits, own)
     # The answer to a broad question is spread over the conversation, and the words around it say less.
     found["session.broad"] = (found["session.best"] + found["neighbours.far"]) / max(len(weights), 1)
+    found["opening.session"] = opens * found["session.bm25"]
     return found | _dates(index, query, rows, traits) | _priors(index, rows, traits)
 
 

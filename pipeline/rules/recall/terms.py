@@ -32,8 +32,12 @@ _OTHER_STOP_WORDS = frozenset(
     "os um uma em nao meu minha eu qual onde di che non mio het een ik "
     "и в не на я что с а как это по у мой моя мы ты где "
     "的 了 是 我 你 他 她 它 们 吗 呢 吧 啊 在 有 和 也 都 就 这 那 什 么 不 个 一 我们 什么 我的 "
+    "哪 么 些 为 于 与 及 其 之 此 并 而 或 但 被 把 对 从 到 中 后 前 时 次 几 多 少 "
+    "哪些 哪个 哪一 多少 几次 是在 是什 了什 了哪 是哪 在哪 具体 分别 请问 "
     "です ます した まし すか ので".split()
 )
+_PARTICLES = frozenset("的了吗呢吧啊我你他她を")
+"""They stand between words, so a pair of characters that has one is no word."""
 _SCRIPT_STEMMERS = (("\u0370", "\u03ff", "greek"), ("\u0400", "\u04ff", "russian"), ("\u0600", "\u06ff", "arabic"))
 
 _stemmers = threading.local()
@@ -73,7 +77,8 @@ def words(text: str) -> list[str]:
             found.append(run[:LONGEST_WORD])
             continue
         for place, character in enumerate(run):
-            if len(run) == 1 or _IDEOGRAPH.match(character):
+            # In Korean the stem of a word comes first, and can be one syllable.
+            if len(run) == 1 or _IDEOGRAPH.match(character) or (not place and "\uac00" <= character <= "\ud7a3"):
                 found.append(character)
             if place + 1 < len(run):
                 found.append(run[place : place + 2])
@@ -88,13 +93,17 @@ def term(word: str) -> Term | None:
         return None
     if tail:
         word = head if tail in _CLITICS else tail if len(head) <= 2 else head + tail
-    if word in STOP_WORDS or word in _OTHER_STOP_WORDS:
+    if word in STOP_WORDS or word in _OTHER_STOP_WORDS or not _PARTICLES.isdisjoint(word):
         return None
     return Term(word, _hash(word), _hash(_stem(BASE_FORMS.get(word, word))))
 
 
 def terms(text: str) -> list[Term]:
     return [found for found in map(term, words(text)) if found]
+
+
+def is_unspaced(word: str) -> bool:
+    return not word.isascii() and bool(_IS_UNSPACED.match(word))
 
 
 def _stem(word: str) -> str:

@@ -7,13 +7,14 @@ from typing import NamedTuple
 import numpy as np
 
 from prebrief.pipeline.rules.recall.english import FIRST_PERSON, NUMBERS, SMALL_TALK, TIME_WORDS
+from prebrief.pipeline.rules.recall.stances import states_a_stance
 from prebrief.pipeline.rules.recall.terms import term
 from prebrief.pipeline.rules.recall.vectors import Array
 from prebrief.pipeline.rules.text.corrections import looks_like_correction
 
 QUESTION_MARKS = ("?", "？", "؟")
 
-_LONGEST_CORRECTION = 400
+_LONGEST_CORRECTION, _LONGEST_STANCE = 400, 1000
 _NAME = re.compile(r" (?<=[a-z] )[A-Z][A-Za-z]")
 _QUANTITIES = frozenset(NUMBERS) - {"one"} | {"twice", "second", "third", "couple", "few", "dozen"}
 
@@ -31,6 +32,8 @@ class Traits(NamedTuple):
     names: Array
     corrects: Array
     """It sounds as if it takes something back."""
+    stance: Array
+    """Its author says what they like, avoid or cannot have."""
 
 
 def traits(texts: Sequence[str], words: Sequence[str], spoken: Array, owner: Array) -> Array:
@@ -43,10 +46,11 @@ def traits(texts: Sequence[str], words: Sequence[str], spoken: Array, owner: Arr
             text.rstrip().endswith(QUESTION_MARKS),
             len(_NAME.findall(text)) + text.count('"') // 2,
             len(text) <= _LONGEST_CORRECTION and looks_like_correction(text),
+            len(text) <= _LONGEST_STANCE and states_a_stance(text),
         )
         for text in texts
     ]
-    return np.asarray(np.minimum(np.column_stack([*of_words, np.array(of_texts, int).reshape(-1, 4)]), 255), np.uint8)
+    return np.asarray(np.minimum(np.column_stack([*of_words, np.array(of_texts, int).reshape(-1, 5)]), 255), np.uint8)
 
 
 def _flags(word: str) -> tuple[bool, ...]:

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from prebrief.pipeline.rules.recall.terms import is_unspaced
 from prebrief.pipeline.rules.text.erasable_cache import remembered
 
 Array = NDArray[Any]
@@ -24,8 +25,8 @@ class WordVectors:
     split: Callable[[str], Sequence[int]]
 
     def pieces(self, words: Sequence[str]) -> Array:
-        """One row for each word. Numbers get no vector, since 1984 is no nearer to 1985 than to any other."""
-        found = [() if not word or word.isdigit() else self.split(word) for word in words]
+        """One row for each word."""
+        found = [() if not _has_vector(word) else self.split(word) for word in words]
         return np.array([(*each, *_PADDING)[:MAX_PIECES] for each in found], np.uint16).reshape(-1, MAX_PIECES)
 
     def of(self, pieces: Array) -> Array:
@@ -38,7 +39,7 @@ class WordVectors:
 
     @remembered(2048)
     def of_word(self, word: str) -> Array:
-        pieces = [] if word.isdigit() else list(self.split(word)[:MAX_PIECES])
+        pieces = [] if not _has_vector(word) else list(self.split(word)[:MAX_PIECES])
         return np.asarray(self.table[pieces].sum(axis=0) * STEP, np.float32)
 
     @remembered(256)
@@ -46,6 +47,11 @@ class WordVectors:
         """The direction that several words share."""
         rows = self.of(self.pieces(words))
         return np.asarray((rows / np.maximum(lengths(rows), 1e-6)[:, None]).sum(axis=0), np.float32)
+
+
+def _has_vector(word: str) -> bool:
+    """1984 is no nearer to 1985 than to any other, and the table knows few characters of scripts without spaces."""
+    return bool(word) and not word.isdigit() and not is_unspaced(word)
 
 
 def lengths(rows: Array) -> Array:

@@ -61,8 +61,6 @@ def _entry(message: Message, last: Message | None, most: int, counter: TokenCoun
     text = without_secrets_after(message, last)
     text = shorten(text, min(most, _TOOL_TOKENS) if message.role == "tool" else most, counter)
     entry: dict[str, object] = {"n": message.seq, "from": message.speaker or message.role, "text": text}
-    if message.tool_calls:
-        entry["calls"] = [call.get("function", {}).get("name") for call in message.tool_calls[:8]]
     return orjson.dumps(entry).decode()
 
 

@@ -1,4 +1,4 @@
-"""The rolling summary: headings that cover every message, and under them the lines that matter most.
+"""The rolling summary: what was settled, what is open and what was named, under headings that cover every message.
 
 A roll reads the previous summary and the messages that leave, so its cost follows the room and not the conversation.
 """
@@ -7,8 +7,8 @@ from bisect import bisect_left
 from collections.abc import Sequence
 from datetime import datetime, tzinfo
 
-from prebrief.pipeline.rules.summary.lines import around, line_for
-from prebrief.pipeline.rules.summary.stretches import LONGEST_NEW, condensed, joined, topics_of
+from prebrief.pipeline.rules.summary.lines import around, line_for, names_something
+from prebrief.pipeline.rules.summary.stretches import LONGEST_NEW, condensed, joined
 from prebrief.pipeline.rules.summary.text import SETTLING, date_row, heading, render, row
 from prebrief.pipeline.rules.text import sentences
 from prebrief.pipeline.rules.text.importance import Reading, read_all
@@ -19,8 +19,9 @@ from prebrief.schemas.summary import Line, Report, Stretch, Summary
 
 __all__ = ["amended", "fitted", "fold", "render"]
 
-HEADINGS_SHARE = 0.35
-_TIERS = {"routine": 0, "ordinary": 1, "constraint": 2, "correction": 2, "decision": 3, "change": 3}
+HEADINGS_SHARE, ORDINARY_SHARE = 0.15, 0.4
+"""Of the room. What they leave goes to recall, which knows the question."""
+_TIERS = {"routine": 0, "ordinary": 1, "constraint": 2, "correction": 2, "open": 2, "decision": 3, "change": 3}
 # Rows are counted one by one. A counter may find a few more tokens in the whole, so a large room keeps this
 # many spare, and a small one, where they would be missed, is counted again.
 _SPARE, _SMALL_ROOM = 16, 1000
@@ -51,24 +52,18 @@ def amended(
     summary: Summary, old: Sequence[Message], new: Sequence[Message], *, room: int, counter: TokenCounter, zone: tzinfo
 ) -> Summary:
     """With the lines of the `new` messages in place of all that came from the `old` ones, without folding again."""
-    seqs, stretches = {each.seq for each in old}, []
-    for stretch in summary.stretches:
-        gone, said = (
-            sentences.words(" ".join(each.text for each in own if stretch.first <= each.seq <= stretch.last))
-            for own in (old, new)
-        )
-        topics = " ".join(word for word in stretch.topics.split() if word in said or word not in gone)
-        stretches.append(stretch if topics == stretch.topics else stretch._replace(topics=topics, tokens=0))
+    seqs = {each.seq for each in old}
     lines = [line for line in summary.lines if line.seq not in seqs] + _entries(Summary(), new, (), zone, room)[1]
-    return fitted(stretches, lines, room, counter).model_copy(update={"upto": summary.upto, "report": summary.report})
+    return fitted(summary.stretches, lines, room, counter).model_copy(
+        update={"upto": summary.upto, "report": summary.report}
+    )
 
 
 def _entries(
     previous: Summary, leaving: Sequence[Message], before: Sequence[Message], zone: tzinfo, room: int
 ) -> tuple[list[Stretch], list[Line]]:
     stretches, lines = list(previous.stretches), []
-    names = sentences.words(" ".join({message.speaker for message in leaving if message.speaker}))
-    run: list[tuple[Message, set[str]]] = []
+    run: list[Message] = []
     run_day = ""
     last = before[-1] if before else None
     readings = read_all(leaving, before)
@@ -76,16 +71,15 @@ def _entries(
     for message, reading in zip(leaving, readings, strict=True):
         day = datetime.fromtimestamp(message.at, zone).date().isoformat()
         if run and (day != run_day or _opens_session(message) or len(run) == LONGEST_NEW):
-            _close(stretches, run, run_day, names)
+            _close(stretches, run, run_day)
             run = []
         text = without_secrets_after(message, last)
-        terms = reading.terms & sentences.words(text.replace(WITHHELD, "")) if WITHHELD in text else reading.terms
-        run.append((message, set() if message.role == "tool" else terms))
+        run.append(message)
         run_day, last = day, message
         if text != WITHHELD and message.seq not in hopeless and (line := line_for(message, reading, text, day)):
             lines.append(line)
     if run:
-        _close(stretches, run, run_day, names)
+        _close(stretches, run, run_day)
     return stretches, lines
 
 
@@ -96,7 +90,7 @@ def _hopeless(leaving: Sequence[Message], readings: Sequence[Reading], room: int
     ordinary = [
         (reading.weight.score * 100 + _freshness(leaving[-1].seq - message.seq), message.seq)
         for message, reading in zip(leaving, readings, strict=True)
-        if reading.weight.kind not in SETTLING
+        if reading.weight.kind not in SETTLING and names_something(message)
     ]
     return {seq for _, seq in sorted(ordinary, reverse=True)[max(0, room) // _SHORT_LINE :]}
 
@@ -105,12 +99,11 @@ def _opens_session(message: Message) -> bool:
     return message.session == message.seq > 1
 
 
-def _close(stretches: list[Stretch], run: list[tuple[Message, set[str]]], day: str, names: set[str]) -> None:
+def _close(stretches: list[Stretch], run: list[Message], day: str) -> None:
     older = stretches[-1] if stretches else None
-    opening = run[0][0]
+    opening = run[0]
     gap = max(1, round(opening.gap)) if _opens_session(opening) else 0
-    topics = topics_of((terms for _, terms in run), names, older.topics if older else "")
-    stretch = Stretch(older.last + 1 if older else 1, run[-1][0].seq, day, day, gap, 1, topics)
+    stretch = Stretch(older.last + 1 if older else 1, run[-1].seq, day, day, gap, 1)
     if older and not gap and older.first_day == day and stretch.last - older.first < LONGEST_NEW:
         stretches[-1] = joined(older, stretch)
     else:
@@ -136,17 +129,18 @@ def _fill(stretches: Sequence[Stretch], lines: Sequence[Line], room: int, counte
     end = stretches[-1].last
     ranked = sorted(lines, key=lambda line: _rank(line, end), reverse=True)
     date_cost = counter.text(date_row("2000-12-28") + "\n")
-    wanted = settled = 0
+    wanted = settled = ordinary = 0
     for place, line in enumerate(ranked):
-        if wanted > room:
+        if wanted > room or ordinary > room * ORDINARY_SHARE:
             del ranked[place:]
             break
         if not line.tokens:
             line = ranked[place] = _counted(line, room, counter)
         wanted += line.tokens
+        ordinary += line.tokens * (line.kind not in SETTLING)
         settled += line.tokens + date_cost if line.kind in SETTLING else 0
 
-    headings = condensed(stretches, max(room - wanted, min(int(room * HEADINGS_SHARE), room - settled)), counter)
+    headings = condensed(stretches, min(int(room * HEADINGS_SHARE), room - settled), counter)
     spent = sum(stretch.tokens for stretch in headings)
     if spent > room:
         return _bare(headings[0], room, counter)

@@ -4,37 +4,46 @@ import re
 
 from prebrief.pipeline.rules.text import sentences
 from prebrief.pipeline.rules.text.importance import Reading
+from prebrief.pipeline.rules.text.pasted import without_pasted
 from prebrief.schemas.event import Message
 from prebrief.schemas.summary import Line
 
 LONGEST_WHOLE = 1200
 ORDINARY_SHARE, ORDINARY_LEAST, ORDINARY_MOST = 0.4, 80, 280
-ROUTINE_SHARE, ROUTINE_LEAST, ROUTINE_MOST = 0.1, 20, 120
 
+_NAME = re.compile(r"(?<=[a-z,] )[A-Z][A-Za-z]|\d|@")
 _NOT_IN_A_NAME = re.compile(r"[:#()\[\]]")
+
+
+def names_something(message: Message) -> bool:
+    """A name, a figure or a call. Where a script has no capitals, all that its user says may hold a name."""
+    text = sentences.ends(message.text)
+    is_caseless = message.role == "user" and not sentences.in_ascii_letters(text)
+    return bool(message.tool_calls or is_caseless or (message.role != "tool" and _NAME.search(text)))
 
 
 def kind_of(message: Message, reading: Reading) -> str:
     """An assistant's advice is full of "must" and "let's use", and would crowd out what the user settled."""
     kind = reading.weight.kind
     if message.role == "assistant" and kind != "routine":
-        return kind if kind != "constraint" and len(message.text) <= ORDINARY_MOST else "ordinary"
+        return kind if kind not in ("constraint", "open") and len(message.text) <= ORDINARY_MOST else "ordinary"
     return kind
 
 
 def line_for(message: Message, reading: Reading, safe_text: str, day: str) -> Line | None:
     """`safe_text` is the message's text, bounded and without secrets. None leaves the message to its heading."""
     kind = kind_of(message, reading)
-    if message.tool_calls and kind == "routine":
-        names = dict.fromkeys(str(call.get("function", {}).get("name")) for call in message.tool_calls[:8])
-        text = sentences.clipped(sentences.one_line(f"called {', '.join(names)}"), ROUTINE_MOST)
-    elif kind == "routine":
-        length = min(int(len(message.text) * ROUTINE_SHARE), ROUTINE_MOST)
-        text = sentences.clipped(sentences.one_line(safe_text), length) if length >= ROUTINE_LEAST else ""
+    if kind in ("routine", "ordinary") and not names_something(message):
+        return None
+    if kind == "routine":
+        text = sentences.clipped(sentences.one_line(safe_text), ORDINARY_LEAST) if message.tool_calls else ""
     elif kind == "ordinary":
         text = _gist(safe_text, reading)
     else:
-        text = sentences.one_line(safe_text)
+        # A decision that introduces a pasted document does not make that document a decision.
+        text = sentences.one_line(
+            without_pasted(safe_text) if len(safe_text) > ORDINARY_MOST and message.role == "user" else safe_text
+        )
         if len(text) > LONGEST_WHOLE:
             text = around(text, reading.cue, LONGEST_WHOLE // 2)
     if not text:

@@ -2,7 +2,7 @@
 
 from prebrief.schemas.summary import Line, Stretch, Summary
 
-SETTLING = frozenset({"decision", "change", "constraint", "correction"})
+SETTLING = frozenset({"decision", "change", "constraint", "correction", "open"})
 
 
 def render(summary: Summary) -> str:

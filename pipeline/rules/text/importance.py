@@ -6,10 +6,11 @@ from collections.abc import Sequence
 from typing import Literal, NamedTuple
 
 from prebrief.pipeline.rules.text import sentences
+from prebrief.pipeline.rules.text.pasted import without_pasted
 from prebrief.pipeline.rules.text.stop_words import COMMON_WORDS
 from prebrief.schemas.event import Message
 
-Kind = Literal["decision", "constraint", "correction", "change", "ordinary", "routine"]
+Kind = Literal["decision", "constraint", "correction", "change", "open", "ordinary", "routine"]
 
 LOOK_BACK = 10
 
@@ -26,7 +27,7 @@ class Reading(NamedTuple):
     terms: set[str]
     new_terms: set[str]
     cue: str
-    """The sentence that made it a decision, constraint, correction or change."""
+    """The sentence that made it a decision, constraint, correction, change or open question."""
 
 
 class _Cue(NamedTuple):
@@ -105,6 +106,15 @@ _CUES = (
         r"|done|ready))|we (?:cannot|can't) (?:use|afford|change|store)",
         "必须|必須|不能超过|不得|预算是|截止|なければなら|должен быть",
     ),
+    _cue(
+        "open",
+        0.6,
+        "open still undecided tbd todo unresolved yet later back",
+        r"open (?:question|point|issue)s?|(?:we|i) still (?:need|have) to|(?:is|are|remains?) (?:still )?(?:undecided"
+        r"|unresolved|tbd)|still (?:open|to be \w+ed)|todo(?=:)|yet to (?:decide|choose|pick|agree)"
+        r"|(?:decide|settle) (?:\w+ ){0,4}later|let'?s come back to",
+        "待定|尚未确定|未定",
+    ),
 )
 _TRIGGERS = frozenset().union(*(cue.triggers for cue in _CUES))
 _UNSETTLED = re.compile(
@@ -136,7 +146,10 @@ def _read(message: Message, window: deque[set[str]]) -> Reading:
     if message.role == "tool" or not terms:
         return Reading(Weight(round(0.05 + 0.15 * novelty, 3), "routine"), terms, new, "")
     share = 1.0 if message.role == "user" else _ASSISTANT_SHARE
-    if found := _find_cue(text, words):
+    if (found := _find_cue(text, words)) and message.role == "user":
+        # A "must" in a pasted manual is not the user's constraint.
+        found = _find_cue(without_pasted(text), words)
+    if found:
         cue, sentence = found
         return Reading(Weight(round((cue.floor + 0.15 * novelty) * share, 3), cue.kind), terms, new, sentence)
     if len(new) * 10 <= len(terms):
