@@ -106,10 +106,14 @@ def quotable(tx: Tx, plan: Plan, seqs: Collection[int]) -> list[Message]:
 
 def with_answers(tx: Tx, keys: Collection[tuple[int, str]]) -> list[tuple[int, int]]:
     """The conversation and seq of these user messages, and of the replies, calls and results that follow from them."""
-    anchors = {(pk, entry.message.seq) for (pk, _), entry in entries_by_id(tx, keys).items()}
-    sql = "SELECT conversation, anchor, seq FROM events WHERE conversation IN :pks AND anchor IN :seqs"
-    rows = tx.all(sql, pks={pk for pk, _ in anchors}, seqs={seq for _, seq in anchors})
-    return [*anchors, *((pk, seq) for pk, anchor, seq in rows if (pk, anchor) in anchors)]
+    said = {(pk, entry.message.seq) for (pk, _), entry in entries_by_id(tx, keys).items()}
+    # An imported reply need not name what it answers.
+    sql = """SELECT a.conversation, a.seq, b.seq FROM events a JOIN events b ON b.conversation = a.conversation
+        AND b.seq > a.seq AND (b.anchor = a.seq OR b.seq < COALESCE((SELECT MIN(c.seq) FROM events c
+            WHERE c.conversation = a.conversation AND c.seq > a.seq AND c.role = 'user'), b.seq + 1))
+        WHERE a.conversation IN :pks AND a.seq IN :seqs"""
+    rows = tx.all(sql, pks={pk for pk, _ in said}, seqs={seq for _, seq in said})
+    return [*said, *((pk, seq) for pk, asked, seq in rows if (pk, asked) in said)]
 
 
 def read_from(tx: Tx, conversation: Conversation, first: Message) -> list[Entry]:
