@@ -18,7 +18,7 @@ TOP_LEVEL = "default"
 # Listed, so that a setting which is added later is the operator's until someone decides otherwise.
 _FOR_TENANTS = {
     "": "window budget shares layout format strategy oversize counter model margin_factor margin_tokens persona "
-    "personas rules tools timezone max_facts recall recall_rounds summary_writer providers focus",
+    "personas rules tools timezone max_facts recall recall_rounds builtin_tools summary_writer providers focus",
     "recall": "enabled scope cap floor count snippet whole",
     "providers": "enabled priority tier layer stable cap points description",
 }

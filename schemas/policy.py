@@ -8,6 +8,7 @@ from pydantic import Field, field_validator, model_validator
 from prebrief.schemas.base import Json, Model, Text, digest
 from prebrief.schemas.fact import known_zone
 from prebrief.schemas.files import Kind
+from prebrief.schemas.own_tools import FIND, READ, READ_TOOL, name_of
 from prebrief.schemas.recall_tool import RECALL, RECALL_TOOL
 from prebrief.schemas.settings.llm import Counter, LlmSettings
 from prebrief.schemas.settings.providers import FocusSettings, Persona, ProviderSettings, checked_providers
@@ -59,6 +60,12 @@ class Policy(Model):
     max_facts: int = Field(30, ge=0)
     recall: RecallSettings = RecallSettings()
     recall_rounds: int = Field(0, ge=0, le=10, description='With reply = "llm", by default that of [llm].')
+    builtin_tools: bool | Literal["llm"] | None = Field(
+        None,
+        exclude_if=lambda value: value is None,
+        description="Offer the tools that read a result back and find a tool. Unset, they are offered beside other "
+        'tools where reply = "llm", which a stored policy notes as "llm".',
+    )
     summary_writer: Literal["builtin", "model"] = "builtin"
     providers: dict[str, ProviderSettings] = Field(default_factory=dict)
     focus: FocusSettings = FocusSettings()
@@ -74,15 +81,18 @@ class Policy(Model):
         return checked_providers(value)
 
     @model_validator(mode="after")
-    def _leaves_the_recall_tool_its_name(self) -> Self:
-        for number, tool in enumerate(self.tools, 1):
-            if self.recall_rounds and tool["function"]["name"] == RECALL:
+    def _leaves_our_tools_their_names(self) -> Self:
+        for number, name in enumerate(map(name_of, self.tools), 1):
+            if self.recall_rounds and name == RECALL:
                 raise ValueError(f"recall_rounds adds the tool {RECALL}. Rename tool {number}, or remove the setting")
+            if self.builtin_tools and name in (READ, FIND):
+                raise ValueError(f"{name} is a built-in tool. Rename tool {number}, or set builtin_tools = false")
         return self
 
     @property
-    def offered_tools(self) -> tuple[Json, ...]:
-        return (*self.tools, RECALL_TOOL) if self.recall_rounds else self.tools
+    def own_tools(self) -> list[Json]:
+        """Those of ours that do not depend on the length of the list."""
+        return [RECALL_TOOL] * bool(self.recall_rounds) + [READ_TOOL] * bool(self.builtin_tools)
 
     @property
     def limit(self) -> int:
@@ -97,7 +107,7 @@ class Policy(Model):
     @cached_property
     def providers_id(self) -> str:
         """Equal for policies that differ only in what a turn's options can set."""
-        return digest(self.model_dump_json(exclude={"persona", "personas", "tools", "budget"}))
+        return digest(self.model_dump_json(exclude={"persona", "personas", "tools", "builtin_tools", "budget"}))
 
     def changed(self, **changes: object) -> "Policy":
         """A validated copy. None leaves a setting as it is."""

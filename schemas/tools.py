@@ -12,6 +12,11 @@ def wrapped(tool: Any) -> Any:
         return tool
     if tool.get("type", "function") not in ("function", "custom") or "format" in tool:
         return tool
+    if "inputSchema" in tool:
+        # As an MCP server lists it, with fields that no model's API takes.
+        tool = {key: tool[key] for key in ("name", "description") if tool.get(key)} | {
+            "parameters": tool["inputSchema"]
+        }
     function = {"parameters" if key == "input_schema" else key: value for key, value in tool.items() if key != "type"}
     return {"type": "function", "function": function}
 

@@ -16,7 +16,7 @@ from prebrief.pipeline.services import Services
 from prebrief.pipeline.steps.claim import bursts_of, close_calls
 from prebrief.pipeline.steps.close import reply_id, tombstone_of
 from prebrief.pipeline.steps.plan import loop_of, plan_under
-from prebrief.pipeline.steps.recall_tool import quotes
+from prebrief.pipeline.steps.recall_tool import copies_of, quotes
 from prebrief.pipeline.store import contexts, conversations, edits, erasure, events, inbox, revisions, turns, user_log
 from prebrief.pipeline.store.conversations import ConversationRow
 from prebrief.pipeline.store.database import Tx
@@ -130,7 +130,7 @@ class _Erasure:
         message = entry.message
         texts = self._texts_of(row, message)
         searches = events.searches_after(tx, row.pk, message.seq)
-        gone = [message, *(each for each in searches if any(quotes(each.text, text) for text in texts))]
+        gone = [message, *copies_of(name, message, texts, searches)]
         erasure.add_tombstones(tx, [erasure.tombstone(self.tenant, name, each.id) for each in gone])
         self.events += len(gone)
         self._unquote(row, gone, self._unlearn(row, message))

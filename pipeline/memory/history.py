@@ -1,16 +1,24 @@
 """A turn's recent messages. The log only grows, so a worker that has read them before fetches just the new ones."""
 
 from bisect import bisect_left
-from copy import deepcopy
+from collections.abc import Callable, Hashable
+from functools import partial
 from operator import attrgetter
 from sys import getsizeof
-from typing import NamedTuple
+from typing import Any, NamedTuple
+
+import orjson
 
 from prebrief.pipeline.memory.turn import Turn
+from prebrief.pipeline.rules.recall.terms import bounded
+from prebrief.pipeline.rules.request.messages import way_of_counting
+from prebrief.pipeline.rules.tools.fold import Folder, recounted
+from prebrief.pipeline.rules.tools.window import Window, fitted
 from prebrief.pipeline.store import events
 from prebrief.schemas.event import Message
 from prebrief.schemas.plan import Conversation
 
+_LOOK_BACK, _READ_OF_OLDER = 80, 60_000
 _BYTES_A_MESSAGE = 560
 _BYTES_A_TOKEN = 16
 """For tool calls and opaque parts, whose size only their tokens tell."""
@@ -25,16 +33,49 @@ class _Held(NamedTuple):
     """All of the log from `first` to the last of them."""
 
 
-def recent_messages(turn: Turn) -> list[Message]:
-    """Those from the window's start that the turn can see, less its own and its request, in log order."""
-    plan = turn.plan
-    own, until = {*plan.seqs, *plan.asked}, plan.until
-    return [
-        # A caller may change the request that it is given, and these parts go into it as they are.
-        deepcopy(each) if each.tool_calls or each.extra else each
-        for each in _window(turn)
-        if (each.anchor, each.seq) <= until and each.seq not in own
+def fitted_history(turn: Turn) -> Window:
+    """The recent messages, with tool rounds folded to fit. It has a turn's own only where they had to be shortened."""
+    plan, cache = turn.plan, turn.cache
+    own = {each.seq: each for each in (*turn.asked, *turn.new)}
+    seen = [each for each in _window(turn) if (each.anchor, each.seq) <= plan.until and each.seq not in own]
+    handles = plan.conversation.name if turn.policy.builtin_tools else None
+
+    def once(key: Hashable, work: Callable[[], Any]) -> Any:
+        if (found := cache.get(key := (plan.conversation, turn.counter, handles, key))) is None:
+            found = work()
+            cache.put(key, found, _BYTES_A_MESSAGE + 2 * len(repr(found)))
+        return found
+
+    way, counted_from = plan.counted
+    counted_from = counted_from if way == way_of_counting(turn.counter) else plan.as_of + 1
+    messages = [
+        each if each.seq >= counted_from else recounted(each, turn.counter, turn.policy.limit)
+        for each in (*seen, *own.values())
     ]
+    older = partial(once, ("older", plan.start), partial(_older, turn)) if plan.start > 1 else tuple
+    is_minimal = turn.policy.strategy == "minimal"
+    window = fitted(
+        plan, turn.policy, turn.rooms, messages, Folder(turn.counter, handles, once), tuple if is_minimal else older
+    )
+    kept = (each for each in window.messages if each.seq not in own or each.text is not own[each.seq].text)
+    return window._replace(messages=list(map(_own_copy, kept)))
+
+
+def _own_copy(message: Message) -> Message:
+    """A caller may change the request that it is given, and these parts go into it as they are."""
+    if not (message.tool_calls or message.extra):
+        return message
+    calls, extra = orjson.loads(orjson.dumps((message.tool_calls, message.extra)))
+    return message._replace(tool_calls=calls, extra=extra)
+
+
+def _older(turn: Turn) -> list[Message]:
+    """The last messages before the window, if tools were called in them."""
+    with turn.services.database.read() as tx:
+        if not events.has_calls(tx, turn.plan.conversation, turn.plan.start - _LOOK_BACK, turn.plan.start):
+            return []
+        found = events.preceding(tx, turn.plan.conversation, turn.plan.start, _LOOK_BACK, turn.plan.start - _LOOK_BACK)
+    return [each._replace(text=bounded(each.text, _READ_OF_OLDER)) for each in found]
 
 
 def _window(turn: Turn) -> list[Message]:

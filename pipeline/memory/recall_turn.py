@@ -107,6 +107,8 @@ class Recall:
             if not (placed := found.get(int(place[pick.row]))):
                 continue
             needs = [each for each in place[later.get(pick.row, [])].tolist() if each in found]
+            if len({*quotes, *needs, placed.place}) > turn.policy.recall.count:
+                continue
             for each in needs:
                 quotes.setdefault(each, Quote(found[each], reason="a later word on a recalled message"))
             spans = () if pick.is_whole else best_spans(placed.message.text, wanted, turn.policy.recall.snippet)

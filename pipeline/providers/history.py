@@ -1,10 +1,11 @@
 """Recent messages: all from the window's start that the turn can see."""
 
-from prebrief.pipeline.memory.history import recent_messages
+from prebrief.pipeline.memory.history import fitted_history
 from prebrief.pipeline.memory.turn import Turn
 from prebrief.pipeline.providers.base import BuiltIn
+from prebrief.schemas.context import ReceiptRow
 from prebrief.schemas.part import Traits
-from prebrief.schemas.section import Layer, Section
+from prebrief.schemas.section import Item, Layer, Section
 from prebrief.schemas.settings.providers import Point
 
 
@@ -16,5 +17,10 @@ class History(BuiltIn):
     points: tuple[Point, ...] = ("turn", "before_tool", "before_skill")
 
     def build(self, turn: Turn) -> Section:
-        # They come from the store as they should be, and there can be thousands.
-        return Section().model_copy(update={"messages": recent_messages(turn)})
+        window = fitted_history(turn)
+        items = [
+            Item(text=each.text, source=each.source, group=each.group, reason=each.reason) for each in window.items
+        ]
+        # The messages come from the store as they should be, and there can be thousands.
+        section = Section(items=items, left_out=[ReceiptRow(**row) for row in window.left_out])
+        return section.model_copy(update={"messages": window.messages, "data": window.data or {}})

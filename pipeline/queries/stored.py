@@ -18,8 +18,9 @@ from prebrief.schemas.completion import Usage
 from prebrief.schemas.context import Context
 from prebrief.schemas.errors import InputError, NotFoundError, UnavailableError
 from prebrief.schemas.event import Accepted, Message
-from prebrief.schemas.plan import Conversation
-from prebrief.schemas.recall_tool import RECALL, last_result_id
+from prebrief.schemas.own_tools import OWN, name_of
+from prebrief.schemas.plan import Conversation, Plan
+from prebrief.schemas.recall_tool import last_result_id
 from prebrief.schemas.reports import Reply, Status, TurnStatus
 from prebrief.schemas.request_formats import media
 
@@ -33,6 +34,16 @@ def context(services: Services, tenant: str, turn_id: str) -> Context:
         if not stored:
             raise NotFoundError(f'Turn "{turn_id}" has no context: it is {row.state}. {row.error or ""}'.strip())
         return blobs.with_attachments(tx, stored[0].context())
+
+
+def plan(services: Services, tenant: str, turn_id: str) -> Plan:
+    with services.database.read() as tx:
+        return turns.get(tx, tenant, turn_id).plan()
+
+
+def messages_at(services: Services, conversation: Conversation, seq: int) -> list[Message]:
+    with services.database.read() as tx:
+        return events.at_seqs(tx, conversation, [seq])
 
 
 def whole(services: Services, context: Context) -> Context:
@@ -113,7 +124,7 @@ def is_history(services: Services, tenant: str, sent: Accepted) -> bool:
 def status_of_reply(services: Services, tenant: str, conversation: str, event_id: str) -> TurnStatus | None:
     """Like `status_of_event`, but past the rounds in which the model only searched and our worker answered it."""
     status = status_of_event(services, tenant, conversation, event_id)
-    while status and status.reply and {call["function"]["name"] for call in status.reply.tool_calls or ()} == {RECALL}:
+    while status and (calls := status.reply and status.reply.tool_calls) and set(map(name_of, calls)) <= set(OWN):
         try:
             status = status_of_event(services, tenant, conversation, last_result_id(status.turn))
         except NotFoundError:

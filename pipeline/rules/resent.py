@@ -9,7 +9,8 @@ import orjson
 from prebrief.pipeline.rules.request.messages import NO_RESULT
 from prebrief.schemas.base import Json, digest
 from prebrief.schemas.event import Message
-from prebrief.schemas.recall_tool import RECALL, RESULT_PREFIX
+from prebrief.schemas.own_tools import OWN
+from prebrief.schemas.recall_tool import RESULT_PREFIX
 from prebrief.schemas.request_formats.canonical import PASSED, arguments_of
 
 _THOUGHT = re.compile(r"\A\s*<(think|thinking)>.*?</\1>", re.DOTALL)
@@ -51,7 +52,7 @@ def print_of(message: Message) -> Print:
 
 
 def callers_calls(message: Message) -> list[Json]:
-    return [call for call in message.tool_calls or () if call["function"]["name"] != RECALL]
+    return [call for call in message.tool_calls or () if call["function"]["name"] not in OWN]
 
 
 def mark_of(scope: str, printed: Print) -> str:

@@ -15,7 +15,8 @@ build             makes that context from the branches' parts
 publish           puts it on the stream
 respond           calls the model, and logs its reply
 relay             passes that call on to its readers as it happens
-recall_tool       answers the model's searches
+own_tools         answers the model's calls of our own tools
+recall_tool       is the one that searches the past
 respond_external  hands the context to the application's worker instead
 run_job           does the background work
 deliver           is the job that sends a reply through a channel

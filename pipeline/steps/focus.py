@@ -93,7 +93,7 @@ class _FirstPass:
     def by_model(self, seconds: float) -> Decision | str:
         """The decision, or why there is none."""
         turn, policy = self.turn, self.turn.policy
-        tools = [tool["function"]["name"] for tool in policy.offered_tools]
+        tools = [tool["function"]["name"] for tool in (*policy.tools, *policy.own_tools)]
         persona, now = persona_text(persona_of(turn)[1], "minimal"), f"{turn.now:%Y-%m-%d %H:%M}"
         asked = model_pass.question(persona, now, turn.previous, turn.text, tools, self.catalogue)
         try:

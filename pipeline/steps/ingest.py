@@ -92,6 +92,7 @@ def record(
             new = [turn for result in results for turn in recorded_turns(tx, services, policy, result, owner())]
             ids = [turn.plan.turn for turn in new]
             dead.requeue_recorded(tx, ids)
+            turns.adopt(tx, new)
             turns.add(tx, list({turn.plan.turn: turn for turn in new}.values()))
         yield ids
 

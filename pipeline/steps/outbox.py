@@ -4,7 +4,7 @@ from prebrief.pipeline.store import jobs
 from prebrief.pipeline.store.conversations import ConversationRow
 from prebrief.schemas.base import Json
 from prebrief.schemas.event import Entry, Message
-from prebrief.schemas.recall_tool import RECALL
+from prebrief.schemas.own_tools import OWN
 from prebrief.schemas.settings.general import Settings
 
 
@@ -41,7 +41,7 @@ def reading_jobs(settings: Settings, conversation: ConversationRow, message: Mes
 
 def open_calls(reply: Message, searched: bool) -> list[Json]:
     """The tool calls that are the application's to answer."""
-    return [call for call in reply.tool_calls or () if not (searched and call["function"]["name"] == RECALL)]
+    return [call for call in reply.tool_calls or () if not (searched and call["function"]["name"] in OWN)]
 
 
 def _channels_for(settings: Settings, tenant: str, route: Json | None, reply: Message, searched: bool) -> list[str]:

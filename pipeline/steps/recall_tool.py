@@ -1,6 +1,7 @@
 """Answer the model's calls of the recall tool. Searching has no effects, so a retry may repeat it."""
 
 import re
+from collections.abc import Sequence
 from datetime import datetime
 
 import orjson
@@ -10,54 +11,26 @@ from prebrief.pipeline.memory.recall_reach import Reach
 from prebrief.pipeline.memory.turn import Turn
 from prebrief.pipeline.rules.text.markup import indented, one_line
 from prebrief.pipeline.rules.tokens.shorten import shorten
-from prebrief.pipeline.services import Services
-from prebrief.pipeline.steps.build import turns_for
+from prebrief.pipeline.rules.tools.answers import is_read_from
 from prebrief.pipeline.store import events
 from prebrief.schemas.base import storable
 from prebrief.schemas.errors import InputError
-from prebrief.schemas.event import Event, ToolCall
-from prebrief.schemas.plan import Plan
-from prebrief.schemas.recall_tool import ELSEWHERE, RECALL, last_result_id, time_range
+from prebrief.schemas.event import Message, ToolCall
+from prebrief.schemas.recall_tool import ELSEWHERE, time_range
 from prebrief.schemas.recalled import Recalled
 
-_SEARCHES_A_ROUND = 4
 _MOST_FOUND = 8
 _CANDIDATES = 40
-_LEAST_TOKENS = 60
 _STAMP_OR_CUT = re.compile(r"^\[[\d :-]+\] [^:\n]*: |\n|\[?…\]?", re.MULTILINE)
 _TELLING_CHARACTERS = 12
-_NO_MORE = "No searches are left. Answer with what you have."
 
 
-def with_results(services: Services, plan: Plan, reply: Event) -> list[Event]:
-    """The reply, and after it a result for each of its searches. Its other calls stay open for the application.
-
-    Nothing, if it only searches and has no searches left.
-    """
-    calls = reply.tool_calls or ()
-    searches = [call for call in calls if call.function.name == RECALL]
-    if not searches:
-        return [reply]
-    with services.database.read() as tx:
-        (turn,) = turns_for(tx, services, [plan])
-    if turn is None or not turn.policy.recall_rounds:
-        return [reply]
-    if not (left := _searches_left(turn)) and len(searches) == len(calls):
-        return [reply.model_copy(update={"tool_calls": None, "extra": None})] if (reply.text or "").strip() else []
-
-    room = max(
-        _LEAST_TOKENS, min(turn.policy.recall.cap, turn.policy.limit // 4) // min(len(searches), _SEARCHES_A_ROUND)
-    )
-    texts = [_result(turn, call, room) if left else _NO_MORE for call in searches[:_SEARCHES_A_ROUND]]
-    texts += [f"Only {_SEARCHES_A_ROUND} searches are made at once."] * (len(searches) - len(texts))
-    texts[-1] += f"\n{_NO_MORE}" if left == 1 else ""
-    ids = [f"{last_result_id(plan.turn)}-{number}" for number in range(1, len(searches))] + [last_result_id(plan.turn)]
+def copies_of(conversation: str, message: Message, texts: Sequence[str], results: Sequence[Message]) -> list[Message]:
+    """Those of our tools' results that hold some of a message, in any of its wordings."""
     return [
-        reply,
-        *(
-            Event(conversation=reply.conversation, role="tool", id=event_id, tool_call_id=call.id, text=text)
-            for call, event_id, text in zip(searches, ids, texts, strict=True)
-        ),
+        each
+        for each in results
+        if is_read_from(each.text, conversation, message) or any(quotes(each.text, text) for text in texts)
     ]
 
 
@@ -68,7 +41,7 @@ def quotes(result: str, text: str) -> bool:
     return any(piece and len(piece) >= min(len(words), _TELLING_CHARACTERS) and piece in words for piece in pieces)
 
 
-def _result(turn: Turn, call: ToolCall, room: int) -> str:
+def search_for(turn: Turn, call: ToolCall, room: int) -> str:
     """Bad arguments are explained to the model, which can then mend them."""
     try:
         arguments = orjson.loads(call.function.arguments)
@@ -105,18 +78,3 @@ def _found(turn: Turn, query: str, since: object, until: object) -> list[Recalle
         own = {message.seq for message in messages if message.user == turn.user}
         found = [each for each in found if each.seq in own]
     return found[:_MOST_FOUND]
-
-
-def _searches_left(turn: Turn) -> int:
-    """In how many more rounds the model may search the past for this request."""
-    plan = turn.plan
-    if not turn.asked:
-        return 0
-    if plan.seqs == plan.asked:
-        return turn.policy.recall_rounds
-    asked = turn.asked[-1]
-    with turn.services.database.read() as tx:
-        since = events.between(tx, plan.conversation, asked.seq + 1, plan.seqs[-1])
-    rounds = [each.tool_calls or () for each in since if each.anchor == asked.anchor]
-    used = sum(any(call["function"]["name"] == RECALL for call in calls) for calls in rounds)
-    return max(0, turn.policy.recall_rounds - used)

@@ -22,20 +22,20 @@ from prebrief.schemas.plan import Plan
 
 
 class Relay:
-    def __init__(self, services: Services, turn: TurnRow, plan: Plan, llm: Llm, *, may_search: bool) -> None:
+    def __init__(self, services: Services, turn: TurnRow, plan: Plan, llm: Llm) -> None:
         self.caller = caller = plan.choice.caller
         self.model = caller.model if caller and plan.fallback is None else None
-        # The caller must not see the calls of our own tool.
-        self.is_raw = caller is not None and caller.api == llm.settings.api and not may_search
+        self.is_raw = caller is not None and caller.api == llm.settings.api
         self.has_spoken = self.has_answered = False
         self._feeds, self._name = services.feeds, feed_name(turn.conversation, caller.feed if caller else turn.id)
         self._tag, self._numbers = {"turn": turn.id, "fence": turn.fence}, count()
         self._last: Json = {"events": [], "api": llm.settings.api}
         self._spoken = Spoken()
 
-    def start(self) -> None:
-        self._spoken = Spoken()
-        self._add(start=True)
+    def start(self, *, goes_on: bool = False) -> None:
+        """It `goes_on` if the call before only used our own tools."""
+        self._spoken, self._last["events"] = Spoken(), []
+        self._add(start=True, **({"goes_on": True} if goes_on else {}))
 
     def heard(self, name: str, data: str, text: str, is_closing: bool, headers: Callable[[], Json]) -> None:
         text = self._spoken.add(text)

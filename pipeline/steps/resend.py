@@ -24,6 +24,7 @@ from prebrief.schemas.caller import Caller
 from prebrief.schemas.errors import InputError, NotFoundError
 from prebrief.schemas.event import Accepted, Event, Message, as_event
 from prebrief.schemas.options import Options
+from prebrief.schemas.recall_tool import last_result_id
 from prebrief.schemas.revision import WITHHELD, Revision
 
 # A caller that hangs up and asks again can be quicker than the cancel of its first call.
@@ -140,8 +141,17 @@ def _prepared(services: Services, request: Request, event: Event, *, is_new: boo
     return item if is_new else item._replace(noticed=NOTHING)
 
 
+def _after_our_tools(tx: Tx, turn: turns.TurnRow) -> turns.TurnRow | None:
+    """A streamed response is named after its first turn, though that may only have used our own tools."""
+    key = turn.conversation, last_result_id(turn.id)
+    result = events.entries_by_id(tx, [key]).get(key)
+    return turns.holding(tx, turn.conversation, result.message.seq) if result and result.is_prompt else None
+
+
 def _after_its_response(tx: Tx, tenant: str, request: Request) -> tuple[Request, int | None, str | None]:
     turn = turns.find(tx, tenant, request.previous or "")
+    while turn and (following := _after_our_tools(tx, turn)):
+        turn = following
     plan = turn and turn.plan()
     if not turn or not plan or not plan.choice.caller:
         raise NotFoundError("There is no response with that previous_response_id.")

@@ -16,8 +16,8 @@ from prebrief.pipeline.rules import resent
 from prebrief.pipeline.services import Services
 from prebrief.pipeline.steps.append import Arrival, Prepared, append, prepare
 from prebrief.pipeline.steps.close import reply_id
+from prebrief.pipeline.steps.own_tools import with_results
 from prebrief.pipeline.steps.plan import plan_under
-from prebrief.pipeline.steps.recall_tool import with_results
 from prebrief.pipeline.steps.relay import Relay
 from prebrief.pipeline.store import blobs, contexts, conversations, marks, policies, turns
 from prebrief.pipeline.store.database import Tx, to_json
@@ -31,7 +31,6 @@ from prebrief.schemas.event import Event
 from prebrief.schemas.options import answer_limit
 from prebrief.schemas.plan import Claim, Fallback, Plan
 from prebrief.schemas.policy import Policy
-from prebrief.schemas.recall_tool import RECALL
 from prebrief.schemas.reports import TurnState
 
 log = logging.getLogger(__name__)
@@ -68,8 +67,7 @@ class _Response:
         self._attempts = sum(llm.settings.attempts for llm in self._llms)
         self._began = time.time()
         self._after_commit: Callable[[], None] | None = None
-        may_search = any(tool.get("function", tool)["name"] == RECALL for tool in context.request.get("tools", ()))
-        self._relay = Relay(services, turn, self._plan, self._llm, may_search=may_search)
+        self._relay = Relay(services, turn, self._plan, self._llm)
 
     def run(self) -> None:
         services, turn, settings = self._services, self._turn, self._llm.settings
@@ -111,7 +109,7 @@ class _Response:
             return completion, False
         if not (new := self._events(completion)):
             self._write(partial(self._count, completion))
-            relay.start()
+            relay.start(goes_on=True)
             completion = complete(may_use_tools=False)
             if not (new := self._events(completion)):
                 raise ModelError("The model went on searching when it had no searches left.", "retry")

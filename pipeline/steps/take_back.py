@@ -13,7 +13,7 @@ from prebrief.pipeline.steps.append import Arrival, append, assistant_of, prepar
 from prebrief.pipeline.steps.choose import bound_again, choice_in_history
 from prebrief.pipeline.steps.outbox import reading_jobs
 from prebrief.pipeline.steps.plan import plan_under
-from prebrief.pipeline.steps.recall_tool import quotes
+from prebrief.pipeline.steps.recall_tool import copies_of
 from prebrief.pipeline.steps.revise import outdate, revise, revision
 from prebrief.pipeline.store import conversations, edits, events, inbox, jobs, revisions, turns
 from prebrief.pipeline.store.conversations import ConversationRow
@@ -39,9 +39,8 @@ def edit(services: Services, tenant: str, conversation: str, message: str, text:
 
 
 def reword(tx: Tx, services: Services, row: ConversationRow, old: Message, wanted: Edit, posted: list[Posted]) -> str:
-    for search in events.searches_after(tx, row.reference, old.seq):
-        if quotes(search.text, old.text):
-            outdate(tx, services, row, search, tx.now())
+    for search in copies_of(row.name, old, [old.text], events.searches_after(tx, row.reference, old.seq)):
+        outdate(tx, services, row, search, tx.now())
     jobs.add(tx, reading_jobs(services.settings, row, old))
     return apply(tx, services, row.tenant, wanted, posted)
 

@@ -87,6 +87,16 @@ def preceding(tx: Tx, conversation: Conversation | int, before: int, count: int,
     return _read(tx, conversation, condition, first=first, before=before, count=count)[::-1]
 
 
+def has_calls(tx: Tx, conversation: Conversation, first: int, before: int) -> bool:
+    sql = f"SELECT 1 FROM events WHERE {SEEN} AND seq >= :first AND seq < :before AND role = 'tool' LIMIT 1"
+    return bool(tx.all(sql, **conversation._asdict(), first=first, before=before))
+
+
+def calls_between(tx: Tx, conversation: Conversation, after: int, before: int) -> list[Message]:
+    condition = "seq > :after AND seq < :before AND role = 'assistant' ORDER BY seq"
+    return [each for each in _read(tx, conversation, condition, after=after, before=before) if each.tool_calls]
+
+
 def seen_seqs(tx: Tx, conversation: Conversation, first: int, before: int) -> list[int]:
     sql = f"SELECT seq FROM events WHERE {SEEN} AND seq >= :first AND seq < :before"
     return [row[0] for row in tx.all(sql, **conversation._asdict(), first=first, before=before)]

@@ -365,3 +365,12 @@ def answer(tx: Tx, conversation: int, last_seq: int, reply_seq: int) -> Sequence
 
 def take_over(tx: Tx, ids: Collection[str], owner: str) -> None:
     tx.run("UPDATE turns SET owner = :owner WHERE id IN :ids AND due_at IS NOT NULL", ids=ids, owner=owner)
+
+
+def adopt(tx: Tx, turns: Sequence[NewTurn]) -> None:
+    """A run that was stopped may have left turns for the same events, under other settings. Nobody else builds them."""
+    tx.many(
+        """UPDATE turns SET owner = :owner WHERE conversation = :pk AND last_seq = :seq AND mode = 'recorded'
+        AND due_at IS NOT NULL AND owner IS NOT NULL""",
+        [{"owner": turn.owner, "pk": turn.plan.conversation.pk, "seq": turn.plan.seqs[-1]} for turn in turns],
+    )

@@ -91,6 +91,7 @@ class Settings(Model):
             return data
         from_llm = llm.counting | {"recall_rounds": data.get("reply") == "llm" and llm.recall_rounds}
         unset = {name: value for name, value in from_llm.items() if value and not policy.get(name)}
+        unset |= _builtin_tools(policy, data.get("reply"))
         return data | {"policy": policy | unset} if unset else data
 
     @model_validator(mode="after")
@@ -165,7 +166,7 @@ class Settings(Model):
             fields["model"] = chosen["named"]
         for layer in layers:
             fields = merged(fields, layer.get("policy", {})) | layer.get("replacing", {})
-        policy = Policy.model_validate(fields)
+        policy = Policy.model_validate(fields | _builtin_tools(fields, reply))
         if llm.window and policy.limit > (most := max(room, Policy(window=llm.window, shares=policy.shares).limit)):
             policy = policy.changed(budget=most)
         return self._check(Setup(policy, reply, model))
@@ -197,3 +198,9 @@ def _only(values: Any, keys: Json | None) -> Any:
     if keys is None or not isinstance(values, dict):
         return values
     return {key: _only(values[key], keys[key]) for key in keys if key in values}
+
+
+def _builtin_tools(policy: Json, reply: object) -> Json:
+    """An external worker may not know them, so it has to ask for them."""
+    given, wanted = policy.get("builtin_tools"), "llm" if reply == "llm" and policy.get("tools") else None
+    return {"builtin_tools": wanted} if given in (None, "llm") and given != wanted else {}

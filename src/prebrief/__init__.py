@@ -33,6 +33,7 @@ if TYPE_CHECKING:
     from prebrief.schemas.section import Item as Item
     from prebrief.schemas.section import Section as Section
     from prebrief.schemas.settings.general import Settings as Settings
+    from prebrief.standalone import answer_calls as answer_calls
     from prebrief.standalone import fit as fit
 
 __version__ = "0.1.0"
@@ -54,7 +55,7 @@ _HOMES = {
     "schemas.policy": "Policy",
     "schemas.section": "Item Section",
     "schemas.settings.general": "Settings",
-    "standalone": "fit",
+    "standalone": "answer_calls fit",
 }
 _MODULE_OF = {name: module for module, names in _HOMES.items() for name in names.split()}
 

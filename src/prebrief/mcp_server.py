@@ -49,6 +49,20 @@ class _Tools:
         found = self._client.recall(conversation, query, since=first, until=last, limit=limit)
         return {"messages": [each.model_dump(mode="json", exclude_none=True) for each in found]}
 
+    def read_result(
+        self,
+        conversation: Conversation,
+        handle: Annotated[str, Field(description="As it stands where a request shortened or folded the result.")],
+        search: Annotated[str, Field(description="Words that the lines must hold.")] = "",
+        start: Annotated[int | None, Field(description="The first line, from 1.")] = None,
+        end: int | None = None,
+        budget: Budget = None,
+    ) -> Json:
+        """Read part of a tool's full result: a range of its lines, or those that match a search."""
+        return {
+            "text": self._client.read_result(conversation, handle, search=search, start=start, end=end, budget=budget)
+        }
+
     def remember_fact(
         self,
         user: User,
@@ -111,7 +125,7 @@ def server_for(client: Client) -> "MCPServer":
     server = MCPServer("prebrief", instructions=_INSTRUCTIONS, version=__version__, log_level=None)
     tools = _Tools(client)
     reads = (tools.recall_past_conversation, tools.list_facts, tools.preview_context, tools.pack_context, tools.handoff)
-    for tool in reads:
+    for tool in (*reads, tools.read_result):
         server.add_tool(_explaining(tool), annotations=ToolAnnotations(read_only_hint=True))
     server.add_tool(_explaining(tools.remember_fact), annotations=ToolAnnotations(destructive_hint=False))
     server.add_tool(_explaining(tools.forget_fact), annotations=ToolAnnotations(destructive_hint=True))

@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from datetime import UTC
-from typing import Any
+from typing import Any, NamedTuple
 
 from pydantic import ValidationError
 
@@ -10,16 +10,34 @@ from prebrief.config import load_settings
 from prebrief.pipeline.adapters.tokenizer import counter_for
 from prebrief.pipeline.rules.event_order import LogState
 from prebrief.pipeline.rules.request.assemble import assemble
-from prebrief.pipeline.rules.request.messages import as_chat_message
-from prebrief.pipeline.rules.request.window import rooms_for
+from prebrief.pipeline.rules.request.window import Rooms, rooms_for
+from prebrief.pipeline.rules.tokens.counter import TokenCounter
+from prebrief.pipeline.rules.tools import answers
+from prebrief.pipeline.rules.tools.fold import Folder, recounted
+from prebrief.pipeline.rules.tools.lists import ToolList, planned_tools
+from prebrief.pipeline.rules.tools.window import Window, fitted
 from prebrief.schemas.base import DEFAULT_TENANT, Json, explain, storable
 from prebrief.schemas.context import Context
 from prebrief.schemas.errors import InputError
 from prebrief.schemas.event import Event, Message, as_event
+from prebrief.schemas.own_tools import FIND, READ, name_of
 from prebrief.schemas.part import Part, PartItem
 from prebrief.schemas.plan import Conversation, Plan
 from prebrief.schemas.policy import Policy
 from prebrief.schemas.request_formats.chat import REASONING_FIELDS
+
+_NAME = "fit"
+_SLACK = 4
+
+
+class _Fitting(NamedTuple):
+    plan: Plan
+    policy: Policy
+    counter: TokenCounter
+    prompts: list[str]
+    logged: list[Message]
+    rooms: Rooms
+    window: Window
 
 
 def fit(
@@ -29,11 +47,59 @@ def fit(
     *,
     tools: Sequence[Json] = (),
     model: str | None = None,
+    builtin_tools: bool = False,
 ) -> Context:
-    """Put a system prompt before OpenAI chat messages, and keep the newest whole exchanges that fit the budget."""
+    """Put a system prompt before OpenAI chat messages, fold old tool results, and keep the newest that fit."""
+    fitting = _fitting(system, messages, budget, tools, model, builtin_tools)
+    plan, policy, counter, window = fitting.plan, fitting.policy, fitting.counter, fitting.window
+    pieces = [PartItem(storable(text), "system prompt", 1, "persona") for text in fitting.prompts if text.strip()]
+    history = Part("history", 70, "conversation", data=window.data, left_out=window.left_out, pieces=window.items)
+    parts = [
+        Part("persona", 100, "system", stable=True, is_bare=True, pieces=pieces),
+        history._replace(messages=window.messages, role="history"),
+        Part("tools", role="tools"),
+    ]
+    own = [each for each in fitting.logged if each.seq in (*plan.asked, *plan.seqs)]
+    return assemble(plan, policy, parts, own, rooms=fitting.rooms, counter=counter, zone=UTC, summarise=None)
+
+
+def answer_calls(
+    system: str,
+    messages: Sequence[Mapping[str, Any]],
+    budget: int,
+    *,
+    tools: Sequence[Json] = (),
+    model: str | None = None,
+) -> list[Json]:
+    """Tool messages for the last message's calls of built-in tools. The other arguments are those that `fit` had."""
+    if not messages or messages[-1].get("role") != "assistant":
+        raise InputError("The messages must end with the assistant's message that makes the calls.")
+    calls = [call.model_dump() for call in _event(len(messages), messages[-1]).tool_calls or ()]
+    if not (calls := [call for call in calls if name_of(call) in (READ, FIND)]):
+        return []
+    _, policy, counter, _, logged, _, window = _fitting(system, messages[:-1], budget, tools, model, True)
+    carried, results = (window.data or {}).get("tools", range(len(tools))), []
+    for call in calls:
+        if name_of(call) == READ:
+            room = answers.room_for_answers(budget // len(calls))
+            text = answers.read_for(call, _NAME, lambda seq: logged[seq - 1 : seq], room, counter)
+        else:
+            text, carried = answers.found_for(call, ToolList(policy, counter), carried)
+        results.append({"role": "tool", "tool_call_id": call["id"], "content": text})
+    return results
+
+
+def _fitting(
+    system: str,
+    messages: Sequence[Mapping[str, Any]],
+    budget: int,
+    tools: Sequence[Json],
+    model: str | None,
+    builtin_tools: bool,
+) -> _Fitting:
     settings = load_settings()
     try:
-        policy = Policy(budget=budget, tools=tuple(tools), model=model)
+        policy = Policy(budget=budget, tools=tuple(tools), model=model, builtin_tools=builtin_tools or None)
     except ValidationError as error:
         raise InputError(explain(error, "argument")) from None
     counter = counter_for(policy, offline=settings.offline, vocabulary_dir=settings.vocabulary_dir)
@@ -41,12 +107,12 @@ def fit(
     logged = _logged(messages)
     if not logged or logged[-1].role == "assistant" or logged[-1].anchor == logged[-1].seq != _last_asked(logged):
         raise InputError("The messages must end with a user's message, or with the result of a tool call among them.")
-    logged = [each._replace(tokens=counter.message(as_chat_message(each))) for each in logged]
+    logged = [recounted(each, counter, budget) for each in logged]
     last = logged[-1]
     request = [each for each in logged if each.seq == _last_asked(logged, last.anchor)]
     plan = Plan(
         turn="fit",
-        conversation=Conversation(0, DEFAULT_TENANT, "fit"),
+        conversation=Conversation(0, DEFAULT_TENANT, _NAME),
         mode="preview",
         policy=policy.id,
         counter=counter.name,
@@ -61,17 +127,15 @@ def fit(
         is_group=False,
         state_version=0,
     )
-    pieces = [PartItem(storable(text), "system prompt", 1, "persona") for text in prompts if text.strip()]
-    seen = [each for each in logged if (each.anchor, each.seq) <= plan.until]
-    parts = [
-        Part("persona", 100, "system", stable=True, is_bare=True, pieces=pieces),
-        Part("history", messages=seen, role="history"),
-        Part("tools", role="tools"),
-    ]
-    own = request if last in request else [*request, last]
-    return assemble(
-        plan, policy, parts, own, rooms=rooms_for(policy, counter, (), False), counter=counter, zone=UTC, summarise=None
+    # With no summary and no memories, the messages have all that the prompts and tools leave.
+    always, for_chosen = planned_tools(policy, counter)
+    free = (
+        counter.room(budget, always) - for_chosen - counter.message({"role": "system", "content": "\n".join(prompts)})
     )
+    rooms = rooms_for(policy, counter, (), False)._replace(loop=max(1, free - _SLACK), summary=0, free=free)
+    seen = [each for each in logged if (each.anchor, each.seq) <= plan.until]
+    window = fitted(plan, policy, rooms, seen, Folder(counter, _NAME if builtin_tools else None))
+    return _Fitting(plan, policy, counter, prompts, logged, rooms, window)
 
 
 def _last_asked(logged: Sequence[Message], upto: int | None = None) -> int:
@@ -95,7 +159,7 @@ def _event(number: int, message: Mapping[str, Any]) -> Event:
         }
         fields["extra"] = opaque | own if isinstance(own := message.get("extra") or {}, dict) else own
     try:
-        return as_event({"conversation": "fit", "text": _text(message), "speaker": message.get("name")} | fields)
+        return as_event({"conversation": _NAME, "text": _text(message), "speaker": message.get("name")} | fields)
     except InputError as error:
         raise InputError(f"message {number}: {error}".replace('"text"', '"content"')) from None
 

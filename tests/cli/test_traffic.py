@@ -77,7 +77,7 @@ def test_preview_treats_each_event_alone_and_adds_nothing(cli):
 
 def test_preview_takes_a_strategy_and_a_point(cli):
     cli.ok("import", cli.file(exchanges(6)))
-    file = cli.file([user("And now?")])
+    file = cli.file([user("And now? Answer in one word.")])
     (full,), (minimal,) = cli.json("preview", file), cli.json("preview", file, "--strategy", "minimal")
     (at_a_tool,) = cli.json("preview", file, "--point", "before_tool")
 

@@ -56,7 +56,13 @@ def last_as_turn(client, events):
 
 def dead_turn(client, name="failing"):
     with suppress(PrebriefError):
-        list(client.run([{"conversation": name, "id": "1", "text": "Hello there"}], budget=20, inline=True))
+        list(
+            client.run(
+                [{"conversation": name, "id": "1", "text": "Hello there, and how are you on this fine day?"}],
+                budget=20,
+                inline=True,
+            )
+        )
     (letter,) = client.dead_letters.list()
     return letter.id
 

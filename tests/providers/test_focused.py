@@ -92,7 +92,7 @@ def test_the_queue_and_inline_decide_alike_and_replay_exactly(focused, database_
     assert [(each.request, each.decision) for each in queued] == [(each.request, each.decision) for each in inline]
     assert [each.decision["kind"] for each in queued] == ["small_talk", "answer", "answer"]
     assert client.replay.verify().matched == 3
-    assert client.replay.diff(client.settings.policy.changed(strategy="minimal")).changed == 3
+    assert client.replay.diff(client.settings.policy.changed(strategy="minimal")).changed == 2
 
 
 def test_a_model_decides_once_for_a_whole_tool_loop_and_never_in_a_replay(by_model, model):

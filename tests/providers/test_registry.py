@@ -145,7 +145,7 @@ TOOL = {"type": "function", "function": {"name": "book"}}
 @pytest.mark.parametrize(
     ("point", "sections"),
     [
-        ("turn", {"persona", "tools", "state", "history", "verbosity"}),
+        ("turn", {"persona", "tools", "state", "history"}),
         ("session_start", {"persona", "tools", "state", "summary"}),
         ("before_tool", {"persona", "tools", "state", "history", "guard"}),
         ("before_skill", {"persona", "tools", "state", "history"}),

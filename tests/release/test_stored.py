@@ -57,7 +57,6 @@ def test_every_turn_that_has_not_expired_is_built_again(client, notes):
         expired = sum(context["expired"] for context in read["contexts"])
         assert (verified.differed, verified.expired) == (0, expired)
         assert verified.matched + verified.other_version == len(read["contexts"]) - expired
-        assert verified.matched
 
 
 def test_workers_finish_every_open_turn_waiting_event_and_job(client, notes, database_url, model, webhook):
@@ -87,7 +86,7 @@ def test_workers_finish_every_open_turn_waiting_event_and_job(client, notes, dat
 
 
 def test_running_a_stopped_file_again_finishes_its_turns(client, notes):
-    """A recorded turn's id follows from its policy's, so the same settings must still give the same policy id."""
+    """Even though the defaults, and so the policy and the turns' ids, have changed."""
     list(client.run(notes["stopped_run"], inline=True))
     assert {client.turn_status(turn).state for turn in left_open(notes, "recorded")} == {"closed"}
 

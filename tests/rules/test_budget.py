@@ -29,12 +29,12 @@ def test_the_budget_covers_persona_tools_and_history(make_client):
     assert "answer 24" in text_of(context) and context.was_truncated
 
 
-def test_tool_arguments_count_and_go_with_their_results(client):
+def test_long_arguments_of_an_old_call_do_not_push_its_exchange_out(client):
     arguments = f'{{"query": "{words(3000)}"}}'
     history = [user("Search."), calling("a", arguments=arguments), result("a", "Found."), assistant("Done.")]
     context = after(client, history, budget=500)
-    assert not any(message.get("tool_calls") or message["role"] == "tool" for message in context.messages)
-    assert any(row.first_seq == 1 and row.last_seq == 4 and row.tokens > 3000 for row in context.receipt)
+    assert_valid(context)
+    assert "Search." in text_of(context) and "Done." in text_of(context) and "look_up" in str(context.request)
 
 
 def test_huge_arguments_of_the_newest_call_are_shortened_to_json(client):
@@ -125,19 +125,18 @@ def test_a_call_that_never_got_its_result_is_closed_by_a_placeholder(client):
     assert [message["role"] for message in context.messages] == ["user", "assistant", "tool", "assistant", "user"]
 
 
-def test_the_request_outlasts_forty_long_tool_rounds_and_its_block_stays(client):
+def test_the_request_outlasts_forty_long_tool_rounds_with_its_pinned_fact(client):
     client.facts.add("c", "Rides a cargo bike", pinned=True)
     events = [*exchanges(20), user("Audit the cargo bike's service records.")]
     for number in range(40):
         events += [calling(f"c{number}"), result(f"c{number}", f"record {number} {words(300)}")]
     contexts = list(client.run(events, budget=2000, inline=True))[20:]
-    asked = contexts[0].messages[-1]
     assert len(contexts) == 41
     for context in contexts:
         assert_valid(context)
-        assert asked in context.messages
+        assert "Rides a cargo bike" in text_of(context) and "Audit the cargo bike" in text_of(context)
     assert "record 39" in contexts[-1].messages[-1]["content"]
-    assert rows(contexts[-1], "tool rounds", "dropped") and "earlier tool rounds" in text_of(contexts[-1])
+    assert rows(contexts[-1], "tool rounds", "summarised") and "Earlier tool calls" in text_of(contexts[-1])
 
 
 def test_fit_keeps_the_newest_whole_exchanges_with_no_store(tmp_path):

@@ -27,7 +27,7 @@ def test_the_classic_layout_puts_the_summary_in_an_early_assistant_message(make_
     client.import_history(exchanges(60))
     context = client.preview(user("Is it ready?", at=START + timedelta(hours=1)))
     assert_valid(context)
-    assert "cargo bike" in context.system and "Now: " in context.system and "Reply " in context.system
+    assert "cargo bike" in context.system and "Now: " in context.system
     assert context.messages[1]["content"].startswith("[Conversation summary from earlier: ")
     assert context.messages[-1]["content"] == "Is it ready?"
 

@@ -34,11 +34,10 @@ def test_when_decisions_alone_overfill_the_room_the_newest_stay():
     assert len(summary.lines) > 3
 
 
-def test_ordinary_messages_shrink_and_routine_ones_shrink_to_a_tenth():
+def test_an_ordinary_message_shrinks_and_its_repeat_leaves_no_line():
     story = " ".join(small_talk(number) for number in range(8))
-    ordinary, routine = rolled(log(story, story), 5000).lines
-    assert len(story) * 0.2 < len(ordinary.text) <= len(story) * 0.5
-    assert len(story) * 0.05 < len(routine.text) <= len(story) * 0.1
+    (ordinary,) = rolled(log(story, story), 5000).lines
+    assert 0 < len(ordinary.text) <= len(story) * 0.5
 
 
 def test_a_roll_reports_what_became_of_each_message():

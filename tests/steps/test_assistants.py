@@ -36,7 +36,7 @@ def test_one_pool_serves_four_assistants_at_once_and_none_gets_anothers(make_cli
         assert {client.wait_for_reply(each).text for each in sent} == {"Done."}
     assert len(model.calls) == 40 and not model.refused
     for call in model.calls:
-        (name,) = call.tool_names
+        name, _ = call.tool_names
         assert call.body["model"] == models[name].model and f"For {name}" in str(call.body)
         assert [other for other in models if f"I am {other}." in call.system] == [name]
     assert all(context.assistant == names[context.conversation] for context in client.turns())
@@ -57,7 +57,7 @@ def test_options_hold_through_the_tool_loop_and_no_longer(make_client, model):
         assert converse(client, "Thanks.").metadata is None
     for call, context in zip(model.calls[:2], client.turns(), strict=False):
         assert "Special." in call.system and "Be kind." in call.system and "Usual." not in call.system
-        assert (call.api, call.tool_names, call.body["max_tokens"]) == ("anthropic", ["look_up"], 777)
+        assert (call.api, call.tool_names[0], call.body["max_tokens"]) == ("anthropic", "look_up", 777)
         assert call.body["stop_sequences"] == ["END"] and "t-91" not in str(call.body)
         assert (context.budget, context.metadata) == (3000, {"trace": "t-91"})
     assert (

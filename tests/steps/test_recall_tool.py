@@ -73,6 +73,6 @@ def test_a_search_in_a_group_copies_no_other_members_words(recalling, model):
 
 def test_the_tool_is_offered_only_where_our_worker_would_answer_it():
     llm = {"model": "m", "recall_rounds": 1}
-    assert load_settings(reply="external", llm=llm).policy.offered_tools == ()
+    assert load_settings(reply="external", llm=llm).policy.own_tools == []
     with pytest.raises(SettingsError, match="Rename tool 1"):
         load_settings(reply="llm", llm=llm, policy={"tools": [{"name": RECALL}]})

@@ -6,7 +6,6 @@ from collections.abc import Mapping, Sequence
 from datetime import tzinfo
 from functools import partial
 from itertools import chain
-from operator import attrgetter
 
 import orjson
 
@@ -14,6 +13,7 @@ from prebrief.pipeline.rules.request import reasoning, receipt
 from prebrief.pipeline.rules.request.attachments import Files, with_parts
 from prebrief.pipeline.rules.request.choose import Candidates, Selection, Summarise, select
 from prebrief.pipeline.rules.request.messages import (
+    apart,
     as_chat_message,
     shape,
     split_before,
@@ -23,6 +23,8 @@ from prebrief.pipeline.rules.request.messages import (
 from prebrief.pipeline.rules.request.render import Layout, line_for
 from prebrief.pipeline.rules.request.window import Rooms, shares_of
 from prebrief.pipeline.rules.tokens.counter import TokenCounter
+from prebrief.pipeline.rules.tools import lists
+from prebrief.pipeline.rules.tools.fold import Folder
 from prebrief.schemas.base import Json, moment
 from prebrief.schemas.context import Context
 from prebrief.schemas.errors import BudgetError
@@ -33,6 +35,8 @@ from prebrief.schemas.policy import Policy
 from prebrief.schemas.request_formats.anthropic import for_anthropic
 
 _ABSENT = Part("")
+_NEWEST = 64
+"""Only the newest messages are ever shortened at the join, so only they need a handle there."""
 
 
 def request_hash(request: Json) -> str:
@@ -53,9 +57,12 @@ def assemble(
     """`own` holds the turn's events and the request that they answer."""
     parts = sorted(parts, key=lambda part: (-part.priority, part.name))
     by_role = {part.role: part for part in parts}
-    tools: Sequence[Json] = policy.offered_tools if "tools" in by_role else ()
+    history = by_role.get("history", _ABSENT)
+    chosen_tools = (history.data or {}).get("tools")
+    tools: Sequence[Json] = lists.offered(policy, chosen_tools) if "tools" in by_role else ()
     layout = Layout(policy.layout, counter)
-    by_seq = {message.seq: message for message in chain(by_role.get("history", _ABSENT).messages, own)}
+    # The history has a new result too, if it had to shorten it.
+    by_seq = {message.seq: message for message in chain(own, history.messages)}
     if plan.is_group:
         unnamed = [
             each._replace(speaker=each.user) for each in by_seq.values() if each.role == "user" and not each.speaker
@@ -76,17 +83,7 @@ def assemble(
 
     rows = _rows(plan, parts, candidates, chosen, counter)
     rows += chain(receipt.orphan_rows(orphans), reasoning.rows(chosen, by_seq, counter), files.rows())
-    if tools:
-        rows.append(
-            receipt.row(
-                "tools",
-                f"{len(tools)} definition{'s' * (len(tools) > 1)}",
-                counter.tools(tools),
-                "kept",
-                "offered",
-                tier=1,
-            )
-        )
+    rows += receipt.tool_rows(tools, policy.tools, counter) if tools else ()
     degraded = _degraded(plan, parts)
     rows += [receipt.row(name, name, 0, "missing", cause) for name, cause in degraded.items()]
     request = _request(messages, tools, policy)
@@ -96,6 +93,7 @@ def assemble(
     is_whole = (chosen.exchanges, len(chosen.rounds)) == (candidates.exchanges, len(candidates.rounds))
     included = [each for each in chain(*chosen.exchanges, chosen.asked, *chosen.rounds) if each.seq]
     is_cut = any(each.whole_tokens and each.seq not in plan.seqs for each in included)
+    is_cut |= bool(candidates.folded or history.left_out)
     session = new[-1].session
     return Context.model_validate(
         {
@@ -149,12 +147,17 @@ def _candidates(
 ) -> tuple[Candidates, list[Message]]:
     by_role = {part.role: part for part in parts}
     history, summary = by_role.get("history", _ABSENT), by_role.get("summary", _ABSENT)
-    earlier, current = _apart(plan, by_seq)
+    earlier, current = apart(plan, by_seq)
     way, counted_from = plan.counted
     has_counts = way == way_of_counting(counter) and not history.is_recorded
     shaped_earlier, orphans = shape(earlier, counter, zone, counted_from if has_counts else math.inf)
     shaped_current, more_orphans = shape(current, counter, zone)
     priced, asked = with_ids_usable([*shaped_earlier, *shaped_current], counter), len(plan.asked)
+    folding, handles = history.data or {}, Folder(counter, plan.conversation.name if policy.builtin_tools else None)
+    for at, each in enumerate(priced if policy.builtin_tools or folding.get("cut") else ()):
+        whole = next((tokens for seq, tokens in folding.get("cut", ()) if seq == each.seq), None)
+        if whole or (at >= len(priced) - _NEWEST and each.seq and each.message["role"] == "tool"):
+            priced[at] = each._replace(whole_tokens=whole, handle=handles.handle(by_seq[each.seq]))
     shaped_earlier, shaped_current = priced[: len(shaped_earlier)], priced[len(shaped_earlier) :]
     caps = {part.name: part.cap for part in parts if part.cap is not None}
     caps |= {part.name: rooms.memories for part in parts if part.role == "memories"}
@@ -167,29 +170,16 @@ def _candidates(
         summarise=summarise,
         start=plan.start,
         summary_room=rooms.summary,
-        recent_room=plan.recent_room,
+        recent_room=max(plan.recent_room, folding.get("history_room", 0)),
+        most_history=folding.get("most_history"),
+        memories_in_a_loop=rooms.memories_in_a_loop,
+        folded=frozenset(folding.get("folded", ())),
         shares=shares_of(policy, counter.room(policy.limit)),
         caps=caps,
         summary_priority=summary.priority,
         history=history,
     )
     return candidates, orphans + more_orphans
-
-
-def _apart(plan: Plan, by_seq: Mapping[int, Message]) -> tuple[list[Message], list[Message]]:
-    """What was said before; and the request, with the tool rounds that have followed it."""
-    known = dict(by_seq)
-    request = [known.pop(seq) for seq in plan.asked]
-    ordered = sorted(known.values(), key=attrgetter("anchor", "seq"))
-    if plan.seqs == plan.asked:
-        return ordered, request
-    asked_at = (request[-1].anchor, request[-1].seq) if request else (0, 0)
-    earlier: list[Message] = []
-    rounds: list[Message] = []
-    for message in ordered:
-        follows = message.anchor == asked_at[0] if plan.is_retry else (message.anchor, message.seq) > asked_at
-        (rounds if follows and message.role != "user" else earlier).append(message)
-    return earlier, request + rounds
 
 
 def _within_budget(

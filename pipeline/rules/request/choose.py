@@ -36,6 +36,10 @@ class Candidates:
     start: int
     summary_room: int
     recent_room: int
+    most_history: int | None
+    """What a long tool loop leaves to the messages before it."""
+    memories_in_a_loop: int
+    folded: frozenset[int]
     shares: Mapping[str, int]
     caps: Mapping[str, int]
     summary_priority: int
@@ -91,10 +95,11 @@ def _with_room(
     summary_cost = counter.text(candidates.summary) + frame if candidates.summary else 0
     exchanges, history_cost = candidates.exchanges, cost(chain(*candidates.exchanges))
     for_summary, for_history = _divide(candidates, lines, wants, room, summary_cost, frame, history_cost)
-    if for_history < history_cost:
+    most = history_cost if candidates.most_history is None else candidates.most_history
+    if (for_history := min(for_history, most)) < history_cost:
         # What leaves the history enters the summary, which must have room for it.
         summary_cost = _grown(candidates, summary_cost, frame, history_cost - for_history)
-        for_history = _divide(candidates, lines, wants, room, summary_cost, frame, history_cost)[1]
+        for_history = min(most, _divide(candidates, lines, wants, room, summary_cost, frame, history_cost)[1])
         exchanges = _newest(exchanges, for_history, counter)
         for_summary, _ = _divide(
             candidates, lines, wants, room, summary_cost, frame, cost(chain(*exchanges)), kept=True
@@ -178,7 +183,13 @@ def _cost_of(lines: Sequence[PricedItem], layout: Layout) -> int:
 def _make_room(
     selection: Selection, candidates: Candidates, spare: int, summary: int, frame: int, counter: TokenCounter
 ) -> int:
-    """Make room for the tool rounds, with the marked block the last to change. Returns the summary's tokens."""
+    """Make room for the tool rounds. Returns the summary's tokens."""
+    if spare < 0:
+        # All at once, so that the request's opening does not change at every round.
+        memories = [line for line in selection.lines if line.part.role == "memories"]
+        excess = sum(line.given for line in memories) - candidates.memories_in_a_loop
+        optional = sorted((line for line in memories if line.piece.tier > 1), key=lambda line: line.piece.tier)
+        spare += _drop_lines(optional, -excess) + excess
     if spare < 0 and selection.exchanges:
         grown = _grown(candidates, summary, frame, -spare)
         spare, summary = spare - (grown - summary), grown

@@ -1,9 +1,9 @@
 """Turn logged messages into those that every API takes: calls with all their results, no blank text, roles in turn."""
 
 import math
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from datetime import datetime, tzinfo
-from functools import lru_cache
+from functools import lru_cache, partial
 from itertools import chain
 from operator import attrgetter
 from typing import NamedTuple
@@ -15,8 +15,10 @@ from prebrief.pipeline.rules.text.markup import escape, one_line, session_mark
 from prebrief.pipeline.rules.tokens.allot import level
 from prebrief.pipeline.rules.tokens.counter import TokenCounter
 from prebrief.pipeline.rules.tokens.shorten import shorten
+from prebrief.pipeline.rules.tools.results import shortened
 from prebrief.schemas.base import Json, digest
 from prebrief.schemas.event import Message
+from prebrief.schemas.plan import Plan
 from prebrief.schemas.request_formats.canonical import PASSED, with_object_arguments, with_usable_ids
 from prebrief.schemas.request_formats.reasoning import unbound
 
@@ -45,6 +47,8 @@ class PricedMessage(NamedTuple):
     """Printed before it, and never shortened."""
     whole_tokens: int | None = None
     """What it cost before it was shortened."""
+    handle: str = ""
+    """For a result that the model can read back."""
 
 
 def as_chat_message(message: Message) -> Json:
@@ -78,6 +82,22 @@ def way_of_counting(counter: TokenCounter) -> str:
     return digest(_PRINTING, counter.name, sample, counter.message(sample), length=8)
 
 
+def apart(plan: Plan, by_seq: Mapping[int, Message]) -> tuple[list[Message], list[Message]]:
+    """What was said before; and the request, with the tool rounds that have followed it."""
+    known = dict(by_seq)
+    request = [known.pop(seq) for seq in plan.asked]
+    ordered = sorted(known.values(), key=attrgetter("anchor", "seq"))
+    if plan.seqs == plan.asked:
+        return ordered, request
+    asked_at = (request[-1].anchor, request[-1].seq) if request else (0, 0)
+    earlier: list[Message] = []
+    rounds: list[Message] = []
+    for message in ordered:
+        follows = message.anchor == asked_at[0] if plan.is_retry else (message.anchor, message.seq) > asked_at
+        (rounds if follows and message.role != "user" else earlier).append(message)
+    return earlier, request + rounds
+
+
 def shape(
     messages: Sequence[Message], counter: TokenCounter, zone: tzinfo, counted_from: float = math.inf
 ) -> tuple[list[PricedMessage], list[Message]]:
@@ -93,7 +113,7 @@ def shape(
         if message.session == seq > 1 and message.role != "tool":
             mark = session_mark(datetime.fromtimestamp(message.at, zone).isoformat(" ")[:16])
             tokens += counter.text(mark)
-        priced.append(PricedMessage._make((seq, message.id, chat, tokens, mark, None)))
+        priced.append(PricedMessage._make((seq, message.id, chat, tokens, mark, None, "")))
     return priced, orphans
 
 
@@ -166,12 +186,13 @@ def _texts(message: Json, arguments: bool) -> list[str]:
 def _under(each: PricedMessage, ceiling: int, counter: TokenCounter, arguments: bool) -> PricedMessage:
     message = dict(each.message)
     if message["content"] and counter.text(message["content"]) > ceiling:
-        message["content"] = shorten(message["content"], ceiling, counter).strip() or "…"
+        cut = partial(shortened, handle=each.handle) if message["role"] == "tool" else shorten
+        message["content"] = cut(message["content"], ceiling, counter).strip() or "…"
     if arguments and "tool_calls" in message:
         message["tool_calls"] = [_call_under(call, ceiling, counter) for call in message["tool_calls"]]
     if message == each.message:
         return each
-    return repriced(each, message, counter)._replace(whole_tokens=each.tokens)
+    return repriced(each, message, counter)._replace(whole_tokens=each.whole_tokens or each.tokens)
 
 
 def _call_under(call: Json, ceiling: int, counter: TokenCounter) -> Json:

@@ -6,10 +6,13 @@ from itertools import chain
 from prebrief.pipeline.rules.request.choose import Candidates, Selection
 from prebrief.pipeline.rules.request.messages import PricedMessage, cost
 from prebrief.pipeline.rules.request.render import PricedItem
+from prebrief.pipeline.rules.tokens.counter import TokenCounter
 from prebrief.schemas.base import Json
 from prebrief.schemas.event import Message
+from prebrief.schemas.own_tools import name_of
 
 IN_REQUEST = ("kept", "shortened")
+FOLDED = "older tool rounds: the calls stay, and each long result is folded to one line"
 
 
 def row(section: str, source: str, tokens: int, outcome: str, reason: str, **more: object) -> Json:
@@ -56,14 +59,28 @@ def message_rows(candidates: Candidates, chosen: Selection, tokens_before_start:
     left = list(chain(*candidates.exchanges[: len(candidates.exchanges) - len(chosen.exchanges)]))
     yield from _runs("history", [each for each in left if each.seq < chosen.summary_upto], outcome, _NO_ROOM, 2)
     yield from _runs("history", [each for each in left if each.seq >= chosen.summary_upto], "dropped", _NO_ROOM, 2)
-    yield from _kept("history", list(chain(*chosen.exchanges)), "in the recent window", 2)
+    yield from _kept("history", list(chain(*chosen.exchanges)), "in the recent window", candidates.folded)
 
     reason = "the request that began the tool loop" if candidates.rounds else "the new message"
     yield from (_one("message", each, reason, 1) for each in chosen.asked)
     left = list(chain(*candidates.rounds[: len(candidates.rounds) - len(chosen.rounds)]))
     yield from _runs("tool rounds", left, "dropped", "an earlier round, with no room in the budget", 2)
-    yield from _kept("tool rounds", list(chain(*chosen.rounds[:-1])), "an earlier round of this request", 2)
+    yield from _kept(
+        "tool rounds", list(chain(*chosen.rounds[:-1])), "an earlier round of this request", candidates.folded
+    )
     yield from (_one("message", each, "the newest tool round", 1) for each in chain(*chosen.rounds[-1:]))
+
+
+def tool_rows(carried: Sequence[Json], declared: Sequence[Json], counter: TokenCounter) -> Iterator[Json]:
+    yield row("tools", _definitions(carried), counter.tools(carried), "kept", "offered", tier=1)
+    names = set(map(name_of, carried))
+    if others := [tool for tool in declared if name_of(tool) not in names]:
+        reason = "the list is too long for the budget, and these match the conversation least"
+        yield row("tools", _definitions(others), counter.tools(others), "dropped", reason, tier=2)
+
+
+def _definitions(tools: Sequence[Json]) -> str:
+    return f"{len(tools)} definition{'s' * (len(tools) > 1)}"
 
 
 def orphan_rows(orphans: Iterable[Message]) -> Iterator[Json]:
@@ -103,9 +120,11 @@ def _runs(section: str, shaped: Sequence[PricedMessage], outcome: str, reason: s
     return (_run(section, run[0].seq, run[-1].seq, cost(run), outcome, reason, tier) for run in runs)
 
 
-def _kept(section: str, shaped: Sequence[PricedMessage], reason: str, tier: int) -> Iterator[Json]:
-    yield from _runs(section, [each for each in shaped if each.whole_tokens is None], "kept", reason, tier)
-    yield from (_one(section, each, reason, tier) for each in shaped if each.whole_tokens or not each.seq)
+def _kept(section: str, shaped: Sequence[PricedMessage], reason: str, folded: frozenset[int]) -> Iterator[Json]:
+    whole = [each for each in shaped if each.whole_tokens is None]
+    yield from _runs(section, [each for each in whole if each.seq in folded], "shortened", FOLDED, 2)
+    yield from _runs(section, [each for each in whole if each.seq not in folded], "kept", reason, 2)
+    yield from (_one(section, each, reason, 2) for each in shaped if each.whole_tokens or not each.seq)
 
 
 def _one(section: str, each: PricedMessage, reason: str, tier: int) -> Json:

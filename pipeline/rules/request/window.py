@@ -9,12 +9,14 @@ from typing import NamedTuple
 
 from prebrief.pipeline.rules.request.persona import longest_identity
 from prebrief.pipeline.rules.tokens.counter import TokenCounter
+from prebrief.pipeline.rules.tools.lists import planned_tools
 from prebrief.schemas.part import Traits
 from prebrief.schemas.policy import Policy
 from prebrief.schemas.settings.providers import ProviderSettings
 
 # The frames of the system message and the marked block, the time and the verbosity.
 _SMALL_THINGS = 90
+_FOR_A_SHORT_LOOP = 8
 _NO_CAP = 2**62
 
 
@@ -26,6 +28,12 @@ class Rooms(NamedTuple):
     memories: int
     memories_are_short: bool
     """Recent messages at their share leave the memories less than their cap."""
+    loop: int
+    """For all messages, where tools are called."""
+    memories_in_a_loop: int
+    free: int
+    """What the persona and the tools leave."""
+    most_history: int
 
 
 def shares_of(policy: Policy, room: int) -> dict[str, int]:
@@ -40,7 +48,8 @@ def rooms_for(
     """`configured` holds the providers that the policy has settings for."""
     caps = {traits.role: (own.cap or _NO_CAP) * own.enabled for traits, own in configured}
     shares = shares_of(policy, counter.room(policy.limit))
-    free = counter.room(policy.limit, policy.offered_tools) - counter.text(longest_identity(policy)) - _SMALL_THINGS
+    tools, for_chosen = planned_tools(policy, counter)
+    free = counter.room(policy.limit, tools) - for_chosen - counter.text(longest_identity(policy)) - _SMALL_THINGS
     summary = max(0, min(shares["summary"], free // 3, caps.get("summary", _NO_CAP)))
     memories, most = min(policy.recall.cap, caps.get("memories", _NO_CAP)), caps.get("history", _NO_CAP)
     others = [own for traits, own in configured if own.enabled and (traits.role, traits.need) == ("notes", "optional")]
@@ -51,7 +60,14 @@ def rooms_for(
     beside_all = free - reserved - summary - memories
     recent = max(1, beside_all, min(shares["recent"], free - summary))
     whole = max(recent, free - reserved - min(memories, shares["memories"]))
-    return Rooms(min(whole, most), min(recent, most), summary, memories, beside_all < min(recent, most))
+    in_a_loop = min(memories, shares["memories"] // 2)
+    loop = max(1, free // 2, free - reserved - summary - in_a_loop)
+    is_short = beside_all < min(recent, most)
+    if policy.tools:
+        # With this to spare, a short loop leaves the request's opening, and so its cache and its reasoning, alone.
+        spare = free // _FOR_A_SHORT_LOOP
+        recent, whole = max(1, min(recent, loop) - spare), max(1, min(whole, loop + summary) - spare)
+    return Rooms(min(whole, most), min(recent, most), summary, memories, is_short, loop, in_a_loop, free, most)
 
 
 def start_position(rooms: Rooms, total: int, session_position: int) -> int:

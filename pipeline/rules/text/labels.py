@@ -6,7 +6,7 @@ from prebrief.pipeline.rules.text.escapes import unescaped
 from prebrief.pipeline.rules.text.markup import indented, one_line
 from prebrief.schemas.base import Json
 from prebrief.schemas.event import Message
-from prebrief.schemas.recall_tool import RECALL
+from prebrief.schemas.own_tools import OWN
 
 NOT_SHOWN = ", not shown"
 
@@ -50,6 +50,6 @@ def _in_words(message: Message) -> Message:
     lines = [labelled(message._replace(text=text), "")]
     # A search of the past would otherwise be its own best match.
     lines += [
-        f"called {call_in_words(call)}" for call in message.tool_calls or () if call["function"]["name"] != RECALL
+        f"called {call_in_words(call)}" for call in message.tool_calls or () if call["function"]["name"] not in OWN
     ]
     return message._replace(text="\n".join(filter(None, lines)), attachments=None)

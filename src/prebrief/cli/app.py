@@ -42,6 +42,7 @@ _HEADINGS = {
     ),
     ("For agents", "agents"): (
         ("pack", "Pack items into one text within a budget."),
+        ("result", "Read part of a tool result by its handle."),
         ("handoff", "Pack a conversation for another agent to carry on."),
         ("mcp", "Run the MCP server on standard input and output."),
     ),

@@ -20,7 +20,7 @@ def try_side_call(llm: Llm) -> tuple[str, str | None]:
 
 def try_turn(llm: Llm, policy: Policy, settings: Settings) -> tuple[str, str | None]:
     """No tool is run. If the model calls none, the round is made up, since its way back must work too."""
-    tools, text = policy.offered_tools, "Say ok."
+    tools, text = (*policy.tools, *policy.own_tools), "Say ok."
     if tools:
         text = f"This is a test. Call the tool {tools[0]['function']['name']} with any arguments, and then say ok."
     with scratch_database() as url:

@@ -16,7 +16,7 @@ from prebrief.schemas.caller import Delta
 from prebrief.schemas.completion import Ending
 from prebrief.schemas.context import Context
 from prebrief.schemas.errors import TurnError, UnavailableError
-from prebrief.schemas.event import Accepted
+from prebrief.schemas.event import Accepted, Event, as_event
 from prebrief.schemas.reports import FAILED, NO_TURN, UNBUILT, Reply, TurnState, TurnStatus
 
 log = logging.getLogger(__name__)
@@ -64,6 +64,14 @@ class Answering:
             self.tenant,
             [event | {"text": text, "tool_calls": tool_calls, "extra": extra, "ending": ending}],
         )[0]
+
+    def answer_calls(self, context: Context | str, tool_calls: Sequence[Json]) -> list[Event]:
+        """The results for those of a reply's calls that are to built-in tools. Send them as you send your own."""
+        from prebrief.pipeline.steps.own_tools import results_for
+
+        turn = context if isinstance(context, str) else context.turn
+        calls = as_event({"conversation": turn, "role": "assistant", "text": "", "tool_calls": tool_calls}).tool_calls
+        return results_for(self._services, stored.plan(self._services, self.tenant, turn), calls or ())[0]
 
     def acknowledge(self, context: Context) -> None:
         """Close the turn with no reply."""

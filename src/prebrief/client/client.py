@@ -4,6 +4,7 @@ from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from datetime import datetime
+from functools import partial
 from pathlib import Path
 from typing import Literal, Self
 
@@ -158,6 +159,26 @@ class Client(Answering):
             raise InputError(f'There is no scope "{scope}". Choose "user" or "conversation".')
         reach = Reach.as_it_stands(self._services, found, scope or self.settings.policy.recall.scope)
         return search(reach, self.settings.policy, storable(query), since=since, until=until, limit=limit)
+
+    def read_result(
+        self,
+        conversation: str,
+        handle: str,
+        *,
+        search: str | None = None,
+        start: int | None = None,
+        end: int | None = None,
+        budget: int | None = None,
+    ) -> str:
+        """Numbered lines of a tool result that a request shortened or folded, in at most `budget` tokens."""
+        from prebrief.pipeline.rules.tools import answers
+
+        wanted = answers.reading({"handle": handle, "search": search, "start": start, "end": end})
+        policy = policy_with(self.settings.policy, budget=budget)
+        found = stored.conversation(self._services, self.tenant, conversation)
+        at_seq = partial(stored.messages_at, self._services, found)
+        tokens = budget or answers.room_for_answers(policy.limit)
+        return answers.read(wanted, found.name, at_seq, tokens, self._services.counter(policy))
 
     def handoff(self, conversation: str, *, budget: int = 4000) -> Package:
         """A package from which another agent can carry a conversation on."""

@@ -6,6 +6,7 @@ from contextlib import suppress
 
 from prebrief.gateway.dialect import Dialect, ServerEvent, Writer
 from prebrief.gateway.responses import ID_PREFIX
+from prebrief.gateway.seams import Seams
 from prebrief.schemas.base import Json, storable, storable_json
 from prebrief.schemas.completion import Completion
 from prebrief.web.streams import encoded
@@ -22,16 +23,19 @@ class Telling:
         self._dialect, self._model = dialect, storable(body["model"])
         self._wants_usage = dialect.API != "openai" or bool((body.get("stream_options") or {}).get("include_usage"))
         self._echoed = storable_json({name: body.get(name) for name in ("instructions", "previous_response_id")})
+        self._seams = Seams(body)
         self._writer: Writer | None = None
-        self._turn = self._turn_spoken = self._said_in_call = ""
+        self._turn = self._first_turn = self._turn_spoken = self._said_in_call = ""
 
     def whole(self, end: Json) -> Json:
         self._turn, completion = end["turn"], _completion_in(end)
-        return self._as_ours(end.get("body") or self._new_writer(completion.model).whole(completion))
+        answer = end.get("body") or self._new_writer(completion.model).whole(completion)
+        return self._as_ours(self._seams.without_ours(answer))
 
     def streamed(self, item: Json) -> bytes:
         self._turn = item["turn"]
-        return b"".join([self._as_sent(*each) for each in (self._last(item) if item.get("end") else self._next(item))])
+        events = self._last(item) if item.get("end") else self._next(item)
+        return b"".join([self._as_sent(*mended) for each in events for mended in self._seams.mended(*each)])
 
     def failure(self, item: Json) -> tuple[int, Json]:
         status = status if (status := item.get("status") or 0) >= 400 else 502
@@ -48,17 +52,20 @@ class Telling:
 
     def _next(self, item: Json) -> Iterator[ServerEvent]:
         if item.get("start"):
-            if self._turn == self._turn_spoken:
+            if self._turn == self._turn_spoken and not item.get("goes_on"):
                 raise LostError
             self._said_in_call = ""
-        elif "event" in item:
+            if self._writer is None:
+                self._turn_spoken = ""
+                self._seams.next_call()
+        elif "event" in item and self._writer is None:
             self._turn_spoken = self._turn
             yield tuple(item["event"])
         elif item.get("text"):
             yield from self._written(item["text"])
 
     def _last(self, end: Json) -> Iterable[ServerEvent]:
-        if end.get("events"):
+        if end.get("events") and self._writer is None:
             return map(tuple, end["events"])
         completion = _completion_in(end)
         if not self._turn_spoken:
@@ -83,7 +90,11 @@ class Telling:
 
     def _as_ours(self, answer: Json) -> Json:
         """A response's id is what previous_response_id will name."""
-        return answer | self._echoed | {"id": ID_PREFIX + self._turn} if self._dialect.API == "responses" else answer
+        if self._dialect.API != "responses":
+            return answer
+        # A stream keeps the id that it opened with, through the rounds in which the model used our tools.
+        self._first_turn = self._first_turn or self._turn
+        return answer | self._echoed | {"id": ID_PREFIX + self._first_turn}
 
     def _as_sent(self, name: str, data: str) -> bytes:
         if self._dialect.API == "responses" and '"response":' in data:

@@ -89,7 +89,9 @@ class Chat:
         return Facts().build(self.turn(text, **options))
 
     def recalled(self, text: str, **options: Any) -> list[str]:
-        return [item.text for item in self.section(text, **options).items if item.group == "recalled"]
+        """The best first. A later word on one of them has no score, and comes last."""
+        items = [item for item in self.section(text, **options).items if item.group == "recalled"]
+        return [item.text for item in sorted(items, key=lambda item: item.score is None)]
 
     def _message(self, seq: int, text: str, role: Role | None, speaker: str | None) -> Message:
         day, minute = divmod(seq - 1, A_DAY)

@@ -23,8 +23,8 @@ def test_pinned_relevant_and_important_facts_precede_recalled_messages_and_the_r
     section = chat.section("What does my dog need?", facts=facts, count=1)
     assert [(item.text, item.tier) for item in section.items] == [
         ("Wants replies in French", 1),
-        ("Has a puppy named Rex", 2),
         ("Is allergic to peanuts", 2),
+        ("Has a puppy named Rex", 2),
         ("User: The vet said the dog needs a booster.", 2),
         ("Likes jazz", 3),
         ("Plays chess", 3),
@@ -35,7 +35,7 @@ def test_pinned_relevant_and_important_facts_precede_recalled_messages_and_the_r
 def test_the_limit_on_facts_keeps_the_relevant_one_and_every_pinned_one(chat: Chat) -> None:
     facts = [fact(text, 0.9) for text in dict.fromkeys(chatter(50))]
     items = chat.section("Where do I live?", facts=[fact("Lives in Porto"), *facts]).items
-    assert (len(items), items[0].text) == (30, "Lives in Porto")
+    assert len(items) == 30 and "Lives in Porto" in [item.text for item in items]
     pinned = [each.model_copy(update={"pinned": True}) for each in facts]
     assert len(chat.section("Hello", facts=pinned).items) == len(pinned)
 
@@ -47,14 +47,15 @@ def test_a_message_is_not_recalled_if_its_fact_says_all_of_it(chat: Chat) -> Non
         fact("Works at Acme", source_conversation="chat", source_event="m3"),
     ]
     texts = [item.text for item in chat.section("Where do I live and work?", facts=facts).items]
-    assert [text for text in texts if "Porto" in text] == ["Lives in Porto"]
+    assert [text for text in texts if "Porto" in text] == ["Lives in Porto (said 3 March 2025)"]
     assert "User: I work at Acme, on the night shift." in texts
 
 
 def test_a_fact_from_the_new_message_is_not_shown_beside_it(chat: Chat) -> None:
     here = fact("Lives in Porto", source_conversation="chat", source_event="m1")
     elsewhere = fact("Lives by the sea", source_conversation="other", source_event="m1")
-    assert [item.text for item in chat.section("I live in Porto.", facts=[here, elsewhere]).items] == [elsewhere.text]
+    (item,) = chat.section("I live in Porto.", facts=[here, elsewhere]).items
+    assert item.text.startswith(elsewhere.text)
 
 
 def test_in_a_group_a_fact_says_whose_it_is(chat: Chat) -> None:

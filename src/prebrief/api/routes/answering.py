@@ -10,7 +10,7 @@ from prebrief.schemas.base import Model, Name, StorableJson, Text
 from prebrief.schemas.completion import Ending
 from prebrief.schemas.context import Context
 from prebrief.schemas.errors import ConflictError
-from prebrief.schemas.event import Accepted, ToolCall, with_signatures_in_extra
+from prebrief.schemas.event import Accepted, Event, ToolCall, with_signatures_in_extra
 from prebrief.web.runtime import runtime_of
 
 router = keyed_router("answering")
@@ -39,6 +39,14 @@ class Answer(Model):
     _keeps_signatures = model_validator(mode="before")(with_signatures_in_extra)
 
 
+class Calls(Model):
+    tool_calls: list[ToolCall]
+
+
+class Results(Model):
+    items: list[Event]
+
+
 @router.post("/claims", openapi_extra=needs("ingest", "read"))
 async def claim(request: Request, client: Tenant, asked: Claiming | None = None) -> Claimed:
     """Contexts to answer. One that is not answered or acknowledged within its lease is delivered again."""
@@ -61,6 +69,12 @@ def reply(client: Tenant, turn: Name, answer: Answer) -> Accepted:
         raise ConflictError(f'Turn "{turn}" is recorded traffic, which takes no reply.')
     place = {"conversation": context.conversation, "id": reply_id(context.turn), "reply_to": context.event_ids[-1]}
     return client.send(place | {"role": "assistant"} | answer.model_dump())[0]
+
+
+@router.post("/turns/{turn}/calls", response_model_exclude_defaults=True, openapi_extra=needs("read"))
+def answer_calls(client: Tenant, turn: Name, calls: Calls) -> Results:
+    """The results for those of a reply's calls that are to built-in tools. Post them as you post your own."""
+    return Results(items=client.answer_calls(turn, [call.model_dump() for call in calls.tool_calls]))
 
 
 @router.post("/turns/{turn}/acknowledge", status_code=204, openapi_extra=needs("ingest"))

@@ -62,6 +62,19 @@ class Found(Model):
     items: list[Recalled]
 
 
+class Reading(Model):
+    conversation: Name
+    handle: Name
+    search: Text | None = None
+    start: int | None = None
+    end: int | None = None
+    budget: int | None = None
+
+
+class Read(Model):
+    text: str
+
+
 class Packing(Model):
     items: list[PackItem] = Field(max_length=_MOST_ITEMS)
     purpose: Name
@@ -133,6 +146,12 @@ def change_state(client: Tenant, conversation: Conversation, changes: Annotated[
 def recall(client: Tenant, search: Search) -> Found:
     """The messages that best match a query, the best first. A POST, so that the query is in no proxy's log."""
     return Found(items=client.recall(**dict(search)))
+
+
+@router.post("/results", openapi_extra=needs("read"))
+def read_result(client: Tenant, reading: Reading) -> Read:
+    """Part of a tool result that a request shortened or folded: a range of its lines, or those that match."""
+    return Read(text=client.read_result(**dict(reading)))
 
 
 @router.post("/packages", openapi_extra=needs("read"))
