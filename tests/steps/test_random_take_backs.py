@@ -116,7 +116,8 @@ def test_the_next_request_is_that_of_a_conversation_typed_that_way(make_client, 
             assert [fact.text for fact in client.facts.list("c")] == [fact.text for fact in twin.facts.list("c")]
             assert marks(theirs) & set(about) <= marks(ours)
             # A summary prints the log's numbers, which have gaps once something is set aside or erased.
-            if not (chat.hidden or chat.erased) or not theirs.was_truncated:
+            # An edited message is recalled with other neighbours, since its words enter the index last.
+            if not (chat.gone or chat.hidden or chat.erased) or not theirs.was_truncated:
                 assert marks(theirs) <= marks(ours)
             verified = client.replay.verify()
             assert (verified.differed, verified.other_version) == (0, 0)
