@@ -26,6 +26,21 @@ groups:
           summary: A message has waited over two minutes for its answer.
           description: Check Redis, the model and any outside workers, then add workers.
 
+      - alert: PrebriefOutage
+        expr: max by (service) (prebrief_outage_seconds) > 120
+        labels: {severity: critical}
+        annotations:
+          summary: Work is waiting for a model or a channel that is down.
+          description: It goes on by itself when the service is back, and fails after outage_hours.
+
+      - alert: PrebriefJobsOld
+        expr: max(prebrief_job_age_seconds) > 600
+        for: 3m
+        labels: {severity: warning}
+        annotations:
+          summary: A delivery or other background work has waited over ten minutes.
+          description: Check the channels, and that a worker takes the queue background.
+
       - alert: PrebriefModelFailing
         expr: |
           max(sum by (instance) (rate(prebrief_model_errors_total[5m])))

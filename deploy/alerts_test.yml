@@ -27,6 +27,8 @@ tests:
       - {series: 'prebrief_workers{queue="assemble"}', values: 0x20}
       - {series: prebrief_backlog_age_seconds, values: 0+60x20}
       - {series: prebrief_dead_letters, values: 1x20}
+      - {series: 'prebrief_outage_seconds{service="model a"}', values: 0+60x20}
+      - {series: prebrief_job_age_seconds, values: 0+60x20}
       - {series: prebrief_model_replies_total, values: 0x20}
       - {series: 'prebrief_model_errors_total{kind="fatal"}', values: 0+1x20}
       - {series: 'prebrief_contexts_total{mode="live"}', values: 0+100x20}
@@ -41,6 +43,8 @@ tests:
           - {labels: '{alertname="PrebriefUnreachable"}', value: 1}
           - {labels: '{alertname="PrebriefNoWorkers"}', value: 1}
           - {labels: '{alertname="PrebriefBacklogOld"}', value: 1}
+          - {labels: '{alertname="PrebriefOutage"}', value: 1}
+          - {labels: '{alertname="PrebriefJobsOld"}', value: 1}
           - {labels: '{alertname="PrebriefModelFailing"}', value: 1}
           - {labels: '{alertname="PrebriefContextsDegraded"}', value: 1}
           - {labels: '{alertname="PrebriefJoinSlow"}', value: 1}

@@ -12,6 +12,8 @@ x-prebrief: &prebrief
     PGPASSWORD: ${POSTGRES_PASSWORD:?set it in deploy/.env}
     OPENAI_API_KEY:
     ANTHROPIC_API_KEY:
+  # Compose reads this file for its own ${...} only, unless it is named here. It holds the channels' secrets.
+  env_file: [.env]
   volumes:
     - ./prebrief.toml:/etc/prebrief/prebrief.toml:ro
   depends_on:

@@ -1,6 +1,8 @@
 """Everything that a step needs from outside, wired in one place for workers, clients and tests alike."""
 
+import logging
 import threading
+import time
 from collections.abc import Sequence
 from functools import cached_property
 from typing import TYPE_CHECKING
@@ -8,11 +10,13 @@ from typing import TYPE_CHECKING
 from prebrief.pipeline.adapters.tokenizer import counter_for
 from prebrief.pipeline.cache import Cache
 from prebrief.pipeline.leases import LeaseKeeper
+from prebrief.pipeline.outages import Outages
 from prebrief.pipeline.rules.text.erasable_cache import forget_all
 from prebrief.pipeline.rules.tokens.counter import TokenCounter
 from prebrief.pipeline.store import erasure, policies
 from prebrief.pipeline.store.database import Database, Tx
-from prebrief.pipeline.store.migrations.migrate import migrate
+from prebrief.pipeline.store.migrations.migrate import is_current, migrate
+from prebrief.schemas.errors import SettingsError
 from prebrief.schemas.plan import Posted
 from prebrief.schemas.policy import Policy
 from prebrief.schemas.settings.general import Settings
@@ -21,6 +25,8 @@ if TYPE_CHECKING:
     from prebrief.pipeline.adapters.bus import Bus
     from prebrief.pipeline.adapters.feeds import Feeds
     from prebrief.pipeline.adapters.llm.models import Models
+
+log = logging.getLogger(__name__)
 
 _POLICIES_KEPT = 256
 _BATCHES_KEPT = 4
@@ -35,8 +41,13 @@ class Services:
         """The turns of the newest batches, so that branches on one node read them once."""
         self.reading_batch = threading.Lock()
         self.leases = LeaseKeeper(self.database, settings.worker.lease_seconds)
+        self.outages = Outages(settings.worker.outage_hours * 3600)
+        self.failure: SettingsError | None = None
+        """Why this process must stop."""
+        self.ticked_at = time.monotonic()
+        """When its dispatcher last went round."""
         self._policies = {settings.policy.id: settings.policy}
-        self._erasures = 0
+        self._erasures, self.incarnation = 0, ""
         self._bus: Bus | None = None
         self._feeds: Feeds | None = None
         self._lock = threading.RLock()
@@ -104,14 +115,26 @@ class Services:
 
     def follow_erasures(self, tx: Tx) -> Cache:
         """Catch up with other processes' erasures. Returns the cache for what is read from here on."""
-        self.note_erasures(erasure.count(tx))
+        self.note_erasures(*erasure.count(tx))
         return self.cache
 
-    def note_erasures(self, erasures: int) -> None:
+    def note_erasures(self, erasures: int, incarnation: str | None = None) -> None:
+        """A database that was restored or replaced hands out the same row numbers again, for other rows."""
         with self._lock:
-            if erasures > self._erasures:
+            is_another = bool(self.incarnation) and incarnation not in (None, self.incarnation)
+            if erasures > self._erasures or is_another:
                 self.forget()
                 self._erasures = erasures
+            self.incarnation = incarnation or self.incarnation
+
+    def check_schema(self, tx: Tx) -> None:
+        """A newer prebrief may have migrated the database since this one started."""
+        try:
+            is_current(tx)
+        except SettingsError as error:
+            if self.failure is None:
+                log.critical("this process takes no more work: %s", error)
+            self.failure = error
 
     def forget(self) -> None:
         """Every cache of stored text is emptied here. After a failover, even the count of erasures may have fallen."""

@@ -58,9 +58,9 @@ def _as_text(value: Any) -> Any:
 
 def _in_utc(moment: datetime) -> datetime:
     # The margin keeps every time printable in every zone.
-    if not 1900 <= moment.year <= 9000:
+    if not 1899 <= moment.year <= 9001 or not 1900 <= (moment := moment.astimezone(UTC)).year <= 9000:
         raise ValueError("must be between the years 1900 and 9000")
-    return moment.astimezone(UTC)
+    return moment
 
 
 Text = Annotated[str, BeforeValidator(_as_text)]

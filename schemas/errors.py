@@ -32,8 +32,11 @@ class TurnError(PrebriefError):
 class JobError(PrebriefError):
     """Background work failed. The message is safe to log."""
 
-    def __init__(self, message: str, *, is_final: bool = False, retry_after: float | None = None) -> None:
+    def __init__(
+        self, message: str, *, is_final: bool = False, retry_after: float | None = None, is_outage: bool = False
+    ) -> None:
         super().__init__(message)
+        self.is_outage = is_outage
         self.is_final = is_final
         self.retry_after = retry_after
 

@@ -15,6 +15,8 @@ from prebrief.schemas.revision import DELETED, WITHHELD
 Role = Literal["user", "assistant", "tool"]
 
 MAX_EVENT_BYTES = 4 * 1024 * 1024
+MAX_TOOL_CALLS = 1024
+_MOST_FIELDS = 100
 
 
 def _lowered(value: Any) -> Any:
@@ -44,6 +46,8 @@ class ToolCall(Model):
 def with_signatures_in_extra(data: Any) -> Any:
     """Gemini puts a signature on a call itself. It is kept with the other opaque parts, under the call's id."""
     calls = data.get("tool_calls") if isinstance(data, dict) else None
+    if isinstance(calls, list | tuple) and len(calls) > MAX_TOOL_CALLS:
+        raise ValueError(f'field "tool_calls" has {len(calls):,} calls, and the limit is {MAX_TOOL_CALLS:,}')
     if not isinstance(calls, list | tuple) or not isinstance(extra := data.get("extra") or {}, dict):
         return data
     given = (call for call in calls if isinstance(call, dict) and call.get("extra_content"))
@@ -78,6 +82,8 @@ class Event(Model):
     def _without_empty_options(cls, data: Any) -> Any:
         if not isinstance(data, dict):
             return data
+        if len(data) > _MOST_FIELDS:
+            raise ValueError(f"an event has no {len(data):,} fields. Put your own in metadata")
         if all(data.values()):
             return data
         return {key: value for key, value in data.items() if key in ("conversation", "text") or value not in _EMPTY}

@@ -1,7 +1,8 @@
 """A policy: all the settings that shape a context. It is stored with the turns, so it holds no secret."""
 
+from collections.abc import Mapping
 from functools import cached_property
-from typing import Literal, Self
+from typing import Any, Literal, Self
 
 from pydantic import Field, field_validator, model_validator
 
@@ -108,6 +109,12 @@ class Policy(Model):
     def providers_id(self) -> str:
         """Equal for policies that differ only in what a turn's options can set."""
         return digest(self.model_dump_json(exclude={"persona", "personas", "tools", "builtin_tools", "budget"}))
+
+    def model_copy(self, *, update: Mapping[str, Any] | None = None, deep: bool = False) -> Self:
+        copy = super().model_copy(update=update, deep=deep)
+        for cached in ("id", "providers_id"):
+            copy.__dict__.pop(cached, None)
+        return copy
 
     def changed(self, **changes: object) -> "Policy":
         """A validated copy. None leaves a setting as it is."""

@@ -7,15 +7,12 @@ from typing import Any
 
 from celery import Celery
 
-from prebrief.pipeline.adapters.bus import TIMEOUT_SECONDS
 from prebrief.pipeline.services import Services
 from prebrief.workers.queues import QUEUES, queue_name
 
 _REDIS_OPTIONS = {
     # With it, a 5.7 worker exits if Redis dies under an unacknowledged message. Leases redeliver in its place.
     "ack_emulation": False,
-    "socket_timeout": TIMEOUT_SECONDS + 2,
-    "socket_connect_timeout": TIMEOUT_SECONDS,
     "priority_steps": [0],
     "max_retries": 1,
     "interval_start": 0,
@@ -60,11 +57,7 @@ def _broker(url: str) -> dict[str, Any]:
         own: dict[str, Any] = {"broker_transport": "prebrief.workers.memory_broker:Transport"}
         url = url.removeprefix("memory://")
     else:
-        own = {"broker_transport_options": _REDIS_OPTIONS}
-        if url.startswith("unix://"):
-            url = url.replace("unix://", "redis+socket://", 1).replace("db=", "virtual_host=")
-        elif url.startswith("rediss://") and "ssl_cert_reqs" not in url:
-            # kombu would otherwise check no certificate, where redis-py checks it.
-            url += ("&" if "?" in url else "?") + "ssl_cert_reqs=required"
+        own = {"broker_transport": "prebrief.workers.redis_broker:Transport"}
+        own["broker_transport_options"], url = _REDIS_OPTIONS | {"url": url}, "redis"
     # The last two outrank CELERY_BROKER_URL, which may be set for another application.
     return own | {"broker_url": url, "broker_read_url": url, "broker_write_url": url}

@@ -1,5 +1,6 @@
 """For plain Celery: `celery -A prebrief.workers.celery worker`. Each such worker runs a dispatcher too."""
 
+import sys
 from typing import Any
 
 from celery import signals
@@ -26,15 +27,20 @@ def _queues() -> list[str]:
     return [queue for queue in QUEUES if queue_name(queue) in app.amqp.queues.consume_from]
 
 
-def _warm_up(**_: Any) -> None:
+def _warm_up(sender: Any, **_: Any) -> None:
     """Before the fork, so that the pool's processes share what is loaded. They open their own connections."""
+    if sender.app is not app:
+        # Celery would only log any other exception, and this worker would then claim turns that it cannot build.
+        sys.exit("prebrief cannot be included in another Celery app. Run `celery -A prebrief.workers.celery worker`.")
     services = Services(_settings)
     warm_up(services, _queues())
     services.close()
 
 
 def _start_dispatcher(sender: Any, **_: Any) -> None:
-    slots = min(_settings.worker.model_slots, max(1, sender.controller.concurrency - (len(_queues()) > 1)))
+    slots = min(
+        _settings.worker.model_slots, max(1, sender.controller.concurrency - (len(_queues()) > 1)) * 8 // 9 or 1
+    )
     _dispatchers.append(Dispatcher(app, node_name(), _queues(), Scope(), is_listed=True, model_slots=slots))
     _dispatchers[-1].start()
 

@@ -18,7 +18,7 @@ from prebrief.schemas.settings.general import Setup
 from prebrief.workers.app import App
 from prebrief.workers.dispatcher import Dispatcher
 from prebrief.workers.memory_broker import broker_at
-from prebrief.workers.queues import ASSEMBLE, BACKGROUND, JOB_SLOTS, MODEL, PROVIDERS, checked
+from prebrief.workers.queues import ASSEMBLE, BACKGROUND, JOB_SLOTS, MODEL, PROVIDERS, checked, spare_for
 from prebrief.workers.tasks import with_tasks
 from prebrief.workers.thread_worker import ThreadWorker
 
@@ -36,6 +36,8 @@ def warm_up(services: Services, queues: Sequence[str]) -> None:
     """Fail now on what the settings name wrongly, and load what would otherwise slow the first turn."""
     settings = services.settings
     extractor_named(settings.extractor)
+    if settings.redis_url:
+        services.bus.refuse_a_cluster()
     if BACKGROUND in queues and settings.channels:
         from prebrief.pipeline.adapters.channels.kinds import channels_of
 
@@ -76,8 +78,8 @@ class Node:
         threads = {
             ASSEMBLE: _ASSEMBLY_THREADS,
             PROVIDERS: _PROVIDER_THREADS,
-            MODEL: settings.worker.model_slots,
-            BACKGROUND: JOB_SLOTS,
+            MODEL: (slots := settings.worker.model_slots) + spare_for(slots),
+            BACKGROUND: JOB_SLOTS + spare_for(JOB_SLOTS),
         }
         # An app holds one choice of queues, so each worker has its own.
         self._apps = [with_tasks(App(lambda: services, broker)) for _ in range(len(self.queues) + 1)]
@@ -86,7 +88,7 @@ class Node:
             for app, queue in zip(self._apps, self.queues, strict=False)
         ]
         self._dispatcher = Dispatcher(
-            self._apps[-1], self.name, self.queues, scope, is_listed=is_general, model_slots=threads[MODEL]
+            self._apps[-1], self.name, self.queues, scope, is_listed=is_general, model_slots=slots
         )
 
     def start(self) -> Self:

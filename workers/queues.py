@@ -9,6 +9,10 @@ ASSEMBLE, PROVIDERS, MODEL, BACKGROUND = QUEUES = ("assemble", "providers", "mod
 JOB_SLOTS = 16
 
 
+def spare_for(slots: int) -> int:
+    return slots // 8
+
+
 def queue_name(queue: str) -> str:
     return f"prebrief.{queue}"
 

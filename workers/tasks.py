@@ -5,6 +5,7 @@ from typing import Any
 
 from celery import Task
 
+from prebrief.pipeline.admin.expire import expire
 from prebrief.pipeline.providers.registry import CORE_BRANCHES
 from prebrief.pipeline.steps import focus, gather, join, respond, run_job
 from prebrief.schemas.errors import UnavailableError
@@ -48,7 +49,7 @@ def _respond(task: StepTask, claims: list[list[int]]) -> None:
 
 def _job(task: StepTask, claims: list[list[int]]) -> None:
     for claim in claims:
-        run_job.run_job(task.app.services, Claim(*claim))
+        run_job.run_job(task.app.services, Claim(*claim), {"expire": expire})
 
 
 def _batch(encoded: list[Any]) -> Batch:

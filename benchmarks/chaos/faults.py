@@ -12,7 +12,8 @@ _AIM_SECONDS = 8
 class Rig:
     """The nodes and servers of one run."""
 
-    def __init__(self, cluster, redis, postgres, model, command, chance):
+    def __init__(self, cluster, redis, postgres, model, command, chance, outage_seconds):
+        self.outage_seconds = outage_seconds
         self.cluster, self.redis, self.postgres, self.chance = cluster, redis, postgres, chance
         self.lease = cluster.client.settings.worker.lease_seconds
         self._model, self._command = model, command
@@ -63,6 +64,17 @@ class Rig:
         self.postgres.stop()
         time.sleep(self.chance.uniform(0.05, 0.2) * self.lease)
         self.postgres.start()
+        return time.monotonic()
+
+    def fail_postgres_over(self):
+        self._await_work()
+        self.postgres.fail_over()
+        return time.monotonic()
+
+    def model_outage(self):
+        self._model.is_down = True
+        time.sleep(self.outage_seconds)
+        self._model.is_down = False
         return time.monotonic()
 
     def all_at_once(self):
@@ -124,3 +136,4 @@ FAULTS = {
     "postgres-restart": Rig.restart_postgres,
     "all-at-once": Rig.all_at_once,
 }
+MANAGED_FAULTS = {"postgres-failover": Rig.fail_postgres_over, "model-outage": Rig.model_outage}

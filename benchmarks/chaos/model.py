@@ -52,6 +52,7 @@ class Model:
         self._random = random.Random(f"model {seed}")
         self._lock = threading.Lock()
         self._holder = None
+        self.is_down = False
 
     def hold_next_call(self, seconds):
         """Returns the next call while it is still waiting for its answer, or None if none comes."""
@@ -64,6 +65,9 @@ class Model:
             self._holder = None
 
     def __call__(self, call):
+        if self.is_down:
+            self.outcomes["503, in an outage"] += 1
+            return 503
         if holder := self._holder:
             holder.put(call)
             time.sleep(1)

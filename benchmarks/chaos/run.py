@@ -12,12 +12,13 @@ from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from benchmarks.chaos import checks, operation_checks, provider
-from benchmarks.chaos.faults import FAULTS, Rig, patiently
+from benchmarks.chaos.faults import FAULTS, MANAGED_FAULTS, Rig, patiently
 from benchmarks.chaos.model import MODEL, TOOLS, Model
 from benchmarks.chaos.operations import DECLARED, STORED, TENANT, Reviser, assistant, operations, words_in
 from benchmarks.chaos.traffic import Traffic, user_events
 from prebrief.schemas.settings.general import WorkerSettings
 from tests.channels.vendors import SECRETS, StandIn
+from tests.support.managed import PooledPostgres, SentinelRedis
 from tests.support.model_server import ModelServer
 from tests.support.nodes import Cluster
 from tests.support.servers import PostgresServer, RedisServer
@@ -34,6 +35,9 @@ class Options(NamedTuple):
     lease: float = float(WorkerSettings().lease_seconds)
     patience: float = 90.0
     """Seconds after which work that has not resumed counts as stuck."""
+    managed: int = 0
+    """With 1, through PgBouncer and Sentinel, and with failovers and outages of the model among the faults."""
+    outage: float = 20.0
     faults: tuple[str, ...] = tuple(FAULTS)
     without: str | None = None
 
@@ -61,9 +65,11 @@ class Report:
 
 def run(options, folder, say=lambda line: None):
     report, model, chance = Report(options), Model(options.seed), random.Random(options.seed)
-    schedule = [name for _ in range(options.rounds) for name in chance.sample(options.faults, len(options.faults))]
+    faults = [*options.faults, *(MANAGED_FAULTS if options.managed else ())]
+    schedule = [name for _ in range(options.rounds) for name in chance.sample(faults, len(faults))]
     with ExitStack() as stack:
-        redis, postgres = stack.enter_context(RedisServer()), stack.enter_context(PostgresServer())
+        kinds = (SentinelRedis, PooledPostgres) if options.managed else (RedisServer, PostgresServer)
+        redis, postgres = (stack.enter_context(kind()) for kind in kinds)
         server = stack.enter_context(ModelServer(model, record=False))
         webhook = stack.enter_context(StandIn())
         urls = {"database_url": postgres.new_database(), "redis_url": redis.url}
@@ -71,7 +77,7 @@ def run(options, folder, say=lambda line: None):
         cluster.environment["WEBHOOK_SECRET"] = SECRETS["WEBHOOK_SECRET"]
         count = round(options.events * options.revising)
         command = ("-m", "benchmarks.chaos.weakened", options.without) if options.without else ()
-        rig = Rig(cluster, redis, postgres, model, command, chance)
+        rig = Rig(cluster, redis, postgres, model, command, chance, options.outage)
         with (
             Traffic(cluster, user_events(options.seed, options.events, options.conversations)) as traffic,
             Reviser(cluster, operations(options.seed, count, max(4, options.conversations // 5))) as reviser,
@@ -81,7 +87,7 @@ def run(options, folder, say=lambda line: None):
                 for sender, total in ((traffic, options.events), (reviser, count)):
                     sender.release(math.ceil(total / len(schedule)), max(6, options.lease * 1.2))
                 time.sleep(chance.uniform(1, 2))
-                caught, seconds = _time_to_resume(cluster, FAULTS[name](rig), options.patience)
+                caught, seconds = _time_to_resume(cluster, (FAULTS | MANAGED_FAULTS)[name](rig), options.patience)
                 report.faults[name].append((caught, seconds))
                 say(f"{name}: {caught} turns were open, and the last moved on after {seconds:.1f} s")
                 if seconds == math.inf:

@@ -12,6 +12,7 @@ import redis
 from redis.backoff import NoBackoff
 from redis.retry import Retry
 
+from prebrief.pipeline.adapters.redis_url import NO_CLUSTER, pool_for
 from prebrief.schemas.context import Context
 from prebrief.schemas.errors import SettingsError, UnavailableError
 from prebrief.schemas.plan import Posted
@@ -25,6 +26,7 @@ TIMEOUT_SECONDS = 3
 GROUP = "workers"
 
 _WAKE = "prebrief:wake"
+_PING = "prebrief:ping"
 _STREAMS = "prebrief:streams"
 _OPEN = b"+open"
 _PARTS_SECONDS = 120
@@ -59,7 +61,31 @@ class Bus:
     def ping(self) -> None:
         """With a write, since a Redis that is full or read-only still answers PING."""
         with self.reaching() as connection:
-            connection.set("prebrief:ping", b"", px=1)
+            try:
+                connection.set(_PING, b"", px=1)
+            except redis.OutOfMemoryError:
+                # Our streams may be what fills it. A context that awaits an answer is published again.
+                self.trim(0)
+                connection.set(_PING, b"", px=1)
+
+    def refuse_a_cluster(self) -> None:
+        """A Redis that is away, or that hides its INFO, passes."""
+        with suppress(redis.RedisError, OSError):
+            if self.is_shared and self.redis.info("cluster").get("cluster_enabled"):
+                raise SettingsError(NO_CLUSTER)
+
+    def try_commands(self) -> None:
+        """One of each kind that we and Celery use, for an account whose rights may lack some."""
+        self.refuse_a_cluster()
+        self.ping()
+        with self.reaching() as connection:
+            for key in ("prebrief:check", "prebrief.check", "_kombu.binding.prebrief.check"):
+                for command, *more in (("LPUSH", 1), ("BRPOP", 1), ("SADD", 1), ("DEL",), ("HSET", 1, 1), ("DEL",)):
+                    connection.execute_command(command, key, *more)
+            connection.pipeline().xadd("prebrief:check", {"check": 1}).delete("prebrief:check").execute()
+            connection.eval("return 1", 0)
+            connection.scan(match=_PING)
+            connection.publish(_WAKE, b"")
 
     def wake(self) -> None:
         """Tell the dispatchers to look now. They also poll, so a failure costs only a moment, and is never raised."""
@@ -152,7 +178,7 @@ class Bus:
 
     def trim(self, seconds: float) -> None:
         with self.reaching() as connection:
-            oldest = max(0, int((connection.time()[0] - seconds) * 1000))
+            oldest = max(0, int((connection.time()[0] + (not seconds) - seconds) * 1000))
             for stream in connection.smembers(_STREAMS):
                 connection.xtrim(stream, minid=oldest, approximate=False)
 
@@ -164,6 +190,11 @@ class Bus:
                     connection.delete(key)
             for mode in ("live", "recorded", "replay"):
                 self._erase_entries(stream_name(tenant, mode), gone)
+
+    def erase_everywhere(self, gone: Gone) -> None:
+        with self.reaching() as connection:
+            for stream in connection.smembers(_STREAMS):
+                self._erase_entries(stream, gone)
 
     def _erase_entries(self, stream: str, gone: Gone) -> None:
         after = "-"
@@ -190,14 +221,9 @@ def _parts(batch: str) -> str:
 
 
 def _connect(url: str, timeout: float) -> Any:
-    try:
-        # One retry replaces a connection that a restart of Redis left dead.
-        retry = Retry(NoBackoff(), 1, (redis.ConnectionError,))
-        return redis.Redis.from_url(
-            url, socket_timeout=timeout, socket_connect_timeout=timeout, retry=retry, protocol=2
-        )
-    except ValueError:
-        raise SettingsError("The Redis URL must start with redis://, rediss:// or unix://.") from None
+    # One retry replaces a connection that a restart of Redis left dead.
+    retry = Retry(NoBackoff(), 1, (redis.ConnectionError,))
+    return redis.Redis.from_pool(pool_for(url, socket_timeout=timeout, socket_connect_timeout=timeout, retry=retry))
 
 
 def _in_process() -> Any:

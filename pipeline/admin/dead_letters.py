@@ -25,7 +25,7 @@ def retry(services: Services, tenant: str, letter: str) -> None:
     with services.database.write() as tx:
         if (job := _JOB.fullmatch(letter)) is None:
             _retry_turn(tx, services, *_dead_turn(tx, tenant, letter))
-        elif not dead.revive_job(tx, tenant, int(job[1])):
+        elif not dead.revive_job(tx, tenant, job[1]):
             raise _not_found(letter)
     services.wake()
 
@@ -36,7 +36,7 @@ def drop(services: Services, tenant: str, letter: str) -> None:
         if (job := _JOB.fullmatch(letter)) is None:
             turn, _ = _dead_turn(tx, tenant, letter)
             turns.end(tx, turn, TurnState.DROPPED, turn.error)
-        elif not dead.drop_job(tx, tenant, int(job[1])):
+        elif not dead.drop_job(tx, tenant, job[1]):
             raise _not_found(letter)
 
 
@@ -59,8 +59,10 @@ def _retry_turn(tx: Tx, services: Services, turn: TurnRow, conversation: Convers
         users = {name: user._replace(place=0) for name, user in users.items()}
     plan = plan.model_copy(update={"users": [users.get(user.name, user) for user in plan.users], "choice": choice})
     if turn.mode == "recorded":
+        policy = setup_for(tx, services, turn.tenant, plan.choice).policy
+        policies.save(tx, policy, plan.choice)
         dead.reopen_turn(tx, turn)
-        turns.requeue(tx, turn.pk, 0, None, plan)
+        turns.requeue(tx, turn.pk, 0, None, plan_under(tx, services, plan, policy))
     elif conversation.head == plan.as_of and not dead.has_later_turn(tx, turn):
         # Today's settings, since the mend is often a larger budget.
         policy, reply, model = setup_for(tx, services, turn.tenant, plan.choice)

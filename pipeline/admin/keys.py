@@ -12,6 +12,7 @@ from prebrief.schemas.api_key import SCOPES, ApiKey
 from prebrief.schemas.base import MAX_NAME_LENGTH, storable
 from prebrief.schemas.errors import InputError, NotFoundError
 
+_LEAST_CHARACTERS = 32
 TRUSTED_SECONDS = 0.25
 """How long a server trusts what it read. A change that takes access away waits this out before it returns."""
 
@@ -42,6 +43,17 @@ def create(
     if is_first:
         time.sleep(TRUSTED_SECONDS)
     return NewKey(key, secret)
+
+
+def adopt(services: Services, secret: str, variable: str) -> None:
+    """An operator's key that a deployment made itself. One that was revoked stays so."""
+    if len(secret) < _LEAST_CHARACTERS or not (secret.isascii() and secret.isprintable()) or " " in secret:
+        raise InputError(
+            f"{variable} must hold {_LEAST_CHARACTERS} or more random characters. Try: openssl rand -hex 24"
+        )
+    with services.database.write() as tx:
+        if (key_id := hashed(hashed(secret))[:12]) not in {key.id for key in keys.listed(tx, None)}:
+            keys.add(tx, key_id, hashed(secret), None, SCOPES, variable)
 
 
 def revoke(services: Services, id_or_secret: str) -> ApiKey:

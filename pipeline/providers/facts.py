@@ -37,6 +37,9 @@ class Facts(BuiltIn):
     def follows_from_log(self, policy: Policy) -> bool:
         return policy.recall.is_built_in or not policy.recall.enabled
 
+    def pinned(self, turn: Turn) -> Section:
+        return Section(items=[_item(RankedFact(fact, 1, 0.0, "pinned"), turn) for fact in turn.facts if fact.pinned])
+
     def build(self, turn: Turn) -> Section:
         recall = Recall(turn)
         own = {message.id for message in (*turn.new, *turn.asked)}

@@ -35,7 +35,8 @@ class Bound(NamedTuple):
 
     @property
     def branch(self) -> str:
-        return self.name if self.has_timeout else self.traits.branch
+        """Any provider of the user's may block, so none shares a thread with the core."""
+        return self.traits.branch if self.name in ALWAYS and not self.has_timeout else self.name
 
     @property
     def has_timeout(self) -> bool:

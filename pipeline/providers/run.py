@@ -10,9 +10,10 @@ import orjson
 
 from prebrief.pipeline.memory.turn import Turn
 from prebrief.pipeline.providers.base import BuiltIn
-from prebrief.pipeline.providers.registry import Bound
+from prebrief.pipeline.providers.facts import Facts
+from prebrief.pipeline.providers.registry import Bound, providers_of
 from prebrief.schemas.base import storable
-from prebrief.schemas.errors import UnavailableError
+from prebrief.schemas.errors import TurnError, UnavailableError
 from prebrief.schemas.part import Part, PartItem, as_lists
 from prebrief.schemas.section import Item, Quoted, Section
 
@@ -34,6 +35,20 @@ def parts_for(turns: Sequence[Turn], providers: Sequence[Bound]) -> list[list[Pa
     for call in (call for own in calls for call in own if not call.bound.has_timeout):
         call.run()
     return [[part for call in own if (part := call.result()) is not None] for own in calls]
+
+
+def with_all_of_tier_1(turn: Turn, parts: Sequence[Part]) -> list[Part]:
+    """No request goes out without it. If the memories are missing, the pinned facts are fetched by themselves."""
+    bound, whole = {each.name: each for each in providers_of(turn.policy)}, []
+    for part in parts:
+        own = bound[part.name] if part.error is not None else None
+        if own and isinstance(own.provider, Facts) and not part.pieces:
+            pinned = part_of(own, own.provider.pinned(turn))
+            part = pinned._replace(error=part.error, is_recorded=True) if pinned else part
+        elif own and own.provider.tier == 1 and own.traits.role != "verbosity":
+            raise TurnError(f'The provider "{part.name}" is of tier 1, and is missing: {part.error}')
+        whole.append(part)
+    return whole
 
 
 def missing(name: str, cause: str) -> Part:

@@ -6,6 +6,7 @@ from typing import Any, Self
 
 import orjson
 
+from prebrief.pipeline.rules.text.labels import EXPIRED, labelled
 from prebrief.schemas.errors import InputError
 from prebrief.schemas.event import Entry, Event, Message
 
@@ -175,6 +176,8 @@ def as_message(event: Event, event_id: str = "", at: float = 0.0) -> Message:
 def first_difference(event: Event, stored: Entry) -> str | None:
     """The field in which an event differs from the one stored under its id; None if it is a repeat."""
     new, old = as_message(event), stored.message
+    if new.attachments and not old.attachments and old.text == labelled(new, EXPIRED):
+        new = new._replace(text=old.text, attachments=None)
     if new.extra and "tool_calls" not in (old.extra or {}):
         # The first release did not keep the signatures on an event's calls.
         new = new._replace(extra={key: value for key, value in new.extra.items() if key != "tool_calls"} or None)

@@ -8,7 +8,7 @@ from typing import NamedTuple
 from prebrief.pipeline.memory.extract_facts import NOTHING, Noticed, extractor_named, notice
 from prebrief.pipeline.memory.learn import LOOK_BACK, Learner
 from prebrief.pipeline.rules.event_order import LogState, as_message, first_difference, steps_of_runs
-from prebrief.pipeline.rules.request.messages import as_chat_message, way_of_counting
+from prebrief.pipeline.rules.request.messages import NO_RESULT, as_chat_message, way_of_counting
 from prebrief.pipeline.services import Services
 from prebrief.pipeline.steps import close
 from prebrief.pipeline.steps.choose import Binder, Given, given_with
@@ -18,12 +18,14 @@ from prebrief.pipeline.store import blobs, conversations, edits, events, inbox, 
 from prebrief.pipeline.store.conversations import ConversationRow
 from prebrief.pipeline.store.database import Tx, to_json
 from prebrief.pipeline.store.erasure import add_tombstones, tombstone
-from prebrief.schemas.base import Json
+from prebrief.schemas.base import Json, digest
 from prebrief.schemas.caller import Caller
 from prebrief.schemas.errors import ConflictError, InputError
 from prebrief.schemas.event import Accepted, Entry, Event, Message
 from prebrief.schemas.plan import Posted, UserVersion
 from prebrief.schemas.recall_tool import RESULT_PREFIX
+
+_LATE = "(The result of this earlier call has now arrived. The call was not made again.)"
 
 
 class Prepared(NamedTuple):
@@ -238,6 +240,8 @@ class _Append:
         if self._arrival.is_live:
             self._binder.check(event.assistant)
 
+        if event.role == "tool" and event.tool_call_id not in log.state.calls:
+            self._call_again(item, log)
         if event.role == "user" or event.assistant or not log.head:
             # An answer keeps its question's space, since the node that stores it may have other settings.
             assistant = event.assistant or assistant_of(log.state, self._route(log))
@@ -264,6 +268,15 @@ class _Append:
         if self._arrival.is_live and not item.is_step:
             self._enqueue(log, entry, prompts)
         return True, entry
+
+    def _call_again(self, result: Prepared, log: Log) -> None:
+        """For a result that comes after a placeholder closed its call. Left out, the model might act a second time."""
+        if not self._arrival.is_live or self._arrival.caller or result.is_step:
+            return
+        call = events.timed_out_call(self._tx, log.row.reference, result.event.tool_call_id or "", NO_RESULT)
+        if call and not any(entry.message.tool_call_id == call["id"] for own, entry, _ in self._new if own is log):
+            again = {"conversation": log.row.name, "id": digest("late", result.id), "role": "assistant", "text": _LATE}
+            self._take(prepare(self._services, Event(**again, tool_calls=[call]))._replace(is_step=True))
 
     def _answered_by(self, item: Prepared, pk: int) -> Entry | None:
         event = item.event

@@ -1,30 +1,37 @@
 """Lease the turns that are ready to be built: new live ones, queued ones, and those whose leases ran out."""
 
+import logging
 import random
 import uuid
-from collections.abc import Iterable, Sequence
-from itertools import takewhile
+from collections.abc import Collection, Hashable, Iterable, Sequence
+from itertools import accumulate, takewhile
 from typing import NamedTuple
 
+from prebrief.pipeline.cache import Cache
 from prebrief.pipeline.rules.request.messages import NO_RESULT
 from prebrief.pipeline.services import Services
 from prebrief.pipeline.steps.append import Arrival, append, prepare
 from prebrief.pipeline.steps.choose import in_a_loop, setup_for
 from prebrief.pipeline.steps.plan import Draft, loop_of, plan_for
-from prebrief.pipeline.store import conversations, edits, events, inbox, policies, turns
+from prebrief.pipeline.store import conversations, edits, events, inbox, jobs, policies, turns
 from prebrief.pipeline.store.conversations import ConversationRow
 from prebrief.pipeline.store.database import Tx
 from prebrief.pipeline.store.inbox import Waiting
 from prebrief.pipeline.store.turns import TurnRow
 from prebrief.schemas.base import digest
-from prebrief.schemas.errors import SettingsError
+from prebrief.schemas.errors import SettingsError, UnavailableError
 from prebrief.schemas.event import Entry, Event
 from prebrief.schemas.options import Choice
 from prebrief.schemas.plan import Claim, Scope
 from prebrief.schemas.reports import TurnState
 from prebrief.schemas.settings.general import Setup
 
+log = logging.getLogger(__name__)
+
+Saved = dict[Hashable, Cache]
+
 _MOST_IN_A_TURN = 100
+_BUDGETS_IN_A_TURN = 8
 _LEAST_TOKENS_AN_EVENT = 40
 _BYTES_A_NOTE = 400
 _LOST = "its workers stopped or hung each time that it was tried"
@@ -36,6 +43,8 @@ class Claimed(NamedTuple):
     policy: str
     claims: list[Claim]
     has_deadline: bool
+    tenants: list[str]
+    """Of each claim."""
 
 
 class _Taken(NamedTuple):
@@ -43,25 +52,60 @@ class _Taken(NamedTuple):
     burst: list[Waiting]
 
 
-def claim_live(services: Services, scope: Scope, node: str, limit: int) -> list[Claimed]:
-    cache = services.cache
-    with services.database.write() as tx:
-        rows = inbox.lock_ready(tx, scope, limit)
+def claim_live(
+    services: Services, scope: Scope, node: str, limit: int, tenants: Collection[str] | None = None
+) -> list[Claimed]:
+    """A conversation that cannot be read becomes a dead letter, and the others go on."""
+    rows: list[ConversationRow] = []
+    try:
+        with services.database.write() as tx:
+            rows = inbox.lock_ready(tx, scope, limit, tenants)
+            made, saved = _claim(tx, services, rows, node)
+    except UnavailableError:
+        raise
+    except Exception:
         if not rows:
-            return []
-        waiting = inbox.first_of(tx, [row.pk for row in rows], _MOST_IN_A_TURN + 1)
-        now, taken, settled = tx.now(), list[_Taken](), []
-        for row in rows:
-            burst, look_at = _next_burst(tx, services, row, waiting[row.pk], now)
-            settled.append(row._replace(ready_at=look_at))
-            if burst:
-                taken.append(_Taken(row, burst))
-        made, saved = _open(tx, services, taken, node)
-        opened = {turn.conversation: turn.pk for turn in made}
-        conversations.save(tx, [row._replace(open_turn=opened.get(row.pk)) for row in settled], "open_turn", "ready_at")
-    for key in saved:
+            raise
+        return [each for row in rows for each in _claim_alone(services, scope, node, row)]
+    return _noted(services, made, saved)
+
+
+def _claim_alone(services: Services, scope: Scope, node: str, row: ConversationRow) -> list[Claimed]:
+    try:
+        with services.database.write() as tx:
+            made, saved = _claim(tx, services, inbox.lock_ready(tx, scope, 1, pk=row.pk), node)
+    except UnavailableError:
+        raise
+    except Exception as error:
+        log.error("a conversation could not be read, and is now a dead letter: %s", type(error).__name__)
+        cause = f"What is stored of the conversation cannot be read ({type(error).__name__}). Mend it, or erase it."
+        with services.database.write() as tx:
+            inbox.stop_looking(tx, row.pk)
+            jobs.add_dead(tx, jobs.NewJob(row.tenant, row.pk, "conversation", {}, digest("unread", row.pk)), cause)
+        return []
+    return _noted(services, made, saved)
+
+
+def _claim(tx: Tx, services: Services, rows: Sequence[ConversationRow], node: str) -> tuple[list[TurnRow], Saved]:
+    if not rows:
+        return [], {}
+    waiting = inbox.first_of(tx, [row.pk for row in rows], _MOST_IN_A_TURN + 1)
+    now, taken, settled = tx.now(), list[_Taken](), []
+    for row in rows:
+        burst, look_at = _next_burst(tx, services, row, waiting[row.pk], now)
+        settled.append(row._replace(ready_at=look_at))
+        if burst:
+            taken.append(_Taken(row, burst))
+    made, saved = _open(tx, services, taken, node)
+    opened = {turn.conversation: turn.pk for turn in made}
+    conversations.save(tx, [row._replace(open_turn=opened.get(row.pk)) for row in settled], "open_turn", "ready_at")
+    return made, saved
+
+
+def _noted(services: Services, made: Sequence[TurnRow], saved: Saved) -> list[Claimed]:
+    for key, cache in saved.items():
         cache.put(key, True, _BYTES_A_NOTE)
-    return _batches(made)
+    return _batches(services, made)
 
 
 def take_early(tx: Tx, services: Services, row: ConversationRow, burst: list[Waiting]) -> list[TurnRow]:
@@ -89,15 +133,22 @@ def give_up(services: Services, claims: Sequence[Claim], cause: str) -> None:
 def claim_queued(services: Services, scope: Scope, node: str, limit: int) -> list[Claimed]:
     with services.database.write() as tx:
         rows = turns.claim_queued(tx, scope, node, limit, services.settings.worker.lease_seconds)
-    return _batches(rows)
+    return _batches(services, rows)
 
 
-def _batches(rows: Iterable[TurnRow]) -> list[Claimed]:
+def _batches(services: Services, rows: Iterable[TurnRow]) -> list[Claimed]:
     batches: dict[object, Claimed] = {}
     for row in sorted(rows):
-        policy = row.plan().policy
-        key = (policy, row.mode, row.is_solo and row.pk)
-        batches.setdefault(key, Claimed(policy, [], row.mode == "live")).claims.append(row.claim)
+        try:
+            policy = row.plan().policy
+        except ValueError:
+            give_up(services, [row.claim], "Its plan cannot be read. Drop it, and send the message again.")
+            continue
+        batch = batches.setdefault(
+            (policy, row.mode, row.is_solo and row.pk), Claimed(policy, [], row.mode == "live", [])
+        )
+        batch.claims.append(row.claim)
+        batch.tenants.append(row.tenant)
     return list(batches.values())
 
 
@@ -138,7 +189,9 @@ def _next_burst(
     if quiet_at > now and len(burst) == len(waiting) < most:
         return [], quiet_at
     if first.anchor == first.seq:
-        burst = burst[:most]
+        # A turn reads its events whole, so one of many huge messages would take memory that no budget bounds.
+        before = accumulate((each.tokens or 0 for each in burst[: most - 1]), initial=0)
+        burst = burst[: sum(tokens <= _BUDGETS_IN_A_TURN * budget for tokens in before)]
     return burst, now if len(waiting) > len(burst) else None
 
 
@@ -166,24 +219,24 @@ def close_calls(tx: Tx, services: Services, row: ConversationRow, calls: Sequenc
     append(tx, services, row.tenant, [prepare(services, event) for event in results], Arrival(is_live))
 
 
-def _open(tx: Tx, services: Services, taken: Sequence[_Taken], node: str) -> tuple[list[TurnRow], set[object]]:
+def _open(tx: Tx, services: Services, taken: Sequence[_Taken], node: str) -> tuple[list[TurnRow], Saved]:
     """Returns the turns that can be built, and the keys under which to note their policies as saved."""
     if not taken:
-        return [], set()
+        return [], {}
     found = events.entries_in(tx, [(row.reference, [each.seq for each in burst]) for row, burst in taken])
     authors: dict[str, set[str]] = {}
     for (row, _), entries in zip(taken, found, strict=True):
         authors.setdefault(row.tenant, set()).update(entry.message.user for entry in entries.values())
     users = {tenant: edits.find_users(tx, tenant, names) for tenant, names in authors.items()}
-    new, failures, saved = [], {}, set[object]()
+    new, failures, saved = [], {}, Saved()
     for (row, burst), entries in zip(taken, found, strict=True):
         own, turn = [entries[each.seq] for each in burst], uuid.uuid4().hex[:24]
         choice, follows_loop = _choice_for(tx, row, burst, own)
         setup, failures[turn] = _setup(tx, services, row, choice)
         key = ("saved", setup.policy.id, *choice.blobs.values())
-        if key not in saved and not services.cache.get(key):
+        if key not in saved and not (cache := services.cache).get(key):
             policies.save(tx, setup.policy, choice)
-            saved.add(key)
+            saved[key] = cache
         services.remember(setup.policy)
         retry_after = burst[0].anchor if burst[0].is_retry else None
         draft = Draft(turn, "live", row.reference, row.log_state(), row.state_version, own, row.head, retry_after)

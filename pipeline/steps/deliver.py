@@ -23,7 +23,9 @@ def deliver(services: Services, job: Job) -> None:
         except JobError as error:
             which = f", part {number + 1} of {len(parts)}" if len(parts) > 1 else ""
             cause = f'Channel "{channel.name}"{which}: {error}'
-            raise JobError(cause, is_final=error.is_final, retry_after=error.retry_after) from None
+            raise JobError(
+                cause, is_final=error.is_final, retry_after=error.retry_after, is_outage=error.is_outage
+            ) from None
         if number + 1 < len(parts):
             with services.database.write() as tx:
                 if not jobs.note_progress(tx, job.claim, job.payload | {"sent": number + 1}):

@@ -25,8 +25,8 @@ class Held(NamedTuple):
 class Gathered(NamedTuple):
     began: float
     ended: float
-    parts: dict[int, list[Part]]
-    """By turn."""
+    parts: dict[str, list[Part]]
+    """By the turn's id, which unlike its row's number is no other turn's after a restore."""
 
 
 def held_turns(services: Services, batch: Batch) -> list[Held]:
@@ -53,7 +53,7 @@ def collect(held: Sequence[Held], branch: str | None = None) -> Gathered:
     began = time.time()
     providers = [bound for bound in providers_of(held[0].turn.policy) if branch in (None, bound.branch)] if held else []
     parts = parts_for([turn for _, turn in held], providers)
-    return Gathered(began, time.time(), {claim.pk: own for (claim, _), own in zip(held, parts, strict=True)})
+    return Gathered(began, time.time(), {turn.plan.turn: own for (_, turn), own in zip(held, parts, strict=True)})
 
 
 def gather(services: Services, batch: Batch, branch: str) -> bool:

@@ -6,8 +6,9 @@ from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
 from prebrief.pipeline.memory.turn import Turn
-from prebrief.pipeline.providers.registry import providers_of
-from prebrief.pipeline.providers.run import cause_of, missing, parts_for
+from prebrief.pipeline.providers.base import BuiltIn
+from prebrief.pipeline.providers.registry import Bound, providers_of
+from prebrief.pipeline.providers.run import cause_of, missing, parts_for, with_all_of_tier_1
 from prebrief.pipeline.rules.explain.changes import tokens_by_section
 from prebrief.pipeline.services import Services
 from prebrief.pipeline.steps import publish
@@ -23,7 +24,7 @@ from prebrief.schemas.base import digest
 from prebrief.schemas.context import Context
 from prebrief.schemas.errors import BudgetError, UnavailableError
 from prebrief.schemas.part import Part
-from prebrief.schemas.plan import Batch, Claim
+from prebrief.schemas.plan import Batch
 from prebrief.schemas.reports import TurnState
 
 log = logging.getLogger(__name__)
@@ -59,7 +60,7 @@ def finish(services: Services, batch: Batch, gathered: Mapping[str, Gathered], b
     with services.leases.keeping(turns.renew, batch.claims):
         held = held_turns(services, batch)
         services.batches.discard(batch.id)
-        outcomes = {claim.pk: _build(turn, claim, batch, gathered) for claim, turn in held}
+        outcomes = {claim.pk: _build(turn, batch, gathered) for claim, turn in held}
     timeline = {branch: (own.began, own.ended) for branch, own in gathered.items()} | {"join": (began, time.time())}
     with services.database.write() as tx:
         conversations.lock(tx, {turn.plan.conversation.pk for _, turn in held})
@@ -89,18 +90,19 @@ def finish(services: Services, batch: Batch, gathered: Mapping[str, Gathered], b
             tracing.trace_join(row, timeline, outcome, is_last=is_dead)
 
 
-def _build(turn: Turn, claim: Claim, batch: Batch, gathered: Mapping[str, Gathered]) -> _Built | Exception:
+def _build(turn: Turn, batch: Batch, gathered: Mapping[str, Gathered]) -> _Built | Exception:
     """An error is returned, so that one bad turn does not fail its batch."""
     try:
-        parts = [part for own in gathered.values() for part in own.parts.get(claim.pk, ())]
+        parts = [part for own in gathered.values() for part in own.parts[turn.plan.turn]]
         if late := {branch for branch in batch.branches if branch not in gathered}:
             lacking = [bound for bound in providers_of(turn.policy) if bound.branch in late and bound.serves(turn)]
             # In a tool loop nothing waits on the outside, and a gap would change the opening.
-            parts += (
-                [missing(bound.name, LATE) for bound in lacking]
-                if turn.reused is None
-                else parts_for([turn], lacking)[0]
-            )
+            here = [bound for bound in lacking if turn.reused is not None or _is_quick_and_needed(bound)]
+            parts += [
+                *parts_for([turn], here)[0],
+                *(missing(bound.name, LATE) for bound in lacking if bound not in here),
+            ]
+        parts = with_all_of_tier_1(turn, parts)
         context = context_from(turn, parts)
         stretches = policies.stretches_of(turn.policy.persona, turn.policy.tools)
         return _Built(turn, parts, context, contexts.pack(context, inputs_of(parts), stretches), stretches)
@@ -109,6 +111,11 @@ def _build(turn: Turn, claim: Claim, batch: Batch, gathered: Mapping[str, Gather
     except Exception as error:
         log.warning("turn %s was not built: %s", turn.plan.turn, type(error).__name__)
         return error
+
+
+def _is_quick_and_needed(bound: Bound) -> bool:
+    is_needed = bound.traits.need == "always" or bound.provider.tier == 1
+    return is_needed and isinstance(bound.provider, BuiltIn) and not bound.has_timeout
 
 
 def _commit(

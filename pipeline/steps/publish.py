@@ -6,9 +6,11 @@ from typing import NamedTuple
 
 from prebrief.pipeline.services import Services
 from prebrief.pipeline.steps import close
+from prebrief.pipeline.steps.choose import setup_for
 from prebrief.pipeline.store import blobs, contexts, turns
+from prebrief.pipeline.store.database import Tx
 from prebrief.schemas.context import Context
-from prebrief.schemas.errors import UnavailableError
+from prebrief.schemas.errors import SettingsError, UnavailableError
 from prebrief.schemas.plan import Claim, Posted, Scope
 from prebrief.schemas.reports import TurnState
 from prebrief.schemas.request_formats import media
@@ -63,7 +65,20 @@ def publish_again(services: Services, scope: Scope) -> None:
     with services.database.write() as tx:
         ends_in = services.settings.worker.answer_seconds
         rows = {row.pk: row for row in turns.claim_for_publishing(tx, scope, _AT_ONCE, _RETRY_SECONDS, ends_in)}
-        stored = contexts.by_pk(tx, rows)
+        for_model = [pk for pk, row in rows.items() if _is_now_for_the_model(tx, services, row)]
+        turns.hand_to_model(tx, for_model)
+        stored = contexts.by_pk(tx, rows.keys() - for_model)
     services.withdraw(close.posted(rows.values()))
     outgoing = [Outgoing(rows[row.pk].claim, row.context(), True) for row in stored]
     publish(services, outgoing)
+
+
+def _is_now_for_the_model(tx: Tx, services: Services, turn: turns.TurnRow) -> bool:
+    """`reply` may have changed while the turn was open, and then no outside worker is left to answer it."""
+    try:
+        # As for a turn that is retried, what this process was given in code outranks what the sender was.
+        choice, is_given = turn.plan().choice, "reply" in services.settings.senders_layer
+        choice = choice.model_copy(update={"sender": None}) if is_given else choice
+        return setup_for(tx, services, turn.tenant, choice, is_sender=is_given).reply == "llm"
+    except (SettingsError, ValueError):
+        return False

@@ -19,7 +19,7 @@ from prebrief.pipeline.steps.close import reply_id
 from prebrief.pipeline.steps.own_tools import with_results
 from prebrief.pipeline.steps.plan import plan_under
 from prebrief.pipeline.steps.relay import Relay
-from prebrief.pipeline.store import blobs, contexts, conversations, marks, policies, turns
+from prebrief.pipeline.store import blobs, contexts, conversations, marks, outages, policies, turns
 from prebrief.pipeline.store.database import Tx, to_json
 from prebrief.pipeline.store.turns import TurnRow
 from prebrief.pipeline.telemetry import metrics, tracing
@@ -65,7 +65,8 @@ class _Response:
         wanted = self._plan.fallback.model if self._plan.fallback else None
         self._llm = next((llm for llm in self._llms if llm.name == wanted), self._llms[0])
         self._attempts = sum(llm.settings.attempts for llm in self._llms)
-        self._began = time.time()
+        self._began, self._service = time.time(), f"model {self._llms[0].name or self._llms[0].settings.model}"
+        self._waits = False
         self._after_commit: Callable[[], None] | None = None
         self._relay = Relay(services, turn, self._plan, self._llm)
 
@@ -91,7 +92,8 @@ class _Response:
         except ModelError as error:
             log.warning("the model call of turn %s failed: %s", turn.id, error)
             self._write(partial(self._after_failure, error))
-            tracing.trace_call(turn, self._context, settings, self._began, error, is_last=self._is_final(error))
+            is_last = self._is_final(error) and not self._waits
+            tracing.trace_call(turn, self._context, settings, self._began, error, is_last=is_last)
 
     def _answer(self, lost: Future[None]) -> tuple[Completion, bool]:
         relay, params = self._relay, self._context.params
@@ -163,6 +165,7 @@ class _Response:
         calls = [call.model_dump() for call in reply.tool_calls or () if call.id not in searches]
         told = completion.model_copy(update={"text": reply.text or "", "tool_calls": calls or None})
         self._after_commit = partial(self._relay.end, told, is_last=bool(calls) or not searches)
+        self._services.outages.note_success(tx, self._service, self._turn.waiting_since)
         timeline = orjson.loads(self._turn.timeline or "{}") | {"model": (self._began, time.time())}
         fallback = self._plan.fallback and self._plan.fallback.model
         answered = {"model": completion.model or self._llm.settings.model, "fallback": fallback}
@@ -194,6 +197,15 @@ class _Response:
         is_untried = error.is_outage and self._llms.index(other) > self._llms.index(self._llm)
         return not self._relay.has_spoken and not self._is_final(error) and (error.kind == "overflow" or is_untried)
 
+    def _waits_out(self, error: ModelError, tx: Tx) -> bool:
+        if error.is_outage and error.kind == "retry":
+            known = self._services.outages
+            known.note_failure(self._service)
+            are_down = known.is_failing(self._service) and all(llm.is_down for llm in self._llms)
+            is_given_up = are_down or self._is_final(error)
+            self._waits = known.should_wait(tx, self._service, self._turn.waiting_since, is_given_up=is_given_up)
+        return self._waits
+
     def _after_failure(self, error: ModelError, tx: Tx) -> None:
         turn, plan, other = self._turn, self._plan, self._other()
         cause = f"{error} {error.detail[:_LONGEST_DETAIL]}".strip()
@@ -206,6 +218,10 @@ class _Response:
             self._after_commit = partial(relay.fail, error)
         elif relay.caller and error.kind != "overflow":
             self._rebuild_for(tx, other, 0, cause)
+        elif self._waits_out(error, tx):
+            outages.wait(tx, "turns", turn.claim, self._service, cause, retry_delay(0, error.retry_after))
+            if other is not self._llm and not other.is_down:
+                self._rebuild_for(tx, other, outages.PROBE_SECONDS * (turn.waiting_since is None), cause)
         elif self._is_final(error):
             turns.end(tx, turn, TurnState.DEAD, cause)
         elif error.kind == "overflow":

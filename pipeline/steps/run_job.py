@@ -1,7 +1,7 @@
 """Run the outbox's jobs. One that keeps failing becomes a dead letter."""
 
 import logging
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 
 from prebrief.pipeline.adapters.llm.failures import retry_delay
 from prebrief.pipeline.memory.by_model import find_facts
@@ -16,7 +16,8 @@ from prebrief.pipeline.rules.facts.user_memory import View
 from prebrief.pipeline.services import Services
 from prebrief.pipeline.steps.build import turns_for
 from prebrief.pipeline.steps.deliver import deliver
-from prebrief.pipeline.store import conversations, edits, events, jobs, revisions, turns
+from prebrief.pipeline.store import conversations, edits, events, inbox, jobs, outages, revisions, turns
+from prebrief.pipeline.store.database import Tx
 from prebrief.pipeline.store.jobs import Job
 from prebrief.schemas.completion import ModelError
 from prebrief.schemas.errors import JobError, UnavailableError
@@ -25,8 +26,11 @@ from prebrief.schemas.plan import Claim
 
 log = logging.getLogger(__name__)
 
+Handler = Callable[[Services, Job], None]
 
-def run_job(services: Services, claim: Claim) -> None:
+
+def run_job(services: Services, claim: Claim, more: Mapping[str, Handler]) -> None:
+    """`more` has the kinds of job that are no step's."""
     with services.database.read() as tx:
         job = jobs.held(tx, claim)
     if job is None:
@@ -36,18 +40,42 @@ def run_job(services: Services, claim: Claim) -> None:
         if job.attempts > most:
             raise JobError("its workers stopped or hung each time that it was tried", is_final=True)
         with services.leases.keeping(jobs.renew, [claim]):
-            _HANDLERS[job.kind](services, job)
+            {**_HANDLERS, **more}[job.kind](services, job)
     except UnavailableError:
         raise
     except Exception as error:
         log.warning("a job of kind %s failed: %s", job.kind, type(error).__name__)
         with services.database.write() as tx:
             cause = str(error) if isinstance(error, JobError | ModelError) else cause_of(error)
-            jobs.fail(tx, claim, cause, _retry_in(error, job.attempts, most))
+            if _waits_out(tx, services, job, error, most):
+                asked = getattr(error, "retry_after", None)
+                outages.wait(tx, "jobs", claim, _service_of(job), cause, retry_delay(0, asked))
+            else:
+                jobs.fail(tx, claim, cause, _retry_in(error, job.attempts, most))
     else:
         with services.database.write() as tx:
             jobs.finish(tx, claim)
+            services.outages.note_success(tx, _service_of(job), job.waiting_since)
     services.wake()
+
+
+def _service_of(job: Job) -> str:
+    return f"channel {job.payload['channel']}" if job.kind == "deliver" else job.kind.replace("_", " ")
+
+
+def _waits_out(tx: Tx, services: Services, job: Job, error: Exception, most: int) -> bool:
+    if not (isinstance(error, JobError | ModelError) and error.is_outage and _retry_in(error, 0, 1) is not None):
+        return False
+    services.outages.note_failure(service := _service_of(job))
+    is_given_up = job.attempts >= most or services.outages.is_failing(service)
+    return services.outages.should_wait(tx, service, job.waiting_since, is_given_up=is_given_up)
+
+
+def _look_again(services: Services, job: Job) -> None:
+    """For a conversation that could not be read. If it still cannot, it is a dead letter again."""
+    with services.database.write() as tx:
+        jobs.finish(tx, job.claim)
+        inbox.look_now(tx, job.conversation or 0)
 
 
 def _retry_in(error: Exception, attempts: int, most: int) -> float | None:
@@ -108,7 +136,8 @@ def _read_facts(services: Services, job: Job) -> None:
             edits.append(tx, owners, [fact_edit(fact, row.pk, derived=origin == "extractor") for fact in facts])
 
 
-_HANDLERS: dict[str, Callable[[Services, Job], None]] = {
+_HANDLERS: dict[str, Handler] = {
+    "conversation": _look_again,
     "deliver": deliver,
     "extractor": _read_facts,
     "model_facts": _read_facts,

@@ -100,3 +100,9 @@ def lock_used(tx: Tx, conversation: int) -> list[str]:
 def delete_unused(tx: Tx, hashes: Collection[str]) -> None:
     unused = "NOT EXISTS (SELECT 1 FROM blob_uses u WHERE u.hash = blobs.hash)"
     tx.run(f"DELETE FROM blobs WHERE hash IN :hashes AND {unused}", hashes=hashes)
+
+
+def give_up(tx: Tx, hashes: Collection[str]) -> None:
+    """Undoes `add_for_good`."""
+    tx.run(f"DELETE FROM blob_uses WHERE conversation = {_FOR_GOOD} AND hash IN :hashes", hashes=hashes)
+    delete_unused(tx, hashes)

@@ -1,5 +1,6 @@
 """Conversations, and the members of each."""
 
+import secrets
 from collections.abc import Collection, Sequence
 from typing import NamedTuple
 
@@ -13,7 +14,8 @@ from prebrief.schemas.plan import Conversation
 
 SILENT = 2**62
 """The `first_seq` of a member who has been written to, and has not spoken."""
-_DECLARED = """(tail LIKE '%"is_declared_group"_true%' OR tail LIKE '%"is_temporary"_true%')"""
+_DECLARED = """(tail LIKE '%"is_declared_group"_true%' OR tail LIKE '%"is_temporary"_true%'
+    OR generation > 0 AND tail NOT LIKE '%"group_from"_null%')"""
 
 
 class ConversationRow(NamedTuple):
@@ -80,7 +82,7 @@ def pks_by_name(tx: Tx, tenant: str, names: Collection[str]) -> dict[str, int]:
 
 
 def declared(tx: Tx, tenant: str, pk: int | None) -> Sequence[ConversationRow]:
-    """Those that an event said were a group's, or temporary."""
+    """Those that an event said were a group's, or temporary; and groups whose other members may have been erased."""
     return _where(tx, f"tenant = :tenant AND {_DECLARED} {'' if pk is None else 'AND pk = :pk'}", tenant=tenant, pk=pk)
 
 
@@ -102,7 +104,8 @@ def lock_named(tx: Tx, tenant: str, names: Collection[str], *, create: bool = Tr
     named = "tenant = :tenant AND name IN :names ORDER BY pk {lock}"
     found = {row.name: row for row in _where(tx, named, tenant=tenant, names=names)}
     while create and (missing := sorted(set(names) - found.keys())):
-        tx.insert("conversations", [{"tenant": tenant, "name": name} for name in missing], unless_there=True)
+        new = [{"tenant": tenant, "name": name, "address": secrets.token_hex(8)} for name in missing]
+        tx.insert("conversations", new, unless_there=True)
         found |= {row.name: row for row in _where(tx, named, tenant=tenant, names=missing)}
     return found
 

@@ -19,13 +19,15 @@ from typing import Any, Concatenate, NamedTuple, ParamSpec, TypeVar
 from sqlalchemy import Connection, exc, inspect
 
 from prebrief.pipeline.store import statements
-from prebrief.pipeline.store.engines import STALLED, parse_url, postgres_engine, sqlite_engine
+from prebrief.pipeline.store.engines import STALLED, begin, parse_url, postgres_engine, sqlite_engine
 from prebrief.pipeline.store.statements import to_json as to_json
 from prebrief.schemas.errors import UnavailableError
 
 R = TypeVar("R", bound=NamedTuple)
 T = TypeVar("T")
 P = ParamSpec("P")
+
+_READ_ONLY = "25006"
 
 
 def columns(kind: type[NamedTuple]) -> str:
@@ -178,9 +180,11 @@ class Database:
         try:
             yield Tx(cursor, self.is_postgres)
         except driver.Error as error:
-            is_lost = self.is_postgres and connection.closed
+            is_lost = self.is_postgres and (connection.closed or error.sqlstate == _READ_ONLY)
             if is_lost:
-                # The server that dropped this one has dropped the idle ones too.
+                # The server that dropped this one has dropped the idle ones too. One that turned read-only may have
+                # handed over to another, which only a new connection finds.
+                pooled.invalidate()
                 self.engine.dispose()
                 self._on_lost()
             is_outage = isinstance(error, driver.OperationalError | driver.InterfaceError)
@@ -190,7 +194,7 @@ class Database:
         finally:
             with suppress(driver.Error):
                 cursor.close()
-            if not self._is_idle(connection):
+            if pooled.is_valid and not self._is_idle(connection):
                 pooled.invalidate()
 
     def _cursor(self, connection: Any) -> Any:
@@ -208,7 +212,10 @@ class Database:
 
     @contextmanager
     def _transaction(self, tx: Tx) -> Iterator[None]:
-        tx.run("BEGIN" if self.is_postgres else "BEGIN IMMEDIATE")
+        if self.is_postgres:
+            begin(tx._cursor.connection)
+        else:
+            tx.run("BEGIN IMMEDIATE")
         try:
             yield
             tx.run("COMMIT")

@@ -12,7 +12,7 @@ def listed(tx: Tx, tenant: str, limit: int) -> list[DeadLetter]:
     rows = tx.all(
         """SELECT t.id, 'turn' AS kind, c.name, t.error, t.attempts + t.calls AS attempts, t.closed_at AS at
             FROM turns t JOIN conversations c ON c.pk = t.conversation WHERE t.state = 'dead' AND t.tenant = :tenant
-        UNION ALL SELECT 'job-' || j.pk, j.kind, c.name, j.error, j.attempts, j.created_at
+        UNION ALL SELECT 'job-' || j.id, j.kind, c.name, j.error, j.attempts, j.created_at
             FROM jobs j LEFT JOIN conversations c ON c.pk = j.conversation
             WHERE j.state = 'dead' AND j.tenant = :tenant
         ORDER BY at LIMIT :limit""",
@@ -25,13 +25,15 @@ def listed(tx: Tx, tenant: str, limit: int) -> list[DeadLetter]:
     ]
 
 
-def revive_job(tx: Tx, tenant: str, pk: int) -> bool:
-    sql = "UPDATE jobs SET state = 'waiting', due_at = {now}, attempts = 0"
-    return bool(tx.run(f"{sql} WHERE pk = :pk AND tenant = :tenant AND state = 'dead'", pk=pk, tenant=tenant))
+def revive_job(tx: Tx, tenant: str, job: str) -> bool:
+    sql = "UPDATE jobs SET state = 'waiting', due_at = {now}, attempts = 0, waits_for = NULL, waiting_since = NULL"
+    return bool(tx.run(f"{sql} WHERE id = :id AND tenant = :tenant AND state = 'dead'", id=job, tenant=tenant))
 
 
-def drop_job(tx: Tx, tenant: str, pk: int) -> bool:
-    return bool(tx.run("DELETE FROM jobs WHERE pk = :pk AND tenant = :tenant AND state = 'dead'", pk=pk, tenant=tenant))
+def drop_job(tx: Tx, tenant: str, job: str) -> bool:
+    return bool(
+        tx.run("DELETE FROM jobs WHERE id = :id AND tenant = :tenant AND state = 'dead'", id=job, tenant=tenant)
+    )
 
 
 def has_later_turn(tx: Tx, turn: TurnRow) -> bool:
@@ -46,7 +48,10 @@ def drop_turns(tx: Tx, conversation: int, seqs: Collection[int]) -> None:
 
 
 def reopen_turn(tx: Tx, turn: TurnRow) -> None:
-    tx.update("turns", [{"pk": turn.pk, "calls": 0, "reply_mode": turn.reply_mode}])
+    tx.update(
+        "turns",
+        [{"pk": turn.pk, "calls": 0, "reply_mode": turn.reply_mode} | dict.fromkeys(("waits_for", "waiting_since"))],
+    )
     if turn.mode == "live":
         tx.run("UPDATE conversations SET open_turn = :turn WHERE pk = :pk", turn=turn.pk, pk=turn.conversation)
     else:

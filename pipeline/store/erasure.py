@@ -5,13 +5,17 @@ from typing import Any, Literal, NamedTuple
 
 import orjson
 
+from prebrief.pipeline.rules.text.labels import EXPIRED
 from prebrief.pipeline.store import blobs, turns
-from prebrief.pipeline.store.database import Tx
+from prebrief.pipeline.store.database import Tx, to_json
+from prebrief.pipeline.store.events import MESSAGE_OF_E, message_of
 from prebrief.pipeline.store.tables import TABLES
 from prebrief.pipeline.store.turns import TurnRow
 from prebrief.schemas.base import digest
+from prebrief.schemas.event import Message
 
 _PAGE = 2000
+_HAS_FILES = """AND details LIKE '%"attachments"%'"""
 
 
 class EventKey(NamedTuple):
@@ -101,6 +105,50 @@ def delete_events(tx: Tx, conversation: int, seqs: Collection[int], tail: str) -
     tx.run("DELETE FROM jobs WHERE pk IN :pks", pks=gone)
 
 
+def users_of(tx: Tx, tenant: str) -> list[int]:
+    return [row[0] for row in tx.all("SELECT pk FROM users WHERE tenant = :tenant ORDER BY pk {lock}", tenant=tenant)]
+
+
+def delete_tenants_own(tx: Tx, tenant: str) -> None:
+    for table in ("assistants", "jobs"):
+        tx.run(f"DELETE FROM {table} WHERE tenant = :tenant", tenant=tenant)
+
+
+def tenants(tx: Tx) -> list[str]:
+    return [row[0] for row in tx.all("SELECT DISTINCT tenant FROM conversations")]
+
+
+def conversations_with(tx: Tx, tenant: str, moment: float, *, with_attachments: bool) -> list[str]:
+    """Those that have a message from before the moment."""
+    own = f"SELECT 1 FROM events WHERE conversation = c.pk AND at < :moment {_HAS_FILES * with_attachments}"
+    sql = f"SELECT name FROM conversations c WHERE tenant = :tenant AND EXISTS ({own})"
+    return [row[0] for row in tx.all(sql, tenant=tenant, moment=moment)]
+
+
+def messages_before(
+    tx: Tx, conversation: int, moment: float, *, with_attachments: bool = False
+) -> tuple[list[Message], bool]:
+    """Also whether the conversation has any later one."""
+    own = "FROM events e WHERE conversation = :pk"
+    sql = f"SELECT {MESSAGE_OF_E} {own} AND at < :moment {_HAS_FILES * with_attachments} ORDER BY seq"
+    found = list(map(message_of, tx.all(sql, pk=conversation, moment=moment)))
+    has_later = tx.value(f"SELECT 1 {own} AND at >= :moment LIMIT 1", pk=conversation, moment=moment)
+    return [each for each in found if each.attachments or not with_attachments], bool(has_later)
+
+
+def delete_attachments(tx: Tx, conversation: int, texts: Collection[tuple[Message, str]]) -> None:
+    """Each message gets its new text, and a count that cannot be too low."""
+    used, own = blobs.lock_used(tx, conversation), "conversation = :pk AND seq = :seq"
+    for message, text in texts:
+        place = {"pk": conversation, "seq": message.seq}
+        details = orjson.loads(tx.value(f"SELECT details FROM events WHERE {own}", **place))
+        hashes = [each.get("hash", "") for each in details.pop("attachments")]
+        sql = f"UPDATE events SET text = :text, details = :details, tokens = tokens + :more WHERE {own}"
+        tx.run(sql, text=text, details=to_json(details) if details else None, more=len(EXPIRED) * len(hashes), **place)
+        tx.run(f"DELETE FROM blob_uses WHERE {own} AND hash IN :hashes", hashes=hashes, **place)
+    blobs.delete_unused(tx, used)
+
+
 def delete_derived(tx: Tx, conversation: int, keep_recipes: str) -> None:
     """`keep_recipes` is a LIKE pattern for summaries that the log cannot give back."""
     tx.run("DELETE FROM segments WHERE conversation = :pk", pk=conversation)
@@ -136,9 +184,16 @@ def rewrite_plan(tx: Tx, pk: int, plan: str) -> None:
     tx.run(f"UPDATE turns SET plan = :plan, error = {error} WHERE pk = :pk", pk=pk, plan=plan)
 
 
-def count(tx: Tx) -> int:
-    """Rises with every erasure, so that other processes know to empty their caches."""
-    return int(tx.value("SELECT value FROM counters WHERE name = 'erasures'"))
+def count(tx: Tx) -> tuple[int, str]:
+    """It rises with every erasure, so that other processes know to empty their caches. With `incarnation`."""
+    ((erasures, own),) = tx.all(f"SELECT value, {incarnation(tx)} FROM counters WHERE name = 'erasures'")
+    return erasures, own
+
+
+def incarnation(tx: Tx) -> str:
+    """An expression that changes with a restart, a failover or a restore, all of which a pooler can hide."""
+    since = "CAST(date_part('epoch', pg_postmaster_start_time()) AS text)"
+    return f"{since} || ' ' || pg_relation_filepath('counters')" if tx.is_postgres else "'file'"
 
 
 def count_one(tx: Tx) -> int:

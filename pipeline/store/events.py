@@ -4,6 +4,7 @@ Given a `Conversation`, a read gives the log as that conversation's revisions le
 was written.
 """
 
+import re
 from collections.abc import Collection, Iterator, Sequence
 from typing import Any, NamedTuple, TypeVar
 
@@ -19,7 +20,7 @@ from prebrief.schemas.recall_tool import ELSEWHERE, RESULT_PREFIX
 
 T = TypeVar("T")
 
-_HABIT_CHARACTERS, _HABIT_REACH = 2000, 200
+_HABIT_CHARACTERS, _HABIT_REACH, _LATE_REACH = 2000, 200, 2000
 
 SEEN = "conversation = :pk AND (set_aside IS NULL OR set_aside > :revision)"
 # Nothing after the user's message counts, so that a tool loop keeps what was recalled for it.
@@ -156,6 +157,16 @@ def searches_across(tx: Tx, conversations: Collection[int]) -> list[tuple[int, M
     return [(row[-1], message_of(row)) for row in rows]
 
 
+def timed_out_call(tx: Tx, conversation: Conversation, call_id: str, placeholder: str) -> Json | None:
+    """The call with that id, if the last that was heard of it is a placeholder."""
+    condition = "seq > :first AND details LIKE :mark ORDER BY seq DESC LIMIT 50"
+    first, mark = conversations.head(tx, conversation.pk) - _LATE_REACH, re.sub(r"[^A-Za-z0-9-]+", "%", f" {call_id} ")
+    found = _read(tx, conversation, condition, first=first, mark=mark)
+    if next((each.text for each in found if each.tool_call_id == call_id), None) != placeholder:
+        return None
+    return next((call for each in found for call in each.tool_calls or () if call["id"] == call_id), None)
+
+
 def results_saying(tx: Tx, conversation: int, text: str) -> list[Message]:
     return _read(tx, conversation, "role = 'tool' AND text = :text", text=text)
 
@@ -254,9 +265,13 @@ def from_blobs(tx: Tx, message: Message) -> Json:
 
 def export(database: Database, tenant: str, conversation: int | None) -> Iterator[Json]:
     with database.read() as tx:
-        states = {row.name: row.log_state() for row in conversations.declared(tx, tenant, conversation)}
+        declared = conversations.declared(tx, tenant, conversation)
+        states = {row.name: row.log_state() for row in declared}
+        lasts = {
+            row.name: tx.value("SELECT max(seq) FROM events WHERE conversation = :pk", pk=row.pk) for row in declared
+        }
         revised = revisions.exported(tx, tenant, conversation)
-    firsts = {name: state.group_from for name, state in states.items() if state.is_declared_group}
+    firsts = {name: min(state.group_from, lasts[name] or 0) for name, state in states.items() if state.group_from}
     for name, message in _scan(database, tenant, conversation):
         is_first = message.seq >= (firsts.get(name) or message.seq + 1)
         yield (

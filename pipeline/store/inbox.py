@@ -21,10 +21,12 @@ class Waiting(NamedTuple):
     received_at: float
     quiet_until: float
     choice: str | None = None
+    tokens: int | None = None
+    """Its event's."""
 
 
 def add(tx: Tx, rows: Sequence[Waiting]) -> None:
-    tx.insert("inbox", [row._asdict() for row in rows], unless_there=True)
+    tx.insert("inbox", [dict(zip(Waiting._fields[:-1], row, strict=False)) for row in rows], unless_there=True)
 
 
 def look_now(tx: Tx, conversation: int) -> None:
@@ -35,26 +37,43 @@ def in_scope(scope: Scope) -> str:
     return "1 = 0" if scope.owner else "1 = 1" if scope.conversation is None else "c.pk = :conversation"
 
 
-def lock_ready(tx: Tx, scope: Scope, limit: int) -> list[ConversationRow]:
-    """Tenants take turns, and within each the conversation that has waited longest goes first."""
-    ready = f"{READY} AND c.ready_at <= {{now}} AND {in_scope(scope)}"
+def lock_ready(
+    tx: Tx, scope: Scope, limit: int, tenants: Collection[str] | None = None, pk: int | None = None
+) -> list[ConversationRow]:
+    """Those that have waited longest."""
+    only = "" if tenants is None else "AND tenant = :tenant" if len(tenants) == 1 else "AND tenant IN :tenants"
     return tx.rows(
         ConversationRow,
-        f"""SELECT {conversations.COLUMNS} FROM conversations c JOIN (
-            SELECT pk AS ranked, row_number() OVER (PARTITION BY tenant ORDER BY ready_at) AS place
-            FROM conversations c WHERE {ready}) r ON r.ranked = c.pk
-        WHERE {ready} ORDER BY r.place, c.ready_at LIMIT :limit {{claim c}}""",
+        f"""SELECT {conversations.COLUMNS} FROM conversations c WHERE {READY} AND c.ready_at <= {{now}}
+        AND {in_scope(scope)} {only} {"AND c.pk = :pk" * bool(pk)} ORDER BY c.ready_at LIMIT :limit {{claim}}""",
         conversation=scope.conversation,
         limit=limit,
+        tenant=next(iter(tenants or ()), None),
+        tenants=tenants,
+        pk=pk,
     )
+
+
+def ready_by_tenant(tx: Tx, most: int) -> dict[str, int]:
+    """How many conversations of each are ready, up to `most`. It hops along the index, whatever the backlog."""
+    following = "SELECT min(tenant) FROM conversations WHERE ready_at IS NOT NULL"
+    rows = tx.all(
+        f"""WITH RECURSIVE t(name) AS ({following} UNION ALL
+            SELECT ({following} AND tenant > t.name) FROM t WHERE t.name IS NOT NULL)
+        SELECT t.name, (SELECT count(*) FROM (SELECT 1 FROM conversations c WHERE c.tenant = t.name AND {READY}
+            AND c.ready_at <= {{now}} ORDER BY c.ready_at LIMIT :most) r) FROM t WHERE t.name IS NOT NULL""",
+        most=most,
+    )
+    return {tenant: count for tenant, count in rows if count}
 
 
 def first_of(tx: Tx, pks: Collection[int], most: int) -> dict[int, list[Waiting]]:
     """The first events that wait in each conversation, in reading order."""
     waiting: dict[int, list[Waiting]] = {pk: [] for pk in pks}
+    tokens = "(SELECT tokens FROM events e WHERE e.conversation = w.conversation AND e.seq = w.seq)"
     for row in tx.rows(
         Waiting,
-        f"""SELECT {columns(Waiting)} FROM (
+        f"""SELECT {columns(Waiting).replace("tokens", tokens)} FROM (
             SELECT *, row_number() OVER (PARTITION BY conversation ORDER BY anchor, is_retry, seq) AS place
             FROM inbox WHERE conversation IN :pks) w WHERE place <= :most ORDER BY conversation, place""",
         pks=pks,
@@ -62,6 +81,10 @@ def first_of(tx: Tx, pks: Collection[int], most: int) -> dict[int, list[Waiting]
     ):
         waiting[row.conversation].append(row)
     return waiting
+
+
+def stop_looking(tx: Tx, conversation: int) -> None:
+    tx.run("UPDATE conversations SET ready_at = NULL WHERE pk = :pk", pk=conversation)
 
 
 def remove(tx: Tx, rows: Sequence[Waiting]) -> None:

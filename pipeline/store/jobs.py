@@ -1,5 +1,6 @@
 """The outbox of background work. A job is written with the change that causes it, and deleted once it is done."""
 
+import secrets
 from collections.abc import Sequence
 from typing import NamedTuple
 
@@ -30,26 +31,32 @@ class Job(NamedTuple):
     conversation: int | None
     kind: str
     attempts: int
+    waiting_since: float | None
     payload: Json
+
+
+def _new_id() -> str:
+    """A row's number would show, by its gaps, how busy other tenants are."""
+    return str(secrets.randbelow(10**15))
 
 
 def add(tx: Tx, jobs: Sequence[NewJob]) -> None:
     tx.many(
-        """INSERT INTO jobs (tenant, conversation, kind, key, lane, payload, state, due_at, created_at)
-        VALUES (:tenant, :conversation, :kind, :key, :lane, :payload, 'waiting', {now}, {now})
+        """INSERT INTO jobs (id, tenant, conversation, kind, key, lane, payload, state, due_at, created_at)
+        VALUES (:id, :tenant, :conversation, :kind, :key, :lane, :payload, 'waiting', {now}, {now})
         ON CONFLICT DO NOTHING""",
-        [job._asdict() | {"payload": to_json(job.payload)} for job in jobs],
+        [job._asdict() | {"id": _new_id(), "payload": to_json(job.payload)} for job in jobs],
     )
 
 
 def add_dead(tx: Tx, job: NewJob, error: str) -> None:
     """Record a failure that nothing retries by itself. Repeats under one key are counted, not listed again."""
     tx.run(
-        """INSERT INTO jobs (tenant, conversation, kind, key, payload, state, attempts, error, created_at)
-        VALUES (:tenant, :conversation, :kind, :key, :payload, 'dead', 1, :error, {now})
+        """INSERT INTO jobs (id, tenant, conversation, kind, key, payload, state, attempts, error, created_at)
+        VALUES (:id, :tenant, :conversation, :kind, :key, :payload, 'dead', 1, :error, {now})
         ON CONFLICT (key) DO UPDATE SET attempts = jobs.attempts + 1, error = excluded.error,
             conversation = excluded.conversation, payload = excluded.payload""",
-        **job._asdict() | {"payload": to_json(job.payload), "error": error},
+        **job._asdict() | {"id": _new_id(), "payload": to_json(job.payload), "error": error},
     )
 
 
@@ -57,14 +64,21 @@ def in_scope(scope: Scope) -> str:
     return "1 = 0" if scope.owner else "1 = 1" if scope.conversation is None else "j.conversation = :conversation"
 
 
-def claim(tx: Tx, scope: Scope, node: str, limit: int, lease: float) -> list[Claim]:
+def claim(tx: Tx, scope: Scope, node: str, limit: int, lease: float, most_each: int) -> list[Claim]:
+    """The tenant with the fewest running goes first."""
+    due = f"due_at <= {{now}} AND {FIRST_IN_LANE} AND {in_scope(scope)}"
     return tx.rows(
         Claim,
         f"""UPDATE jobs SET state = 'running', node = :node, fence = fence + 1, attempts = attempts + 1,
             due_at = {{now}} + :lease
-        WHERE pk IN (SELECT pk FROM jobs j WHERE due_at <= {{now}} AND {FIRST_IN_LANE} AND {in_scope(scope)}
-            ORDER BY due_at LIMIT :limit {{claim}})
+        WHERE pk IN (SELECT t.pk FROM jobs t JOIN (
+                SELECT pk AS ranked,
+                    row_number() OVER (PARTITION BY tenant ORDER BY (state = 'waiting'), due_at) AS place
+                FROM jobs j WHERE {due} OR (state = 'running' AND due_at > {{now}} AND node = :node)) r
+            ON r.ranked = t.pk WHERE t.due_at <= {{now}} AND r.place <= :most_each
+            ORDER BY r.place, t.due_at LIMIT :limit {{claim t}})
         RETURNING pk, fence""",
+        most_each=most_each,
         conversation=scope.conversation,
         node=node,
         limit=limit,
@@ -74,7 +88,7 @@ def claim(tx: Tx, scope: Scope, node: str, limit: int, lease: float) -> list[Cla
 
 def held(tx: Tx, claim: Claim) -> Job | None:
     rows = tx.all(
-        """SELECT tenant, conversation, kind, attempts, payload FROM jobs
+        """SELECT tenant, conversation, kind, attempts, waiting_since, payload FROM jobs
         WHERE pk = :pk AND fence = :fence AND state = 'running'""",
         **claim._asdict(),
     )
@@ -108,3 +122,7 @@ def fail(tx: Tx, claim: Claim, error: str, retry_in: float | None) -> None:
         error=error,
         **claim._asdict(),
     )
+
+
+def oldest_seconds(tx: Tx) -> float:
+    return float(tx.value("SELECT coalesce({now} - min(created_at), 0) FROM jobs WHERE due_at IS NOT NULL"))

@@ -38,3 +38,8 @@ def revoke(tx: Tx, key_id: str, hashed: str) -> ApiKey | None:
     sql = f"""UPDATE api_keys SET revoked_at = coalesce(revoked_at, {{now}}) WHERE id = :id OR hash = :hash
         RETURNING {_COLUMNS}"""
     return next(iter(_keys(tx, sql, id=key_id, hash=hashed)), None)
+
+
+def revoke_all(tx: Tx, tenant: str) -> None:
+    sql = "UPDATE api_keys SET revoked_at = coalesce(revoked_at, {now}), name = NULL WHERE tenant = :tenant"
+    tx.run(sql, tenant=tenant)

@@ -3,6 +3,7 @@
 A prompt or tool list that came with an event is a user's. A row holds only its hash, so that an erasure reaches it.
 """
 
+from collections.abc import Collection
 from typing import Any
 
 import orjson
@@ -53,3 +54,21 @@ def load_layer(tx: Tx, row_id: str) -> Json:
 
 def load(tx: Tx, policy_id: str) -> Policy:
     return Policy.model_validate(load_layer(tx, policy_id))
+
+
+def used_by(tx: Tx, tenant: str) -> set[str]:
+    """The ids of the policies and senders' settings that a tenant's turns name."""
+    field = "CAST(plan AS json) #>> '{{{},{}}}'" if tx.is_postgres else "json_extract(plan, '$.{}.{}')"
+    policy = "CAST(plan AS json) ->> 'policy'" if tx.is_postgres else "json_extract(plan, '$.policy')"
+    sql = f"SELECT DISTINCT {policy}, {field.format('choice', 'sender')} FROM turns WHERE tenant = :tenant"
+    return {each for row in tx.all(sql, tenant=tenant) for each in row if each}
+
+
+def delete_unused(tx: Tx, ids: Collection[str]) -> None:
+    """With the prompts and tool lists that no other policy has."""
+    for row_id in sorted(ids):
+        sql = "SELECT 1 FROM turns WHERE plan LIKE :mark UNION ALL SELECT 1 FROM inbox WHERE choice LIKE :mark LIMIT 1"
+        if not tx.value(sql, mark=f"%{row_id}%"):
+            body = tx.value("DELETE FROM policies WHERE id = :id RETURNING body", id=row_id) or ""
+            shared = "SELECT 1 FROM policies WHERE body LIKE :mark LIMIT 1"
+            blobs.give_up(tx, [one for one in blobs.hashes_in(body.encode()) if not tx.value(shared, mark=f"%{one}%")])

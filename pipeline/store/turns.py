@@ -35,6 +35,8 @@ class TurnRow(NamedTuple):
     stream_id: str | None
     is_cancelled: int
     ends_at: float | None
+    waiting_since: float | None
+    """When it began to wait out an outage."""
 
     @property
     def claim(self) -> Claim:
@@ -206,25 +208,27 @@ def _lock_due(tx: Tx, condition: str, scope: Scope, limit: int) -> Sequence[Turn
     )
 
 
-def _claim_answerable(tx: Tx, where: str, /, **parameters: object) -> Sequence[TurnRow]:
-    """Lease built turns to whoever will answer them. Tenants take turns."""
+def _claim_answerable(tx: Tx, where: str, /, most_each: int = 2**31, **parameters: object) -> Sequence[TurnRow]:
+    """Lease built turns to whoever will answer them. The tenant with the fewest being answered goes first."""
     ready = f"{ANSWERABLE} AND {where}"
     return tx.rows(
         TurnRow,
         f"""UPDATE turns SET state = 'responding', node = :node, fence = fence + 1, calls = calls + 1,
             due_at = {{now}} + :lease
         WHERE pk IN (SELECT t.pk FROM turns t JOIN (
-                SELECT pk AS ranked, row_number() OVER (PARTITION BY tenant ORDER BY pk) AS place
-                FROM turns WHERE {ready}) r ON r.ranked = t.pk
-            WHERE {ready} ORDER BY r.place, t.pk LIMIT :limit {{claim t}})
+                SELECT pk AS ranked, row_number() OVER (PARTITION BY tenant ORDER BY (state = 'waiting'), pk) AS place
+                FROM turns WHERE {ready} OR (state = 'responding' AND due_at > {{now}} AND node = :node)) r
+            ON r.ranked = t.pk WHERE {ready} AND r.place <= :most_each ORDER BY r.place, t.pk LIMIT :limit {{claim t}})
         RETURNING {COLUMNS}""",
+        most_each=most_each,
         **parameters,
     )
 
 
-def claim_for_model(tx: Tx, scope: Scope, node: str, limit: int, lease: float) -> list[Claim]:
+def claim_for_model(tx: Tx, scope: Scope, node: str, limit: int, lease: float, most_each: int) -> list[Claim]:
     where = f"reply_mode = 'llm' AND due_at <= {{now}} AND {in_scope(scope)}"
-    return [row.claim for row in _claim_answerable(tx, where, node=node, limit=limit, lease=lease, **scope._asdict())]
+    rows = _claim_answerable(tx, where, most_each, node=node, limit=limit, lease=lease, **scope._asdict())
+    return [row.claim for row in sorted(rows)]
 
 
 def claim_for_outside(tx: Tx, tenant: str, limit: int, lease: float) -> Sequence[TurnRow]:
@@ -374,3 +378,8 @@ def adopt(tx: Tx, turns: Sequence[NewTurn]) -> None:
         AND due_at IS NOT NULL AND owner IS NOT NULL""",
         [{"owner": turn.owner, "pk": turn.plan.conversation.pk, "seq": turn.plan.seqs[-1]} for turn in turns],
     )
+
+
+def hand_to_model(tx: Tx, pks: Collection[int]) -> None:
+    sql = "UPDATE turns SET reply_mode = 'llm', due_at = {now}, ends_at = NULL, calls = 0 WHERE pk IN :pks"
+    tx.run(sql, pks=pks)

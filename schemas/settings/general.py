@@ -32,6 +32,7 @@ class WorkerSettings(Model):
     deadline_seconds: float = Field(5, gt=0, description="When the join stops waiting for optional parts.")
     attempts: int = Field(5, ge=1, description="Tries at building a turn alone before it becomes a dead letter.")
     job_attempts: int = Field(8, ge=1, description="Tries at a delivery or other background work.")
+    outage_hours: float = Field(24, ge=0, description="How long work waits for a model or channel that is down.")
     model_slots: int = Field(512, ge=1, description="Model calls that one node makes at once.")
     redeliver_seconds: float = Field(12, gt=0, description="When an unanswered turn is published again.")
     answer_seconds: float = Field(900, gt=0, description="When a turn that your worker leaves open ends.")
@@ -45,9 +46,23 @@ class BurstSettings(Model):
     longest_seconds: float = Field(10, ge=0)
 
 
-class RetentionSettings(Model):
+class Expiry(Model):
+    message_days: float | None = Field(None, gt=0, description="When a message is erased. By default, never.")
+    attachment_days: float | None = Field(None, gt=0, description="When its files are erased. By default, with it.")
+
+
+class RetentionSettings(Expiry):
     request_days: float = Field(30, gt=0, description="How long requests and providers' outputs are kept.")
     watch_seconds: float = Field(300, gt=0, description="How long the stream keeps contexts that need no answer.")
+    tenants: dict[str, Expiry] = Field(default_factory=dict, description="Each is laid over the two days above.")
+
+    def of(self, tenant: str) -> Expiry:
+        own = self.tenants.get(tenant, Expiry())
+        return Expiry(**{name: getattr(own, name) or getattr(self, name) for name in Expiry.model_fields})
+
+    @property
+    def has_expiry(self) -> bool:
+        return bool(self.message_days or self.attachment_days or self.tenants)
 
 
 class Settings(Model):

@@ -39,7 +39,7 @@ class _Tools:
     def recall_past_conversation(
         self,
         conversation: Conversation,
-        query: Annotated[str, Field(description="What to look for.")],
+        query: Annotated[str, Field(max_length=100_000, description="What to look for.")],
         since: Annotated[str, Field(description="The first day or time to search, in ISO 8601.")] = "",
         until: Annotated[str, Field(description="The last day or time to search, in ISO 8601.")] = "",
         limit: Annotated[int, Field(ge=1, le=100)] = 10,
@@ -101,7 +101,10 @@ class _Tools:
 
     def pack_context(
         self,
-        items: Annotated[list[PackItem], Field(description='Each has a tier (1 to 3) or a kind, such as "decisions".')],
+        items: Annotated[
+            list[PackItem],
+            Field(max_length=10_000, description='Each has a tier (1 to 3) or a kind, such as "decisions".'),
+        ],
         purpose: Annotated[str, Field(description="design, implementation, review, handoff, subagent, or your own.")],
         budget: Budget = None,
         stage: Annotated[str, Field(description="The current workflow stage, whose items come first.")] = "",

@@ -20,8 +20,8 @@ def handling(signals: Sequence[signal.Signals], handler: Callable[..., object]) 
 
 
 @contextmanager
-def stop_signals() -> Iterator[Callable[[], None]]:
-    """Gives a function that waits for SIGTERM or SIGINT. A second signal ends the process at once."""
+def stop_signals() -> Iterator[Callable[..., None]]:
+    """Gives a function that waits for SIGTERM or SIGINT, or a reason to stop. A second signal ends the process."""
     # Unlike an Event, this queue may be used from a signal handler.
     arrivals: SimpleQueue[int] = SimpleQueue()
     has_come = False
@@ -33,8 +33,8 @@ def stop_signals() -> Iterator[Callable[[], None]]:
         has_come = True
         arrivals.put(number)
 
-    def wait() -> None:
-        while not has_come:
+    def wait(reason: Callable[[], object] = lambda: None) -> None:
+        while not (has_come or reason()):
             # The time-out covers a signal that the system hands to another thread.
             with suppress(Empty):
                 arrivals.get(timeout=0.5)

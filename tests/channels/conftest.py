@@ -61,9 +61,9 @@ class Site:
         services = self.client._services
         with services.database.write() as tx:
             tx.run("UPDATE jobs SET due_at = 0 WHERE state = 'waiting'")
-            claims = jobs.claim(tx, Scope(), "test", 100, 60)
+            claims = jobs.claim(tx, Scope(), "test", 100, 60, 100)
         for claim in claims:
-            run_job.run_job(services, claim)
+            run_job.run_job(services, claim, {})
         return len(claims)
 
     def deliver(self):

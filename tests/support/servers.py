@@ -17,7 +17,8 @@ class MissingProgramError(RuntimeError):
 
 def program(name):
     """From PATH, or from where Debian keeps PostgreSQL's."""
-    found = shutil.which(name) or max(map(str, Path("/usr/lib/postgresql").glob(f"*/bin/{name}")), default=None)
+    found = shutil.which(name) or shutil.which(name, path="/usr/sbin")
+    found = found or max(map(str, Path("/usr/lib/postgresql").glob(f"*/bin/{name}")), default=None)
     if found is None:
         raise MissingProgramError(f"{name} is not on PATH")
     return found
@@ -54,8 +55,8 @@ class _Server:
 
 
 class RedisServer(_Server):
-    def __init__(self):
-        self._program = program("redis-server")
+    def __init__(self, *options, name="redis-server"):
+        self._program, self.options = program(name), list(map(str, options))
         self.port = free_port()
         self.url = f"redis://127.0.0.1:{self.port}/0"
 
@@ -66,7 +67,7 @@ class RedisServer(_Server):
 
     def start(self):
         options = ["--port", str(self.port), "--bind", "127.0.0.1", "--save", "", "--dir", tempfile.gettempdir()]
-        self.process = subprocess.Popen([self._program, *options], stdout=subprocess.DEVNULL)
+        self.process = subprocess.Popen([self._program, *options, *self.options], stdout=subprocess.DEVNULL)
         eventually(self._answers)
         return self
 
@@ -81,7 +82,7 @@ class RedisServer(_Server):
 class PostgresServer(_Server):
     """`durable` keeps fsync on, as a benchmark must. Tests turn it off to be quick."""
 
-    def __init__(self, *, durable=False):
+    def __init__(self, *, durable=False, standby_of=None):
         self._program, self._durable = program("postgres"), durable
         self.port = free_port()
         self._folder = Path(tempfile.mkdtemp(prefix="prebrief-postgres-"))
@@ -90,6 +91,8 @@ class PostgresServer(_Server):
         if self._as:
             shutil.chown(self._folder, "nobody")
         initdb = [program("initdb"), "-D", "data", "-U", "postgres", "-A", "trust", "-E", "UTF8", "--locale=C", "-N"]
+        if standby_of:
+            initdb = [program("pg_basebackup"), "-D", "data", "-d", standby_of.url(), "-R", "-N", "-c", "fast"]
         subprocess.run(initdb, cwd=self._folder, check=True, stdout=subprocess.DEVNULL, **self._as)
 
     def url(self, database="postgres"):
@@ -108,12 +111,15 @@ class PostgresServer(_Server):
         """At once, as in a crash: the next start recovers from the log."""
         self.kill(signal.SIGQUIT)
 
-    def new_database(self):
+    def sql(self, statement, url=None):
         import psycopg
 
-        name = f"test_{uuid.uuid4().hex[:12]}"
-        with psycopg.connect(self.url(), autocommit=True) as connection:
-            connection.execute(f"CREATE DATABASE {name}")
+        with psycopg.connect(url or self.url(), autocommit=True) as connection:
+            cursor = connection.execute(statement)
+            return cursor.fetchall() if cursor.description else []
+
+    def new_database(self):
+        self.sql(f"CREATE DATABASE {(name := f'test_{uuid.uuid4().hex[:12]}')}")
         return self.url(name)
 
     def close(self):

@@ -54,6 +54,7 @@ class OutgoingWebhook(Channel):
             raise JobError(
                 f"the endpoint answered {answer.status}, and only a 2xx counts as received.",
                 is_final=answer.status == _GONE,
+                is_outage=answer.may_pass,
                 retry_after=answer.retry_after,
             )
 

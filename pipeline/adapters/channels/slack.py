@@ -121,7 +121,12 @@ class Slack(Chat):
         code = error if re.fullmatch("[a-z_]{1,60}", error := str(answer.body.get("error"))) else ""
         may_pass = answer.may_pass or code in _PASSING or (answer.is_success and not code)
         detail = f" ({code}). {_REMEDIES.get(code, '')}".rstrip() if code else "."
-        raise JobError(f"Slack answered {answer.status}{detail}", is_final=not may_pass, retry_after=answer.retry_after)
+        raise JobError(
+            f"Slack answered {answer.status}{detail}",
+            is_final=not may_pass,
+            is_outage=may_pass,
+            retry_after=answer.retry_after,
+        )
 
     def _read_event(self, event: _Event, bot: str | None) -> Incoming | Skipped:
         is_edit, is_group = event.subtype == "message_changed", not event.channel.startswith("D")

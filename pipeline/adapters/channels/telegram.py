@@ -135,6 +135,7 @@ class Telegram(Chat):
             raise JobError(
                 f"Telegram answered {answer.status}. {_REMEDIES.get(answer.status, '')}".strip(),
                 is_final=not answer.may_pass,
+                is_outage=answer.may_pass,
                 retry_after=pause if isinstance(pause, int | float) else answer.retry_after,
             )
 

@@ -104,7 +104,9 @@ def _answer_to(
         with closing(_client().send(request, stream=True)) as response:
             yield response
     except (httpx2.HTTPError, httpx2.InvalidURL) as error:
-        raise JobError(f"no answer came ({type(error).__name__}). Check its address and the network.") from None
+        raise JobError(
+            f"no answer came ({type(error).__name__}). Check its address and the network.", is_outage=True
+        ) from None
     finally:
         _is_ours.reset(mark)
 

@@ -134,7 +134,10 @@ class Twilio(Chat):
             code = answer.body.get("code")
             detail = f", error {code}. {_REMEDIES.get(code, '')}".strip() if isinstance(code, int) else "."
             raise JobError(
-                f"Twilio answered {answer.status}{detail}", is_final=not answer.may_pass, retry_after=answer.retry_after
+                f"Twilio answered {answer.status}{detail}",
+                is_final=not answer.may_pass,
+                is_outage=answer.may_pass,
+                retry_after=answer.retry_after,
             )
 
     def _account_url(self, route: Json, path: str) -> str:

@@ -9,6 +9,7 @@ from prebrief.schemas.event import Message
 from prebrief.schemas.own_tools import OWN
 
 NOT_SHOWN = ", not shown"
+EXPIRED = ", which has expired"
 
 
 def title(attachments: Sequence[Json], index: int) -> str:

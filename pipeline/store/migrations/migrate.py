@@ -2,10 +2,10 @@
 
 from pathlib import Path
 
-from prebrief.pipeline.store.database import Database
+from prebrief.pipeline.store.database import Database, Tx
 from prebrief.schemas.errors import SettingsError
 
-REVISIONS = ("0001", "0002", "0003", "0004")
+REVISIONS = ("0001", "0002", "0003", "0004", "0005")
 """Oldest first. Listed here so that an ordinary start need not import Alembic."""
 
 _ADVISORY_LOCK = 0x70726562
@@ -30,7 +30,12 @@ def _is_current(database: Database) -> bool:
     if not database.has_table("alembic_version"):
         return False
     with database.read() as tx:
-        found = tx.value("SELECT version_num FROM alembic_version")
+        return is_current(tx)
+
+
+def is_current(tx: Tx) -> bool:
+    """Raises if the schema is newer than this prebrief."""
+    found = tx.value("SELECT version_num FROM alembic_version")
     if found is not None and found not in REVISIONS:
         raise SettingsError(
             f"The database has schema version {found}, and this prebrief knows only up to {REVISIONS[-1]}. "

@@ -52,6 +52,14 @@ class Metrics(Collector):
 
     def collect(self) -> Iterator[Metric]:
         yield from _gauges(self._operator.status())
+        age = self._operator.job_age()
+        yield GaugeMetricFamily("prebrief_job_age_seconds", "Age of the oldest background work not yet done.", age)
+        waiting = GaugeMetricFamily(
+            "prebrief_outage_seconds", "How long work has waited for a service that is down.", labels=["service"]
+        )
+        for service, _, seconds in self._operator.waiting_out():
+            waiting.add_metric([service], seconds)
+        yield waiting
         totals = self._operator.counts()
         yield from (_counter(name, kind, _under(name, totals)) for name, kind in _COUNTERS.items())
         yield from (_histogram(name, kind, _under(name, totals)) for name, kind in _HISTOGRAMS.items())

@@ -14,12 +14,14 @@ from prebrief.schemas.api_key import KeyScope
 from prebrief.schemas.base import Json, Name
 from prebrief.schemas.errors import InputError
 from prebrief.web import auth
+from prebrief.web.bodies import check_values
 
 Handler = Callable[[Request], Coroutine[Any, Any, Response]]
 
 SMALL_BODY_BYTES = 32 * 1024
 """Up to here a body is parsed on the event loop, which is quicker than handing it to a thread."""
 
+_MOST_FIELDS = 10_000
 _FAILURES = {
     401: "The key is missing, wrong or revoked.",
     403: "The key lacks a scope, or the request is not local while no key exists.",
@@ -80,6 +82,8 @@ class _JsonRequest(Request):
         made = cls({**request.scope, "headers": [*headers, (b"content-type", b"application/json")]}, request.receive)
         if body := await made.body():
             made._value = _parsed(body) if len(body) <= SMALL_BODY_BYTES else await run_in_threadpool(_parsed, body)
+        if isinstance(made._value, dict) and len(made._value) > _MOST_FIELDS:
+            raise InputError(f"A body may have {_MOST_FIELDS:,} fields.")
         return made
 
     async def json(self) -> Any:
@@ -88,6 +92,7 @@ class _JsonRequest(Request):
 
 def _parsed(body: bytes) -> Any:
     """JSON Lines count as a list. orjson would refuse the lone surrogates that cut-off emoji leave."""
+    check_values(body)
     line = 0
     try:
         text = body.decode(json.detect_encoding(body), "surrogatepass")

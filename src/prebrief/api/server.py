@@ -3,6 +3,7 @@
 import logging
 import signal
 import socket
+import time
 from collections.abc import Callable
 from contextlib import ExitStack
 from types import FrameType
@@ -21,6 +22,7 @@ log = logging.getLogger(__name__)
 
 # Longer than the 60 s of common load balancers, which would otherwise send into a connection as it closes.
 _KEEP_ALIVE_SECONDS = 75
+_TICKS_A_SECOND = 10
 
 
 def serve(
@@ -59,16 +61,35 @@ def serve(
         if on_ready is not None:
             on_ready(address)
         server.run([listener])
+    if runtime.operator.failure:
+        raise runtime.operator.failure
 
 
 class _Server(uvicorn.Server):
     def __init__(self, config: uvicorn.Config, runtime: Runtime) -> None:
         super().__init__(config)
         self._runtime = runtime
+        self._idle: dict[object, float] = {}
 
     async def on_tick(self, counter: int) -> bool:
         self._runtime.follow_erasures()
+        if counter % _TICKS_A_SECOND == 0:
+            self._runtime.schema.of()
+            self._close_silent()
+        if self._runtime.operator.failure:
+            self._runtime.stop_waiting()
+            self.stop()
         return await super().on_tick(counter)
+
+    def _close_silent(self) -> None:
+        """uvicorn waits for ever for a first request, and for the rest of any that has begun."""
+        now, before, self._idle = time.monotonic(), self._idle, {}
+        for connection in list(self.server_state.connections):
+            cycle = getattr(connection, "cycle", None)
+            if cycle is None or cycle.response_complete:
+                since = self._idle[connection, cycle] = before.get((connection, cycle), now)
+                if now - since > (self._runtime.settings.request_seconds if cycle is None else _KEEP_ALIVE_SECONDS):
+                    connection.transport.close()
 
     def stop(self, *_: object) -> None:
         self.should_exit = True

@@ -50,11 +50,12 @@ _HEADINGS = {
         ("worker", "Run a node: Celery workers and a dispatcher."),
         ("serve", "Serve the HTTP API and the inspector."),
         ("assistants", "Store, list, compare and roll back assistants."),
+        ("migrate", "Bring the database to this version's schema."),
         ("keys", "Make, list and revoke API keys."),
         ("status", "Show the backlog, dead letters and live workers."),
         ("dead", "List, retry and drop dead letters."),
         ("rebuild", "Make derived data anew from the log."),
-        ("erase", "Remove all that is held about a user, a conversation or a message."),
+        ("erase", "Remove all that is held about a user, a conversation, a message or a tenant."),
     ),
 }
 _PLACES = {name: folder for (_, folder), rows in _HEADINGS.items() for name, _ in rows}

@@ -82,6 +82,7 @@ class _Installation:
         self._settings, self._policy, self._call_model = settings, settings.policy, call_model
         self._has_providers = False
         self._status: Status | None = None
+        self._outages: list[str] = []
         self._calls: list[ModelCall] = []
 
     def settings_file(self) -> Result:
@@ -136,7 +137,9 @@ class _Installation:
         with opened(settings=self._settings) as client:
             operator = Operator(client)
             self._status, self._calls = operator.status(), operator.model_calls(_RECENT_TURNS)
-        return "ok", operator.database_name
+            faults = operator.database_faults()
+            self._outages = [f"{count:,} waiting for {service}" for service, count, _ in operator.waiting_out()]
+        return "warning" if faults else "ok", ", but ".join([operator.database_name, *faults])
 
     def redis(self) -> Result:
         if not self._settings.redis_url:
@@ -144,7 +147,7 @@ class _Installation:
         from prebrief.pipeline.adapters.bus import Bus
 
         with closing(Bus(self._settings.redis_url)) as bus:
-            bus.ping()
+            bus.try_commands()
         return "ok", "it answers"
 
     def channels(self) -> Result:
@@ -161,7 +164,7 @@ class _Installation:
         if status is None:
             return "skipped", "there is no database to ask"
         unserved = [queue for queue in QUEUES if not any(queue in worker.queues for worker in status.workers)]
-        problems = []
+        problems = self._outages
         if not status.workers and (waiting := status.backlog + status.open_turns + status.jobs):
             problems.append(
                 f"none is running, with {counted(waiting, 'item')} of work waiting: start `prebrief worker`"

@@ -109,6 +109,7 @@ class AsyncClient(_Face):
     profile, set_profile = _awaited(Client.profile), _awaited(Client.set_profile)
     state, set_state = _awaited(Client.state), _awaited(Client.set_state)
     recall, handoff, rebuild = _awaited(Client.recall), _awaited(Client.handoff), _awaited(Client.rebuild)
+    erase_tenant = _awaited(Client.erase_tenant)
     read_result, answer_calls = _awaited(Client.read_result), _awaited(Client.answer_calls)
     run, export, turns = _iterated(Client.run), _iterated(Client.export), _iterated(Client.turns)
 

@@ -205,6 +205,12 @@ class Client(Answering):
 
         return erase.erase_message(self._services, self.tenant, conversation, id)
 
+    def erase_tenant(self) -> Erased:
+        """Remove all that is held for this client's tenant, and revoke its keys. It cannot be undone."""
+        from prebrief.pipeline.admin import erase
+
+        return erase.erase_tenant(self._services, self.tenant)
+
     def rebuild(self, conversation: str | None = None) -> int:
         """Make the index and summaries anew from the log, and read it for facts. Returns how many conversations."""
         from prebrief.pipeline.admin.rebuild import rebuild

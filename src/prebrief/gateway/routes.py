@@ -22,6 +22,7 @@ from prebrief.schemas.base import Json, storable
 from prebrief.schemas.completion import ModelError
 from prebrief.schemas.errors import InputError
 from prebrief.web import auth
+from prebrief.web.bodies import check_values
 from prebrief.web.errors import RefusedError, answer_to, refusal_for
 from prebrief.web.runtime import runtime_of
 
@@ -93,6 +94,7 @@ def _decoded(request: Request, raw: bytes) -> tuple[bytes, Json]:
             raise RefusedError(415, f'The Content-Encoding "{coding}" is not supported. Use gzip or zstd.')
         if len(raw) > most:
             raise RefusedError(413, f"A body may have {most:,} bytes once it is unpacked.")
+        check_values(raw)
         body = json.loads(raw)
     except (zlib.error, zstandard.ZstdError):
         raise InputError(f"The body is not valid {coding}.") from None

@@ -94,7 +94,7 @@ class Telling:
             return answer
         # A stream keeps the id that it opened with, through the rounds in which the model used our tools.
         self._first_turn = self._first_turn or self._turn
-        return answer | self._echoed | {"id": ID_PREFIX + self._first_turn}
+        return {**answer, **self._echoed, "id": ID_PREFIX + self._first_turn}
 
     def _as_sent(self, name: str, data: str) -> bytes:
         if self._dialect.API == "responses" and '"response":' in data:

@@ -10,7 +10,7 @@ from prebrief.client.operator import hashed
 from prebrief.schemas.api_key import SCOPES, KeyScope
 from prebrief.web.errors import RefusedError
 from prebrief.web.lookups import outcome
-from prebrief.web.runtime import Runtime, runtime_of
+from prebrief.web.runtime import WRONG_KEYS_A_SECOND, Runtime, runtime_of
 
 TENANT_HEADER = "Prebrief-Tenant"
 
@@ -46,8 +46,15 @@ async def identify(request: Request, key: str | None) -> Caller:
     """Until a key exists, a request without one is the operator's: only local ones get this far."""
     runtime = runtime_of(request)
     if key:
-        if (found := await outcome(runtime.keys.of(hashed(key)))) is None:
+        peer, own = request.client.host if request.client else "", hashed(key)
+        # A key that has worked here still does, or one guesser behind a proxy would shut everyone out.
+        if own not in runtime.known_keys and not runtime.wrong_keys.allows(peer, 0):
+            raise RefusedError(429, f"An address may try {WRONG_KEYS_A_SECOND} wrong keys a second.", retry_after=1)
+        if (found := await outcome(runtime.keys.of(own))) is None:
+            runtime.known_keys.discard(own)
+            runtime.wrong_keys.allows(peer)
             raise RefusedError(401, "The key is wrong or revoked. `prebrief keys create` makes a new one.")
+        runtime.known_keys.add(own)
         caller = Caller(found.id, found.tenant, found.scopes)
     elif await is_locked(runtime):
         raise RefusedError(401, 'This needs a key, sent as "Authorization: Bearer <key>".')

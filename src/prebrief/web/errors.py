@@ -45,7 +45,7 @@ class Problem(Model):
 
 class RefusedError(HTTPException):
     def __init__(self, status: int, detail: str, *, retry_after: int | None = None) -> None:
-        headers = {"WWW-Authenticate": "Bearer"} if status == 401 else {}
+        headers = {"WWW-Authenticate": "Bearer"} if status == 401 else {"Connection": "close"} if status == 408 else {}
         super().__init__(status, detail, headers | ({"Retry-After": str(retry_after)} if retry_after else {}))
 
 

@@ -1,10 +1,11 @@
-"""A token bucket for each key."""
+"""A token bucket for each name."""
 
 import threading
 import time
 from collections.abc import Callable
 
 _BURST_SECONDS = 2
+_MOST_NAMES = 10_000
 
 
 class RateLimit:
@@ -13,10 +14,12 @@ class RateLimit:
         self._buckets: dict[str, tuple[float, float]] = {}
         self._lock = threading.Lock()
 
-    def allows(self, name: str) -> bool:
+    def allows(self, name: str, cost: int = 1) -> bool:
         with self._lock:
+            if len(self._buckets) > _MOST_NAMES:
+                self._buckets.clear()
             now, full = self._clock(), self.per_second * _BURST_SECONDS
             tokens, then = self._buckets.get(name, (full, now))
             tokens = min(full, tokens + (now - then) * self.per_second)
-            self._buckets[name] = tokens - 1 if tokens >= 1 else tokens, now
+            self._buckets[name] = tokens - cost if tokens >= 1 else tokens, now
             return tokens >= 1

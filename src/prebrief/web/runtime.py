@@ -12,6 +12,8 @@ from prebrief.web.lookups import Lookup, outcome
 from prebrief.web.rate import RateLimit
 from prebrief.web.watcher import Watcher
 
+WRONG_KEYS_A_SECOND = 10
+
 _LOOKUP_THREADS = 4
 _COUNT_TRUSTED_SECONDS = 1.0
 _COUNT_USABLE_SECONDS = 3.0
@@ -23,6 +25,7 @@ class Runtime:
         self.operator = operator = Operator(client)
         self.settings = client.settings.server
         self.rate = RateLimit(self.settings.requests_per_second)
+        self.wrong_keys, self.known_keys = RateLimit(WRONG_KEYS_A_SECOND), set[str]()
         self.commits = Commits()
         self.turns = Watcher(operator.newest_turns)
         self.claims = Watcher(operator.claimable)
@@ -35,6 +38,7 @@ class Runtime:
         self.keys = Lookup(threads, operator.valid_key, TRUSTED_SECONDS)
         self.status = Lookup(threads, lambda _: operator.status(), _COUNT_TRUSTED_SECONDS)
         self._erasures = Lookup(threads, lambda _: operator.follow_erasures(), _COUNT_TRUSTED_SECONDS)
+        self.schema = Lookup(threads, lambda _: operator.check_schema(), _COUNT_USABLE_SECONDS)
         self._counting = Lookup(threads, lambda _: self._count_backlogs(), _COUNT_TRUSTED_SECONDS)
         self._backlogs: dict[str, int] = {}
         self._usable_until = 0.0

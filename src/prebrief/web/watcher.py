@@ -4,9 +4,10 @@ import asyncio
 import logging
 import threading
 import time
-from collections.abc import AsyncIterator, Callable, Collection, Hashable, Mapping
+from collections.abc import AsyncGenerator, AsyncIterator, Callable, Collection, Hashable, Mapping
 from concurrent.futures import Future
 from typing import Generic, TypeVar
+from weakref import WeakValueDictionary
 
 from prebrief.schemas.errors import UnavailableError
 
@@ -27,6 +28,7 @@ class Watcher(Generic[K]):
         self._marks = marks
         self._waiting: dict[Future[object], tuple[K, object]] = {}
         self._lock = threading.Lock()
+        self._lines: WeakValueDictionary[object, asyncio.Lock] = WeakValueDictionary()
         self._is_polling = False
         self.is_released = False
         self._newest = 0.0
@@ -45,6 +47,24 @@ class Watcher(Generic[K]):
                         changed.set_result(seen)
             seen = changed.result()
             yield
+
+    async def in_line(self, subject: K, seconds: float) -> AsyncGenerator[None, None]:
+        """Like `changes`, for what only one can have. Only the first in line looks, however many wait."""
+        give_up, line = (
+            time.monotonic() + seconds,
+            self._lines.setdefault((asyncio.get_running_loop(), subject), asyncio.Lock()),
+        )
+        try:
+            async with asyncio.timeout(seconds):
+                await line.acquire()
+        except TimeoutError:
+            yield
+            return
+        try:
+            async for _ in self.changes(subject, give_up - time.monotonic()):
+                yield
+        finally:
+            line.release()
 
     def release(self) -> None:
         """End every wait, now and from now on. It takes no lock, so a signal handler may call it."""

@@ -1,5 +1,7 @@
 """The outside worker's side: claim contexts, and answer them."""
 
+from contextlib import aclosing
+
 from fastapi import Request
 from pydantic import Field, model_validator
 from starlette.concurrency import run_in_threadpool
@@ -10,7 +12,7 @@ from prebrief.schemas.base import Model, Name, StorableJson, Text
 from prebrief.schemas.completion import Ending
 from prebrief.schemas.context import Context
 from prebrief.schemas.errors import ConflictError
-from prebrief.schemas.event import Accepted, Event, ToolCall, with_signatures_in_extra
+from prebrief.schemas.event import MAX_TOOL_CALLS, Accepted, Event, ToolCall, with_signatures_in_extra
 from prebrief.web.runtime import runtime_of
 
 router = keyed_router("answering")
@@ -40,7 +42,7 @@ class Answer(Model):
 
 
 class Calls(Model):
-    tool_calls: list[ToolCall]
+    tool_calls: list[ToolCall] = Field(max_length=MAX_TOOL_CALLS)
 
 
 class Results(Model):
@@ -52,12 +54,13 @@ async def claim(request: Request, client: Tenant, asked: Claiming | None = None)
     """Contexts to answer. One that is not answered or acknowledged within its lease is delivered again."""
     await run_in_threadpool(Internal(client).check_offered)
     runtime, asked = runtime_of(request), asked or Claiming()
-    async for _ in runtime.claims.changes(client.tenant, asked.timeout):
-        # A context claimed for a worker that has gone would wait out its lease.
-        if await request.is_disconnected():
-            break
-        if held := await run_in_threadpool(Internal(client).claim, asked.limit, asked.lease_seconds):
-            return Claimed(items=[context for _, context in held])
+    async with aclosing(runtime.claims.in_line(client.tenant, asked.timeout)) as looks:
+        async for _ in looks:
+            # A context claimed for a worker that has gone would wait out its lease.
+            if await request.is_disconnected():
+                break
+            if held := await run_in_threadpool(Internal(client).claim, asked.limit, asked.lease_seconds):
+                return Claimed(items=[context for _, context in held])
     return Claimed(items=[])
 
 

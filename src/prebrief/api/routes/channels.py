@@ -11,6 +11,8 @@ from prebrief.pipeline.adapters.channels.base import Chat, Post, Skipped
 from prebrief.pipeline.adapters.channels.kinds import channels_of
 from prebrief.schemas.assistants import TOP_LEVEL
 from prebrief.schemas.errors import InputError, UnavailableError
+from prebrief.web.errors import RefusedError
+from prebrief.web.runtime import runtime_of
 
 log = logging.getLogger(__name__)
 
@@ -27,6 +29,9 @@ def router_for(client: Client) -> APIRouter:
     async def receive_from_channel(name: str, request: Request) -> Response:
         if name not in chats:
             raise HTTPException(404, "No channel of that name takes messages. Check [channels] in the settings.")
+        runtime = runtime_of(request)
+        if await runtime.backlog(chats[name].own.tenant) >= runtime.settings.max_backlog:
+            raise RefusedError(503, "The backlog is at its limit. Send the message again.", retry_after=5)
         post = Post(request.headers, await request.body(), request.scope["query_string"].decode("latin-1"))
         answer = await run_in_threadpool(_receive, Internal(client), chats[name], post)
         return Response(answer, media_type=chats[name].ANSWER_TYPE)

@@ -30,10 +30,10 @@ async def health() -> Healthy:
 
 @router.head("/readyz", include_in_schema=False)
 @router.get("/readyz", responses={503: {"model": Problem}})
-async def readiness(request: Request) -> Healthy:
-    """The database answers, and no event has waited too long."""
+async def readiness(request: Request, backlog: bool = True) -> Healthy:
+    """The database answers, and no event has waited too long. A load balancer should pass backlog=false."""
     runtime = runtime_of(request)
     status, most = await outcome(runtime.status.of(), _PROBE_SECONDS), runtime.settings.ready_seconds
-    if status.oldest_waiting_seconds > most:
+    if backlog and status.oldest_waiting_seconds > most:
         raise RefusedError(503, f"An event has waited for more than {most:g} s. Check the workers.", retry_after=5)
     return Healthy()

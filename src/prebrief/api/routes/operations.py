@@ -10,6 +10,7 @@ from prebrief.api.routing import Tenant, keyed_router, needs
 from prebrief.client import Client
 from prebrief.client.arguments import policy_with
 from prebrief.schemas.base import Model, Moment, Name, StorableJson, Text
+from prebrief.schemas.errors import InputError
 from prebrief.schemas.policy import Policy, Shares, Strategy
 from prebrief.schemas.reports import DeadLetter, Difference, Erased, Status, Verified
 
@@ -79,6 +80,10 @@ class Erasing(Model):
     conversation: Name | None = None
 
 
+class WholeTenant(Model):
+    tenant: Name = Field(description="The name of the key's tenant, to show that it is meant.")
+
+
 @router.get("/status", openapi_extra=needs("read"))
 def get_status(client: Tenant) -> Status:
     """The tenant's backlog and dead letters, and the workers that are alive."""
@@ -139,3 +144,11 @@ def erase(client: Tenant, asked: Erasing) -> Erased:
 def erase_message(client: Tenant, asked: OneMessage) -> Erased:
     """Remove one message, with its edits, its attachments and the facts that it gave. It cannot be undone."""
     return client.erase_message(asked.conversation, asked.id)
+
+
+@router.post("/erase-tenant", openapi_extra=needs("admin"))
+def erase_tenant(client: Tenant, asked: WholeTenant) -> Erased:
+    """Remove all that is held for the tenant, and revoke its keys. It cannot be undone."""
+    if asked.tenant != client.tenant:
+        raise InputError('Field "tenant" must name the tenant that the request acts for. Nothing was erased.')
+    return client.erase_tenant()

@@ -20,14 +20,16 @@ def erase(
     message: Annotated[
         str | None, typer.Option("--message", metavar="ID", help="Erase only this message of the conversation.")
     ] = None,
+    everything: Annotated[bool, typer.Option("--everything", help="Erase the whole tenant.")] = False,
     yes: Annotated[bool, typer.Option("--yes", help="Do not ask first.")] = False,
     as_json: AsJson = False,
     tenant: Tenant = "default",
 ) -> None:
-    """Remove all that is held about a user, a conversation or one message. It cannot be undone."""
-    if (user is None) == (conversation is None):
-        raise InputError("Give either --user or --conversation.")
+    """Remove all that is held about a user, a conversation, one message or a tenant. It cannot be undone."""
+    if (user is not None) + (conversation is not None) + everything != 1:
+        raise InputError("Give either --user or --conversation, or --everything for the whole tenant.")
     target = f'user "{one_line(user)}"' if user is not None else f'conversation "{one_line(conversation)}"'
+    target = "everything" if everything else target
     if message is not None:
         if conversation is None:
             raise InputError("--message needs --conversation.")
@@ -38,7 +40,7 @@ def erase(
         if conversation is not None and message is not None:
             erased = client.erase_message(conversation, message)
         else:
-            erased = client.erase(user=user, conversation=conversation)
+            erased = client.erase_tenant() if everything else client.erase(user=user, conversation=conversation)
     parts = f"{counted(erased.events, 'event')}, {counted(erased.edits, 'edit')}"
     report(f"Erased {parts} and {counted(erased.conversations, 'whole conversation')}.", erased, as_json=as_json)
     if not (erased.events or erased.edits or erased.conversations):

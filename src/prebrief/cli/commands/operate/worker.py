@@ -7,16 +7,22 @@ import typer
 
 from prebrief.cli.opening import loaded_settings, opened
 from prebrief.cli.options import LogLevel
+from prebrief.cli.probes import answer_probes
 from prebrief.cli.process import tune_for_serving
 from prebrief.signals import stop_signals
 
 log = logging.getLogger(__name__)
+
+_STUCK_SECONDS = 120
 
 
 def worker(
     queues: Annotated[
         list[str] | None,
         typer.Option("--queues", metavar="A,B", help="Any of assemble, providers, model, background. By default, all."),
+    ] = None,
+    probe_port: Annotated[
+        int | None, typer.Option("--probe-port", metavar="PORT", min=1, max=65_535, help="Answer health probes there.")
     ] = None,
     log_level: LogLevel = "info",
 ) -> None:
@@ -37,9 +43,12 @@ def worker(
             chosen = checked([*chosen, PROVIDERS])
         with opened(settings=settings) as client, client.workers(queues=chosen):
             tune_for_serving()
+            operator = Operator(client)
+            if probe_port:
+                answer_probes(probe_port, lambda: operator.silent_seconds < _STUCK_SECONDS)
             fields = {
                 "queues": ",".join(chosen),
-                "database": Operator(client).database_name,
+                "database": operator.database_name,
                 "redis": "shared" if settings.redis_url else "embedded",
                 "reply": settings.reply,
             }
@@ -47,6 +56,8 @@ def worker(
                 declared = settings.assistants.items()
                 fields["assistants"] = ",".join(f"{name}:{own.reply or settings.reply}" for name, own in declared)
             log.info("worker ready %s", " ".join(f"{k}={v}" for k, v in fields.items()), extra={"fields": fields})
-            wait_for_signal()
+            wait_for_signal(lambda: operator.failure)
             log.info("worker draining for at most %g s; signal again to stop at once", settings.worker.drain_seconds)
+        if operator.failure:
+            raise operator.failure
         log.info("worker stopped")
