@@ -10,7 +10,7 @@ from prebrief.schemas.settings.providers import Point
 
 Mode = Literal["live", "recorded", "preview"]
 
-BUILDER = 3
+BUILDER = 4
 """The version of what turns a plan into a request. Raise it when a golden turn changes, and only then."""
 
 

@@ -16,8 +16,8 @@ class Channel(redis.Channel):
             class Connection(kind):  # type: ignore[misc]
                 def disconnect(self, *arguments: object, **named: object) -> None:
                     super().disconnect(*arguments, **named)
-                    if channel._registered:
-                        channel._on_connection_disconnect(self)
+                    if channel._registered:  # noqa: SLF001
+                        channel._on_connection_disconnect(self)  # noqa: SLF001
 
             return Connection if asynchronous else kind
 

@@ -1,6 +1,7 @@
 """Redis: the parts of batches in flight, the stream of contexts, and wake-up calls. It holds nothing that lasts."""
 
 import logging
+import secrets
 import threading
 import time
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
@@ -13,6 +14,7 @@ from redis.backoff import NoBackoff
 from redis.retry import Retry
 
 from prebrief.pipeline.adapters.redis_url import NO_CLUSTER, pool_for
+from prebrief.schemas.base import Json, digest
 from prebrief.schemas.context import Context
 from prebrief.schemas.errors import SettingsError, UnavailableError
 from prebrief.schemas.plan import Posted
@@ -30,6 +32,7 @@ _PING = "prebrief:ping"
 _STREAMS = "prebrief:streams"
 _OPEN = b"+open"
 _PARTS_SECONDS = 120
+_DRAFT_SECONDS = 3600
 _WATCHED_ENTRIES = 2000
 # XDEL only marks an entry until its whole block is empty. Two of this size never share one of 4,096 bytes.
 _LEAST_ENTRY = 2048
@@ -176,6 +179,21 @@ class Bus:
                 pipe.xack(stream_name(tenant, mode), GROUP, entry).xdel(stream_name(tenant, mode), entry)
             pipe.execute(raise_on_error=False)
 
+    def keep_draft(self, tenant: str, fields: Json) -> str:
+        """What was typed into the inspector, kept for a while under a name that an address can hold."""
+        name = secrets.token_hex(12)
+        with self.reaching() as connection:
+            connection.set(_draft(tenant, name), orjson.dumps(fields), ex=_DRAFT_SECONDS)
+        return name
+
+    def draft(self, tenant: str, name: str) -> Json:
+        """Empty once it has expired. One that only says what was done is given once."""
+        with self.reaching() as connection:
+            fields: Json = orjson.loads(connection.get(_draft(tenant, name)) or b"{}")
+            if "done" in fields:
+                connection.delete(_draft(tenant, name))
+        return fields
+
     def trim(self, seconds: float) -> None:
         with self.reaching() as connection:
             oldest = max(0, int((connection.time()[0] + (not seconds) - seconds) * 1000))
@@ -188,6 +206,8 @@ class Bus:
             for key in connection.scan_iter(_parts("*"), count=1000):
                 if set(orjson.loads(connection.hget(key, _OPEN) or b"[]")).intersection(turns):
                     connection.delete(key)
+            for key in connection.scan_iter(_draft(tenant, "*"), count=1000):
+                connection.delete(key)
             for mode in ("live", "recorded", "replay"):
                 self._erase_entries(stream_name(tenant, mode), gone)
 
@@ -214,6 +234,10 @@ class Bus:
             with suppress(redis.RedisError, OSError):
                 self._subscription.close()
             self._subscription = None
+
+
+def _draft(tenant: str, name: str) -> str:
+    return f"prebrief:draft:{digest(tenant)}:{name}"
 
 
 def _parts(batch: str) -> str:

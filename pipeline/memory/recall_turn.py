@@ -205,5 +205,7 @@ def _verdict(recall: Recall, row: int, relevance: float, floor: float) -> str:
             else FORGOTTEN
         )
     if relevance < floor:
-        return f"its relevance, {relevance:.2f}, is under the floor of {floor:.2f}"
-    return "it matches too weakly beside the messages that were offered" if offered else "nothing matches well enough"
+        given = recall.turn.policy.recall.floor
+        raised = f", to which floor = {given:g} is raised for a message that asks little" * (floor > 1.01 * given)
+        return f"its relevance, {relevance:.3f}, is under {floor:.3f}, the floor{raised}"
+    return "it was not among those that recall chose"

@@ -39,8 +39,8 @@ class RollingSummary(BuiltIn):
         summary = summary or builder.roll(upto)
         report = summary.report
         reason = (
-            f"{'a model wrote it' if summary.written else 'built in'}; its last roll preserved {report.preserved}, "
-            f"compressed {report.compressed} and archived {report.archived} messages, at a ratio of {report.ratio:g}"
+            f"{'a model wrote it' if summary.written else 'built in'}; its last update preserved {report.preserved}, "
+            f"compressed {report.compressed} and archived {report.archived} messages"
         )
         text = render(summary)
         return Section(items=[Item(text=text, reason=reason)] if text else [], data=data)

@@ -11,7 +11,8 @@ from prebrief.pipeline.memory.recall_reach import Reach
 from prebrief.pipeline.memory.summary import SummaryBuilder
 from prebrief.pipeline.providers.registry import rooms_of
 from prebrief.pipeline.queries.traffic import traffic
-from prebrief.pipeline.queries.why import Case, explain, stored_case
+from prebrief.pipeline.queries.what_if import Case, stored_case
+from prebrief.pipeline.queries.why import explain
 from prebrief.pipeline.rules.event_order import LogState
 from prebrief.pipeline.rules.explain.reasons import Explanation, Way
 from prebrief.pipeline.services import Services
@@ -21,14 +22,14 @@ from prebrief.pipeline.store import blobs, contexts, conversations, events, insp
 from prebrief.pipeline.store.inspection import LAST as LAST
 from prebrief.pipeline.store.inspection import ListedTurn
 from prebrief.pipeline.store.inspection import Span as Span
-from prebrief.schemas.base import storable
+from prebrief.schemas.base import Json, storable
 from prebrief.schemas.errors import NotFoundError
 from prebrief.schemas.event import Message
 from prebrief.schemas.plan import Conversation, Plan
 from prebrief.schemas.policy import Policy
 from prebrief.schemas.summary import Summary
 
-_ASKED_LENGTH = 700
+_ASKED_LENGTH, _SEARCHED_LENGTH, _MOST_WORDS = 700, 200_000, 8
 # None of these can hold a script, as SVG and PDF can.
 IMAGE_TYPES = ("image/png", "image/jpeg", "image/gif", "image/webp")
 
@@ -64,6 +65,8 @@ class Picked(NamedTuple):
     later: int | None = None
     """Each is the `upto` of that page."""
     is_search: bool = False
+    holding: int = 0
+    """How many hold the words. With none, the messages are only close to them."""
 
 
 class Versions(NamedTuple):
@@ -80,7 +83,10 @@ class Inspection:
         self.find_turn = partial(reader(turns.find), tenant)
         self.newest_turns = partial(reader(inspection.newest_turns), tenant)
         self.newest_conversations = partial(reader(inspection.newest_conversations), tenant)
-        self.conversations_like = partial(reader(inspection.conversations_like), tenant)
+        self.at_address = partial(reader(inspection.at_address), tenant)
+        self.address_of = reader(inspection.address_of)
+        self.overtaken = partial(reader(inspection.overtaken), tenant)
+        self.tenants = reader(inspection.tenants)
         self.conversation_named = partial(reader(conversations.get), tenant)
         self.traffic = partial(reader(traffic), services.cache, tenant)
         self.members = reader(inspection.members)
@@ -146,9 +152,9 @@ class Inspection:
         aside = {seq for seq, version in by.items() if version <= conversation.revision}
         return {each.seq: "aside" if each.seq in aside else case.evidence.verdict(each) for each in messages}
 
-    def explain(self, case: Case, message: Message) -> Explanation:
-        if self.verdicts(case, [message])[message.seq] != "aside":
-            return explain(case, message)
+    def explain(self, case: Case, message: Message, elsewhere: Conversation | None = None) -> Explanation:
+        if elsewhere or self.verdicts(case, [message])[message.seq] != "aside":
+            return explain(case, message, elsewhere)
         text = "A rewind or a regeneration had set it aside before this turn, so nothing could bring it in."
         return Explanation("dropped", [Way("Set aside", "no", text)])
 
@@ -163,17 +169,60 @@ class Inspection:
         return Picked(found[-size:], found[0].seq if len(found) > size else None, upto + size if upto < head else None)
 
     def messages_matching(
-        self, top: ConversationTop, words: str, size: int, length: int, read_as: Conversation | None = None
+        self,
+        top: ConversationTop,
+        words: str,
+        size: int,
+        length: int,
+        plan: Plan | None = None,
+        upto: int | None = None,
     ) -> Picked:
-        """An event's id, or words. Recall's index finds them, so no text is scanned."""
+        """Those with this id or these words, or else those close to them. With a plan, only what its turn saw."""
         services, row, words = self._services, top.conversation, storable(words.strip())
-        reach = Reach(services, row.reference, row.head + 1)
-        hits = {hit.seq: hit.text for hit in search(reach, services.settings.policy, words, limit=size)}
-        seqs = list(dict.fromkeys([*self.seqs_of(row.pk, [words]).values(), *hits]))
-        found = self.openings_at(read_as or row.reference, seqs, length)
-        hits = hits if read_as is None or read_as.revision == row.revision else {}
-        messages = [found[seq]._replace(text=hits.get(seq, found[seq].text)) for seq in seqs if seq in found]
-        return Picked(messages, is_search=True)
+        read_as, before = (plan.conversation, min(plan.as_of, row.head) + 1) if plan else (row.reference, row.head + 1)
+        with self._database.read() as tx:
+            seqs = inspection.messages_holding(tx, read_as, words.split()[:_MOST_WORDS], before)
+        seqs = sorted({*seqs, *(seq for seq in self.seqs_of(row.pk, [words]).values() if seq < before)}, reverse=True)
+        first = sum(seq > (upto or LAST) for seq in seqs)
+        shown = seqs[first : first + size]
+        if not seqs:
+            reach = Reach(services, row.reference, before)
+            shown = [hit.seq for hit in search(reach, services.settings.policy, words, limit=size)]
+        found = self.openings_at(read_as, shown, _SEARCHED_LENGTH)
+        messages = [found[seq]._replace(text=around(found[seq].text, words, length)) for seq in shown if seq in found]
+        older, newer = seqs[first + size :][:1], seqs[max(0, first - size) : first][:1]
+        return Picked(messages, next(iter(older), None), next(iter(newer), None), True, len(seqs))
+
+    def matching_elsewhere(self, case: Case, words: str, size: int) -> list[tuple[Conversation, Message]]:
+        """In the user's other conversations, as far as the turn could recall them."""
+        if case.turn is None:
+            return []
+        hits = search(Reach.of_turn(case.turn, 1), case.turn.policy, storable(words), limit=size)
+        places = [(self.conversation_named(hit.conversation), hit.seq) for hit in hits]
+        return [
+            (own, found)
+            for own, seq in places
+            if own.pk != case.plan.conversation.pk and (found := self.message(own, seq))
+        ]
+
+    def quoted_elsewhere(self, case: Case, length: int) -> dict[str, str]:
+        """The openings of the messages that it recalls from other conversations, by their sources in the receipt."""
+        rows = {row.source: row.conversation for row in case.context.receipt if row.conversation}
+        with self._database.read() as tx:
+            pks = conversations.pks_by_name(tx, self._tenant, set(rows.values())) if rows else {}
+            keys = {
+                source: (pks[name], source.removeprefix("message ").removesuffix(f" in {name}"))
+                for source, name in rows.items()
+                if name in pks
+            }
+            found = events.entries_by_id(tx, set(keys.values()))
+        return {source: found[key].message.text[:length] for source, key in keys.items() if key in found}
+
+    def keep_draft(self, fields: Json) -> str:
+        return self._services.bus.keep_draft(self._tenant, fields)
+
+    def draft(self, name: str) -> Json:
+        return self._services.bus.draft(self._tenant, name)
 
     def summaries(self, top: ConversationTop, upto: int | None, limit: int) -> Versions:
         """The newest first. Where a model wrote a version, turns use it in place of the built-in one."""
@@ -198,3 +247,9 @@ class Inspection:
         counter, zone = services.counter(policy), ZoneInfo(policy.timezone)
         room = rooms_of(policy, counter).summary
         return SummaryBuilder(services, top.conversation.reference, room, counter, zone, services.cache), policy
+
+
+def around(text: str, words: str, length: int) -> str:
+    """The stretch of the text that has the first of the words."""
+    start = text.lower().find(next(iter(words.lower().split()), "")) - min(length // 4, 24)
+    return f"…{text[start : start + length - 1]}" if start > length // 4 else text[:length]

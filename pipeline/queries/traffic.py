@@ -15,7 +15,8 @@ SAMPLE = 100
 """Times and tokens come from this many of a slice's newest turns."""
 MOST_COUNTED = 50_000
 
-_BYTES_A_SHARE = 300
+_BYTES_A_SHARE, _MOST_COMPARED = 300, 300
+_GOLDEN = 0.6180339887
 
 
 class Spread(NamedTuple):
@@ -31,12 +32,14 @@ class Slice(NamedTuple):
     built: Spread | None
     tokens: Spread | None
     reuse: float | None
+    compared: float
+    """How many turns that stands for."""
 
 
 class Traffic(NamedTuple):
     slices: list[Slice]
     is_reuse_reported: bool
-    """By the model's server. If not, it is the opening that one turn a slice shares with the turn before it."""
+    """By the model's server. If not, it is the opening that turns share with the turn before."""
     built: Spread | None
     tokens: Spread | None
 
@@ -54,7 +57,7 @@ class Traffic(NamedTuple):
 
     @property
     def reuse(self) -> float | None:
-        known = [(each.reuse, each.turns) for each in self.slices if each.reuse is not None]
+        known = [(each.reuse, each.compared) for each in self.slices if each.reuse is not None]
         return sum(share * turns for share, turns in known) / sum(turns for _, turns in known) if known else None
 
 
@@ -73,8 +76,9 @@ def traffic(tx: Tx, cache: Cache, tenant: str, since: float, step: float, count:
         waits = [(max(0.0, row.claimed_at - row.received_at), weight) for row in done]
         times = [(max(0.0, (row.built_at or 0.0) - row.claimed_at), weight) for row in done]
         sizes = [(row.tokens, weight) for row in done]
-        reuse = _reported_reuse(done) if is_reported else _repeated_opening(tx, cache, done)
-        slices.append(Slice(start, turns, _spread(waits), _spread(times), _spread(sizes), reuse))
+        most = max(3, _MOST_COMPARED * len(rows) // max(1, sum(map(len, samples))))
+        reuse, known = (_reported_reuse(done), 1.0) if is_reported else _repeated_openings(tx, cache, done, most)
+        slices.append(Slice(start, turns, _spread(waits), _spread(times), _spread(sizes), reuse, turns * known))
         built += times
         tokens += sizes
     return Traffic(slices, is_reported, _spread(built), _spread(tokens))
@@ -97,15 +101,22 @@ def _reported_reuse(rows: Sequence[inspection.TimedTurn]) -> float | None:
     return min(1.0, sum(usage["cache_read_tokens"] for usage in usages) / sent) if sent else None
 
 
-def _repeated_opening(tx: Tx, cache: Cache, rows: Sequence[inspection.TimedTurn]) -> float | None:
-    if not rows:
-        return None
-    turn = rows[0]
+def _repeated_openings(
+    tx: Tx, cache: Cache, rows: Sequence[inspection.TimedTurn], most: int
+) -> tuple[float | None, float]:
+    """The mean of what the turns' own pages show, and the share of the turns that have one before them."""
+    # Spaced by an irrational step, since every second or third turn may be alike.
+    chosen = rows if len(rows) <= most else [rows[int(n * _GOLDEN % 1 * len(rows))] for n in range(most)]
+    shares = [share for turn in chosen if (share := _repeated_opening(tx, cache, turn)) >= 0]
+    return (sum(shares) / len(shares), len(shares) / len(chosen)) if shares else (None, 0)
+
+
+def _repeated_opening(tx: Tx, cache: Cache, turn: inspection.TimedTurn) -> float:
+    """Below 0 if there is nothing to compare it with."""
     key = ("repeated opening", turn.pk, turn.built_at)
-    share: float | None = cache.get(key)
-    if share is None and (earlier := inspection.last_built(tx, turn.conversation, turn.pk)):
-        pair = [row.context().request for row in contexts.by_pk(tx, [earlier.pk, turn.pk]) if row.request]
-        if len(pair) == 2:
-            share = repeated_share(*pair)
-            cache.put(key, share, _BYTES_A_SHARE)
-    return share
+    if (share := cache.get(key)) is None:
+        earlier = inspection.last_built(tx, turn.conversation, turn.pk)
+        stored = contexts.by_pk(tx, [earlier.pk, turn.pk]) if earlier else []
+        pair = [row.context().request for row in stored if row.request]
+        cache.put(key, share := repeated_share(*pair) if len(pair) == 2 else -1.0, _BYTES_A_SHARE)
+    return float(share)

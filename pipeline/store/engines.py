@@ -108,6 +108,8 @@ def sqlite_engine(url: URL) -> Engine:
     @event.listens_for(engine, "connect")
     def _configure(connection: sqlite3.Connection, _: object) -> None:
         _enter_wal_mode(connection)
+        # Its own knows only ASCII.
+        connection.create_function("lower", 1, lambda text: text and text.lower(), deterministic=True)
         for pragma in ("synchronous = FULL", "foreign_keys = ON", "secure_delete = ON"):
             connection.execute(f"PRAGMA {pragma}")
 

@@ -1,5 +1,6 @@
-"""What the inspector reads. Every statement follows an index and has a limit, whatever the size of the log."""
+"""What the inspector reads. But for searches, every statement follows an index and has a limit."""
 
+import re
 import zlib
 from collections.abc import Collection, Sequence
 from typing import Any, NamedTuple
@@ -18,6 +19,8 @@ LAST = 2**62
 
 _OPENING = """seq, id, role, substr(text, 1, :length), at, author, speaker, tokens, anchor, session, gap,
     CASE WHEN length(details) < 100000 THEN details END"""
+SEARCHED = 100_000
+_LIKE = "LIKE lower(:words) ESCAPE '!'"
 _TURNS_A_MESSAGE = 10
 _MOST_EDITS = 10
 
@@ -30,6 +33,9 @@ class ListedConversation(NamedTuple):
     text: str | None
     at: float | None
     turn: str | None
+    address: str | None
+    user: str | None
+    users: int
 
 
 class ListedTurn(NamedTuple):
@@ -80,26 +86,74 @@ def _conversations(tx: Tx, condition: str, /, **parameters: object) -> list[List
                 AND r.text IS NOT NULL ORDER BY r.version DESC LIMIT 1), e.text), 1, 200)
             FROM events e WHERE e.conversation = c.pk AND e.set_aside IS NULL ORDER BY e.seq DESC LIMIT 1) AS text,
         (SELECT at FROM events WHERE conversation = c.pk AND seq = c.head) AS at,
-        (SELECT id FROM turns WHERE conversation = c.pk ORDER BY conversation DESC, pk DESC LIMIT 1) AS turn
+        (SELECT id FROM turns WHERE conversation = c.pk ORDER BY conversation DESC, pk DESC LIMIT 1) AS turn, c.address,
+        (SELECT name FROM users WHERE pk = (SELECT min(member) FROM members WHERE conversation = c.pk)) AS member,
+        (SELECT count(*) FROM members WHERE conversation = c.pk) AS members
         FROM conversations c WHERE {condition}"""
     return tx.rows(ListedConversation, sql, **parameters)
 
 
-def newest_conversations(tx: Tx, tenant: str, before: tuple[float, int] | None, limit: int) -> list[ListedConversation]:
-    """`before` is the (updated_at, pk) of the last one on the previous page."""
+def newest_conversations(
+    tx: Tx, tenant: str, before: tuple[float, int] | None, limit: int, words: str = "", user: str | None = None
+) -> list[ListedConversation]:
+    """`before` is the (updated_at, pk) of the previous page's last. `words` may be in its name, or in a user's."""
     at, pk = before or (float(LAST), LAST)
-    older = "c.tenant = :tenant AND (c.updated_at, c.pk) < (:at, :pk) ORDER BY c.updated_at DESC, c.pk DESC LIMIT :n"
-    return _conversations(tx, older, tenant=tenant, at=at, pk=pk, n=limit)
+    of_members = "SELECT 1 FROM members m JOIN users u ON u.pk = m.member WHERE m.conversation = c.pk"
+    only = f"AND (lower(c.name) {_LIKE} OR EXISTS ({of_members} AND lower(u.name) {_LIKE}))" * bool(words)
+    if user is not None:
+        only += """AND c.pk IN (SELECT conversation FROM members
+            WHERE member = (SELECT pk FROM users WHERE tenant = :tenant AND name = :user))"""
+    older = f"c.tenant = :tenant AND (c.updated_at, c.pk) < (:at, :pk) {only} ORDER BY c.updated_at DESC, c.pk DESC"
+    return _conversations(
+        tx, f"{older} LIMIT :n", tenant=tenant, at=at, pk=pk, n=limit, words=_anywhere(words), user=user
+    )
 
 
-def conversations_like(tx: Tx, tenant: str, name: str, limit: int) -> list[ListedConversation]:
-    """Those whose names begin so, and those of the user who has this name."""
-    by_name = "c.tenant = :tenant AND c.name >= :name ORDER BY c.name LIMIT :limit"
-    by_user = """c.pk IN (SELECT conversation FROM members
-        WHERE member = (SELECT pk FROM users WHERE tenant = :tenant AND name = :name) LIMIT :limit)"""
-    following, of_user = (_conversations(tx, by, tenant=tenant, name=name, limit=limit) for by in (by_name, by_user))
-    named = [row for row in following if row.name.startswith(name)]
-    return list({row.pk: row for row in (*named, *of_user)}.values())[:limit]
+def _anywhere(words: str) -> str:
+    return "%" + re.sub(r"([!%_])", r"!\1", words) + "%"
+
+
+def messages_holding(tx: Tx, conversation: Conversation, words: Sequence[str], before: int) -> list[int]:
+    """The seqs of those that hold all of the words, in any case, the newest first. It reads at most `SEARCHED`."""
+    edited = """SELECT text FROM revisions r WHERE r.conversation = e.conversation AND r.seq = e.seq
+        AND r.text IS NOT NULL AND r.version <= :revision ORDER BY r.version DESC LIMIT 1"""
+    text = f"coalesce(({edited}), e.text)" if conversation.revision else "e.text"
+    calls = """CASE WHEN e.details LIKE '{"tool_calls"%' THEN e.details ELSE '' END"""
+    holds = " AND ".join(f"lower({text} || {calls}) {_LIKE.replace(':words', f':word{n}')}" for n in range(len(words)))
+    rows = tx.all(
+        f"""SELECT seq FROM events e WHERE conversation = :pk AND seq < :before AND seq >= :before - {SEARCHED}
+        AND {holds} ORDER BY seq DESC""",
+        **conversation._asdict(),
+        **{f"word{n}": _anywhere(word) for n, word in enumerate(words)},
+        before=before,
+    )
+    return [row[0] for row in rows]
+
+
+def address_of(tx: Tx, pk: int) -> str | None:
+    found: str | None = tx.value("SELECT address FROM conversations WHERE pk = :pk", pk=pk)
+    return found
+
+
+def at_address(tx: Tx, tenant: str, address: str) -> int:
+    sql = "SELECT pk FROM conversations WHERE address = :address AND tenant || '' = :tenant"
+    return int(tx.value(sql, address=address, tenant=tenant) or 0)
+
+
+def tenants(tx: Tx, limit: int) -> list[str]:
+    following = "SELECT min(tenant) FROM conversations"
+    sql = f"""WITH RECURSIVE t(name) AS ({following} UNION ALL
+        SELECT ({following} WHERE tenant > t.name) FROM t WHERE t.name IS NOT NULL)
+        SELECT name FROM t WHERE name IS NOT NULL LIMIT :limit"""
+    return [row[0] for row in tx.all(sql, limit=limit)]
+
+
+def overtaken(tx: Tx, tenant: str, turn_ids: Collection[str]) -> set[str]:
+    """The live turns whose message has since been changed, or followed by another of a user's."""
+    sql = """SELECT id FROM turns t WHERE id IN :ids AND tenant || '' = :tenant AND mode = 'live' AND (
+        EXISTS (SELECT 1 FROM events WHERE conversation = t.conversation AND seq > t.last_seq AND role = 'user')
+        OR EXISTS (SELECT 1 FROM revisions WHERE conversation = t.conversation AND head >= t.last_seq))"""
+    return {row[0] for row in tx.all(sql, ids=turn_ids, tenant=tenant)}
 
 
 def members(tx: Tx, conversation: int, limit: int) -> list[str]:

@@ -13,6 +13,7 @@ from prebrief.pipeline.steps import run_job
 from prebrief.pipeline.store import jobs
 from prebrief.schemas.plan import Scope
 from prebrief.web.errors import handle_errors
+from prebrief.web.runtime import Runtime
 from tests.channels.vendors import PUBLIC_URL, SECRETS, StandIn
 from tests.support.tables import select
 
@@ -96,6 +97,7 @@ def make_site(make_client, vendor):
         app = create_app(client) if whole else FastAPI()
         if not whole:
             handle_errors(app)
+            app.state.runtime = Runtime(client)
             app.include_router(router_for(client))
         return Site(client, TestClient(app, base_url="http://inside.test"))
 

@@ -83,7 +83,7 @@ def test_a_refusal_is_a_dead_letter_at_once_that_holds_up_nothing_and_can_be_ret
 
 
 def test_a_vendor_that_stays_down_gives_a_dead_letter_that_goes_on_from_its_part(asked, vendor):
-    site = asked("twilio", worker={"job_attempts": 3})
+    site = asked("twilio", worker={"job_attempts": 3, "outage_hours": 0})
     vendor.script += [None, DROP, DROP, DROP]
     site.reply("a" * 1600 + " b")
     site.deliver()

@@ -151,8 +151,8 @@ def test_doctor_goes_through_a_tool_round_on_each_api(cli, model, declare, name,
     )
 
     status, detail = findings(cli)["model"]
-    assert status == "ok" and "1 tool, and a tool's result" in detail
-    assert [(call.tool_names, call.answers_a_tool) for call in model.calls] == [(["refund"], False), (["refund"], True)]
+    assert status == "ok" and "2 tools, and a tool's result" in detail
+    assert [(call.tool_names[0], call.answers_a_tool) for call in model.calls] == [("refund", False), ("refund", True)]
     if obeys and name != "gemini":
         assert any(block.kind == "thinking" for block in model.calls[1].blocks)
 

@@ -22,6 +22,12 @@ def text_of(response, status=200):
     return " ".join(html.unescape(re.sub(r"<[^>]+>", " ", response.text)).split())
 
 
+def place(client, pk=1):
+    """A tenant's key opens a conversation by its address, never by its number."""
+    with client._services.database.read() as tx:
+        return tx.value("SELECT address FROM conversations WHERE pk = :pk", pk=pk)
+
+
 def addresses(turn, pk=1):
     """Every page that shows a conversation or a turn."""
     of_conversation = (

@@ -1,7 +1,7 @@
 import pytest
 
 from prebrief.pipeline.admin import keys
-from tests.inspector.pages import addresses, browser_of, chat, dead_turn, everything_stored, text_of
+from tests.inspector.pages import addresses, browser_of, chat, dead_turn, everything_stored, place, text_of
 
 FACT = {"user": "maya", "action": "add", "text": "Rides a tandem"}
 
@@ -35,7 +35,7 @@ def test_signing_in_sets_a_guarded_cookie_and_returns_to_the_page_but_never_to_a
     secret = keys.create(tour._services, "default")[1]
     pages = browser_of(tour, follow_redirects=False)
     assert 'name="to" value="/conversations/1?upto=5"' in pages.get("/conversations/1?upto=5").text
-    assert "wrong or revoked" in text_of(pages.post("/sign-in", data={"key": "pb_wrong"}), 401)
+    assert "wrong or revoked" in text_of(pages.post("/sign-in", data={"key": "pb_wrong"}, follow_redirects=True), 401)
     for to in ("/conversations/1", "//example.org", "https://example.org", "/\r\nx: y"):
         response = pages.post("/sign-in", data={"key": f" {secret} ", "to": to})
         assert response.headers["location"] in ("/inspector/", f"/inspector{to}")
@@ -62,7 +62,12 @@ def test_no_page_shows_or_changes_another_tenants_data(tour, last_turn):
     pages, _ = signed_in(tour, "other", "admin")
     before = everything_stored(tour)
     pages.cookies.set("prebrief_tenant", "default")
-    for path in (*addresses(last_turn.turn), f"/turns/{last_turn.turn}/request.json", f"/turns/{letter}"):
+    for path in (
+        *addresses(last_turn.turn, place(tour)),
+        "/conversations/1",
+        f"/turns/{last_turn.turn}/request.json",
+        f"/turns/{letter}",
+    ):
         assert "loire" not in text_of(pages.get(path), 404)
     for path in (
         "/",
@@ -74,13 +79,17 @@ def test_no_page_shows_or_changes_another_tenants_data(tour, last_turn):
         page = text_of(pages.get(path))
         assert "loire" not in page
         assert "failing" not in page
-    for path in ("/conversations/1/facts", "/conversations/1/preview", f"/turns/{last_turn.turn}/what-if"):
+    for path in (
+        f"/conversations/{place(tour)}/facts",
+        f"/conversations/{place(tour)}/preview",
+        f"/turns/{last_turn.turn}/what-if",
+    ):
         assert pages.post(path, data=FACT).status_code == 404
-    assert pages.post("/dead-letters", data={"letter": letter, "action": "retry"}).status_code == 404
+    assert "already" in text_of(pages.post("/dead-letters", data={"letter": letter, "action": "retry"}))
     assert pages.post("/tenant", data={"tenant": "default"}).status_code == 403
     assert everything_stored(tour) == before
     tour.for_tenant("other").import_history(chat("Hello."))
-    assert "peanuts" not in text_of(pages.get("/conversations/3/facts?user=maya"))
+    assert "peanuts" not in text_of(pages.get(f"/conversations/{place(tour, 3)}/facts?user=maya"))
 
 
 def test_the_operator_chooses_the_tenant(tour):
@@ -98,8 +107,8 @@ def test_changes_need_the_scopes_that_the_api_asks_for(tour, scopes, fact, retry
     letter = dead_turn(tour)
     pages, _ = signed_in(tour, "default", *scopes)
     assert ('value="retry"' in pages.get("/").text) == (retry == 200)
-    assert ('value="correct"' in pages.get("/conversations/1/facts").text) == (fact == 200)
-    assert pages.post("/conversations/1/facts", data=FACT).status_code == fact
+    assert ('value="correct"' in pages.get(f"/conversations/{place(tour)}/facts").text) == (fact == 200)
+    assert pages.post(f"/conversations/{place(tour)}/facts", data=FACT).status_code == fact
     assert pages.post("/dead-letters", data={"letter": letter, "action": "retry"}).status_code == retry
 
 
@@ -114,6 +123,11 @@ def test_a_post_from_another_site_changes_nothing_even_with_the_cookie(tour):
     foreign = [{"sec-fetch-site": site} for site in ("cross-site", "same-site")]
     foreign += [{"origin": origin} for origin in ("null", "http://localhost:9", "http://localhost.example.org")]
     for headers in foreign:
-        assert "another site" in text_of(pages.post("/conversations/1/facts", data=FACT, headers=headers), 403)
+        assert "another site" in text_of(
+            pages.post(f"/conversations/{place(tour)}/facts", data=FACT, headers=headers), 403
+        )
     assert everything_stored(tour) == before
-    assert pages.post("/conversations/1/facts", data=FACT, headers={"origin": "http://localhost"}).status_code == 200
+    assert (
+        pages.post(f"/conversations/{place(tour)}/facts", data=FACT, headers={"origin": "http://localhost"}).status_code
+        == 200
+    )

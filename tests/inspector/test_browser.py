@@ -62,7 +62,7 @@ def test_an_operator_signs_in_and_walks_from_the_overview_to_why_and_to_a_what_i
     expect(page.locator("#answer blockquote")).to_contain_text("royal castle")
     expect(page.locator(".verdict")).to_contain_text("It was left out")
 
-    page.get_by_role("link", name="Try it").click()
+    page.get_by_role("link", name="Try it").last.click()
     expect(page.get_by_role("status")).to_contain_text("→ kept")
     old, new = (page.get_by_role("region", name=name) for name in ("As it was", "As it would be"))
     assert "royal castle" in new.text_content()

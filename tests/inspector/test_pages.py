@@ -64,7 +64,7 @@ def test_a_live_turn_shows_its_fan_out_its_model_call_and_its_usage(make_client,
         client.wait_for_reply(event)
     pages = browser_of(client)
     page = text_of(pages.get(f"/turns/{next(client.turns()).turn}"))
-    assert re.search(r"Backlog .* History .* Join .* Model call .* stub counted \d+ tokens in", page)
+    assert re.search(r"Backlog .* History .* Fitting .* Model call .* stub counted \d+ tokens in", page)
     assert "as reported" in text_of(pages.get("/"))
 
 
@@ -89,7 +89,8 @@ def test_paging_reaches_every_message_and_every_conversation_once(client):
         return re.findall(pattern, page) + (walk(link[1].replace("&amp;", "&"), label, pattern) if link else [])
 
     assert sorted(map(int, walk("/conversations/1", "Earlier", r'id="m(\d+)"'))) == list(range(1, 124))
-    assert sorted(map(int, walk("/conversations", "Older", r'conversations/(\d+)"'))) == list(range(1, 72))
+    listed = walk("/conversations", "Older", r'conversations/(\w+)"')
+    assert len(listed) == len(set(listed)) == 71
 
 
 def test_a_conversation_is_found_by_its_name_its_user_or_a_turn(pages, last_turn):
@@ -129,9 +130,7 @@ def test_a_dead_letter_is_retried_or_dropped(client, action, state):
     assert "This turn has no context" in text_of(pages.get(f"/turns/{letter}"))
     text_of(pages.post("/dead-letters", data={"letter": letter, "action": action}))
     assert client.turn_status(letter).state == state
-    assert "There is no dead letter" in text_of(
-        pages.post("/dead-letters", data={"letter": letter, "action": action}), 404
-    )
+    assert "already" in text_of(pages.post("/dead-letters", data={"letter": letter, "action": action}))
 
 
 def test_a_what_if_and_a_preview_store_nothing(tour, pages, last_turn):
@@ -172,7 +171,10 @@ def test_a_what_if_that_cannot_be_built_says_why_and_keeps_what_was_typed(pages,
 def test_on_a_long_conversation_the_stored_summary_stands_in_until_the_exact_one_is_asked_for(make_client, monkeypatch):
     monkeypatch.setattr("prebrief.pipeline.queries.what_if.MOST_FOLDED", 100)
     client = make_client(policy={"budget": 900})
-    last_turn, pages = last_as_turn(client, chat("I live in Oslo.", "Thanks.", filler=90)), browser_of(client)
+    last_turn, pages = (
+        last_as_turn(client, chat("We decided to start in Oslo.", "Thanks.", filler=90)),
+        browser_of(client),
+    )
     for path, budget in ((f"/turns/{last_turn.turn}/what-if", "700"), ("/conversations/1/preview", "1100")):
         form = {"budget": budget, "text": "Which snacks?"}
         assert "The summary is approximate" in text_of(pages.post(path, data=form))

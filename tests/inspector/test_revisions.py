@@ -4,7 +4,7 @@ from types import SimpleNamespace
 import pytest
 
 from prebrief.pipeline.admin import keys
-from tests.inspector.pages import addresses, browser_of, revised_chat, text_of
+from tests.inspector.pages import addresses, browser_of, place, revised_chat, text_of
 from tests.support.files import attached, png
 
 
@@ -36,7 +36,7 @@ def test_the_pages_tell_what_was_chosen_attached_and_taken_back(shop):
     listed = page("/conversations/1/turns")
     assert all(words in listed for words in ("Order apples", "regenerated", "cancelled"))
     assert "Order figs" in page("/conversations/1?q=figs")
-    assert "plums" not in page("/conversations/1?q=order")
+    assert page("/conversations/1?q=plums").count("set aside") == 1
 
     assert "had set it aside before this turn" in page(f"/turns/{last}/why?seq=3")
     assert "word for word" in page(f"/turns/{rewound}/why?seq=3")
@@ -54,12 +54,12 @@ def test_only_a_stored_raster_image_is_served_and_only_to_its_tenant(client):
         browser_of(client),
         *({"Authorization": f"Bearer {keys.create(client._services, name)[1]}"} for name in ("default", "rival")),
     )
-    path = "/conversations/1/messages/1/images"
+    path = f"/conversations/{place(client)}/messages/1/images"
     image = pages.get(f"{path}/1", headers=own)
     assert (image.content, image.headers["content-type"]) == (png(), "image/png")
     assert [pages.get(f"{path}/{number}", headers=own).status_code for number in (2, 3, 4)] == [404] * 3
     assert (pages.get(f"{path}/1", headers=other).status_code, pages.get(f"{path}/1").status_code) == (404, 401)
-    assert pages.get("/conversations/1", headers=own).text.count(f"{path}/") == 1
+    assert pages.get(f"/conversations/{place(client)}", headers=own).text.count(f"{path}/") == 1
 
 
 def test_a_refused_message_shows_as_withheld_beside_its_words(make_client):

@@ -1,12 +1,15 @@
+import random
 import re
 
 import pytest
 
-from prebrief.pipeline.queries.what_if import what_if
-from prebrief.pipeline.queries.why import explain, stored_case
+from prebrief.pipeline.queries.remedies import changed
+from prebrief.pipeline.queries.what_if import stored_case, what_if
+from prebrief.pipeline.queries.why import explain
 from prebrief.pipeline.rules.explain.request import passages_of, repeated_share, summary_in
 from prebrief.pipeline.store import contexts, events
 from tests.inspector.pages import browser_of, chat, last_as_turn, text_of
+from tests.support.events import user, words
 
 SMALL = {"budget": 700}
 
@@ -29,52 +32,83 @@ def test_every_verdict_agrees_with_the_request_itself(tour):
         _, case, messages = opened(tour, context)
         request = "\n".join(text for _, text in passages_of(context.request))
         for message in (each for each in messages if len(each.text) > 25):
-            explanation = explain(case, message)
-            seen.add(explanation.verdict)
-            if explanation.verdict in ("kept", "recalled"):
+            seen.add(verdict := case.evidence.verdict(message))
+            if verdict in ("kept", "recalled"):
                 assert message.text in request
-            elif explanation.verdict == "line":
+            elif verdict == "line":
                 assert f"\n#{message.seq} " in request
             else:
                 assert message.text not in request
-                assert explanation.remedies
     assert seen >= {"kept", "recalled", "line", "heading", "unseen"}
 
 
-def test_the_suggested_budget_really_keeps_the_message(tour, last_turn):
-    row, case, messages = opened(tour, last_turn)
-    left_out = [each for each in messages if case.evidence.verdict(each) not in ("kept", "recalled")]
-    assert len(left_out) > 20
-    for message in left_out[::3]:
-        (budget,) = (remedy.budget for remedy in explain(case, message).remedies if remedy.budget)
-        tried = what_if(tour._services, row, tour.settings.policy.changed(budget=budget))
-        assert tried.evidence.verdict(message) == "kept"
+def is_in(client, row, policy, message):
+    """Word for word, as a message: a line of the summary or a fact does not count."""
+    context = what_if(client._services, row, policy).context
+    rows = (each for each in context.receipt if each.outcome == "kept" and each.first_seq)
+    return message.text in str(context.request) and any(each.first_seq <= message.seq <= each.last_seq for each in rows)
 
 
-def test_the_suggested_recall_settings_really_offer_the_message(tour, last_turn):
-    row, case, messages = opened(tour, last_turn)
-    policy, tried = tour.settings.policy, 0
-    for message in messages[:30]:
-        for remedy in explain(case, message).remedies:
-            if changes := dict(re.findall(r"(\w+) = ([\d.]+)", remedy.text)):
-                changed = policy.changed(recall=policy.recall.model_dump() | changes)
-                assert what_if(tour._services, row, changed).evidence.recalled_row(message.seq)
-                tried += 1
-    assert tried
+POLICIES = [
+    {},
+    {"strategy": "minimal"},
+    {"strategy": "focused"},
+    {"recall": {"cap": 60}},
+    {"recall": {"count": 1}},
+    {"recall": {"floor": 0.6}},
+    {"recall": {"enabled": False}},
+    {"recall": {"count": 2, "floor": 0.3}, "layout": "classic"},
+]
+
+
+@pytest.mark.parametrize("seed", range(len(POLICIES)))
+def test_the_limit_that_is_named_bound_and_each_remedy_is_close_to_the_least_that_works(make_client, seed):
+    chance, things = random.Random(seed), ["kayak", "ladder", "kettle", "piano", "tent", "drill"]
+    client = make_client(policy={"budget": chance.choice([400, 600])} | POLICIES[seed])
+    texts = [
+        f"On day {n} the {chance.choice(things)} went to shelf {n}, {words(chance.choice([2, 30]))}." for n in range(36)
+    ]
+    context = last_as_turn(client, chat(*texts, chance.choice(["Where is the kayak?", "I found the tent."])))
+    (row, case, messages), policy = opened(client, context), client.settings.policy
+    left_out = [each for each in messages if each.role == "user" and each.text not in str(context.request)]
+    for message in chance.sample(left_out, 8):
+        explanation = explain(case, message)
+        assert explanation.remedies and all(
+            f"{name} = " in explanation.limit for name in explanation.remedies[0].changes
+        )
+        for changes in (remedy.changes for remedy in explanation.remedies if remedy.changes):
+            assert is_in(client, row, changed(policy, changes), message)
+            for name in changes:
+                fewer = {other: value for other, value in changes.items() if other != name}
+                assert not is_in(client, row, changed(policy, fewer), message)
+            if (less := int(changes.get("budget", 0) * 0.75)) > policy.limit:
+                assert not is_in(client, row, changed(policy, changes | {"budget": less}), message)
+
+
+def test_a_message_of_another_conversation_is_explained_too(make_client):
+    client = make_client(policy={"recall": {"count": 1}})
+    client.import_history([user(f"The {hue} kayak is in the shed.", hue, user="ana") for hue in ("red", "blue")])
+    (context,) = client.run([user("Where is the red kayak?", "new", user="ana")], inline=True)
+    pages = browser_of(client)
+    assert "The red kayak is in the shed." in text_of(pages.get(f"/turns/{context.turn}"))
+    answer = text_of(pages.get(f"/turns/{context.turn}/why", params={"q": "blue"}))
+    assert "kept out by count = 1" in answer and "Set count = 2" in answer
 
 
 def test_an_irrelevant_message_is_given_its_rank_and_the_floor(make_client):
     client = make_client(policy=SMALL | {"recall": {"floor": 0.5}})
     context = last_as_turn(client, chat("Nice weather today.", "What is nine times seven?", filler=40))
-    assert re.search(r"It ranked \d+ of \d+, but its relevance, 0\.\d\d, is under the floor", why(client, context, 1))
+    assert re.search(
+        r"It ranked \d+ of \d+, but its relevance, 0\.\d+, is under 0.500, the floor", why(client, context, 1)
+    )
 
 
-def test_a_relevant_message_is_told_that_better_matches_took_the_room(make_client):
+def test_a_relevant_message_is_told_which_limit_kept_it_out(make_client):
     client = make_client(policy=SMALL | {"recall": {"count": 1}})
     texts = ("The red kayak is in the shed.", "The blue kayak is in the barn.", "Where is the kayak?")
     context = last_as_turn(client, chat(*texts, filler=40))
     (recalled,) = (row.first_seq for row in context.receipt if row.section == "recalled" and row.first_seq)
-    assert "better matches took the room" in why(client, context, 3 if recalled == 1 else 1)
+    assert "kept out by count = 1" in why(client, context, 3 if recalled == 1 else 1)
 
 
 def test_a_fact_is_traced_to_its_message_and_a_superseded_one_names_its_successor(make_client):
@@ -110,8 +144,8 @@ def test_the_summary_is_read_from_any_layout_and_no_message_forges_a_line(make_c
 
 
 def test_a_message_is_picked_by_number_by_id_or_by_words(pages, last_turn):
-    for words in ("#9", "m9", "650B wheels"):
-        page = pages.get(f"/turns/{last_turn.turn}/why", params={"q": words}).text
+    for typed in ("#9", "m9", "650B wheels"):
+        page = pages.get(f"/turns/{last_turn.turn}/why", params={"q": typed}).text
         assert "650B" in page.partition("<blockquote>")[2].partition("</blockquote>")[0]
     assert "There is no message #999" in text_of(pages.get(f"/turns/{last_turn.turn}/why?seq=999"))
 

@@ -43,7 +43,7 @@ def test_a_decision_at_turn_ten_is_there_for_a_related_question(make_client, tur
     texts = chat(turn - 1, at10=DECISION)
     context = next_context(make_client(extractor="none"), texts, "Which database did we pick for the orders?")
     assert context.was_truncated
-    assert any(re.search(r"preserved \d+.* ratio of \d", row.reason) for row in context.receipt)
+    assert any(re.search(r"preserved \d+.* archived \d", row.reason) for row in context.receipt)
     assert DECISION in summary_of(context)
     assert_no_gap(context, texts)
 

@@ -178,7 +178,7 @@ def test_tools_on_chat_completions_name_the_api_to_use(make_client, model):
 
 @pytest.mark.parametrize("stop", ["length", "error", "content_filter"])
 def test_a_summary_or_facts_that_did_not_end_well_are_a_failure(make_client, model, stop):
-    settings = {"llm": model.settings(extract_facts=True), "worker": {"job_attempts": 1}}
+    settings = {"llm": model.settings(extract_facts=True), "worker": {"job_attempts": 1, "outage_hours": 0}}
     client = make_client(policy={"budget": 3000, "summary_writer": "model"}, **settings)
     facts = '[{"text": "Keeps bees", "quote": "my bees are well", "category": "general"}]'
     model.reply = lambda call: Reply(

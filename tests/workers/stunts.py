@@ -22,7 +22,7 @@ class Gate(Provider):
 
 
 class Hog(Gate):
-    """The same, on a thread of assembly."""
+    """The same, on a thread of assembly, where it takes the place of a built-in."""
 
     waits_on_io = False
 
@@ -34,7 +34,7 @@ class Poison(Provider):
 
 
 GATE = {"gate": {"use": "tests.workers.stunts:Gate", "timeout": 120}}
-HOG = {"hog": {"use": "tests.workers.stunts:Hog"}}
+HOG = {"verbosity": {"use": "tests.workers.stunts:Hog"}}
 POISON = {"poison": {"use": "tests.workers.stunts:Poison"}}
 
 

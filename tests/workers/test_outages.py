@@ -129,7 +129,7 @@ def test_a_locked_turn_holds_up_neither_the_sweep_nor_other_leases(make_cluster,
     cluster = make_cluster()
     services = cluster.client._services
     cluster.client.send([say("locked"), say("free")])
-    ((_, claims, _),) = claim.claim_live(services, Scope(), "gone", 10)
+    ((_, claims, *_),) = claim.claim_live(services, Scope(), "gone", 10)
     with services.database.write() as tx:
         turns.renew(tx, claims, -1)
 

@@ -3,17 +3,19 @@
 There are four ways into a request: as a recent message, in the summary, by recall, and as a fact.
 """
 
+import json
 from collections.abc import Sequence
 from functools import cached_property
 from typing import Literal, NamedTuple
 
 from prebrief.pipeline.rules.explain.request import SummaryRead, summary_in
-from prebrief.pipeline.rules.request.receipt import IN_REQUEST
+from prebrief.pipeline.rules.request.receipt import IN_REQUEST, source_in
+from prebrief.schemas.base import Json
 from prebrief.schemas.context import Context, ReceiptRow
 from prebrief.schemas.event import Message
 from prebrief.schemas.fact import Fact
 from prebrief.schemas.plan import Plan
-from prebrief.schemas.policy import Strategy
+from prebrief.schemas.policy import Policy
 from prebrief.schemas.recalled import Standing
 
 Verdict = Literal["kept", "shortened", "recalled", "line", "fact", "heading", "summarised", "dropped", "unseen"]
@@ -29,6 +31,7 @@ HEADLINES: dict[Verdict, str] = {
     "dropped": "It was left out.",
     "unseen": "This turn could not see it yet.",
 }
+BUILT_OTHERWISE = "Built again now, the turn has it. A part was missing then, or prebrief has changed since."
 _WORD_FOR_WORD = ("history", "message", "tool rounds")
 
 
@@ -40,16 +43,25 @@ class Way(NamedTuple):
 
 
 class Remedy(NamedTuple):
-    text: str
-    budget: int | None = None
-    strategy: Strategy | None = None
-    """With `budget`, what a what-if would change to try it."""
+    """It has been tried."""
+
+    changes: Json
+    """The budget, the strategy, or keys of [policy.recall]."""
+    pin: Fact | None = None
+
+    @property
+    def text(self) -> str:
+        if self.pin:
+            return f"Pin the fact “{self.pin.text}”. The request then has that, though not the message itself."
+        return f"Set {_settings(self.changes)}."
 
 
 class Explanation(NamedTuple):
     verdict: Verdict
     ways: Sequence[Way]
     remedies: Sequence[Remedy] = ()
+    limit: str | None = None
+    """What kept it out, as trials show."""
 
     @property
     def headline(self) -> str:
@@ -75,28 +87,36 @@ class Evidence:
     def recent_row(self, seq: int) -> ReceiptRow | None:
         return self._row(seq, _WORD_FOR_WORD)
 
-    def recalled_row(self, seq: int) -> ReceiptRow | None:
-        return self._row(seq, ("recalled",))
+    def recalled_row(self, message: Message, elsewhere: str | None = None) -> ReceiptRow | None:
+        own = self.context.conversation
+        source = source_in(own, elsewhere or own, message.id)
+        return next((row for row in self.context.receipt if (row.section, row.source) == ("recalled", source)), None)
 
-    def facts_from(self, message: Message) -> list[tuple[Fact, Fact | None, ReceiptRow | None]]:
-        source = (self.context.conversation, message.id)
+    def facts_from(
+        self, message: Message, elsewhere: str | None = None
+    ) -> list[tuple[Fact, Fact | None, ReceiptRow | None]]:
+        source = (elsewhere or self.context.conversation, message.id)
         return [
             (fact, successor, next((row for row in self.context.receipt if row.source == f"fact {fact.id}"), None))
             for fact, successor in self._facts
             if (fact.source_conversation, fact.source_event) == source
         ]
 
-    def verdict(self, message: Message) -> Verdict:
+    def verdict(self, message: Message, elsewhere: str | None = None) -> Verdict:
+        """`elsewhere` is the name of the message's conversation, if that is not the turn's."""
+        if elsewhere:
+            has_fact = any(is_in(row) for _, _, row in self.facts_from(message, elsewhere))
+            return "recalled" if is_in(self.recalled_row(message, elsewhere)) else "fact" if has_fact else "dropped"
         if not self.is_visible(message):
             return "unseen"
-        recent, recalled = self.recent_row(message.seq), self.recalled_row(message.seq)
+        recent, recalled = self.recent_row(message.seq), self.recalled_row(message)
         if recent and recent.outcome in IN_REQUEST:
             return "kept" if recent.outcome == "kept" else "shortened"
-        if _is_in(recalled):
+        if is_in(recalled):
             return "recalled"
         if message.seq in self.summary.lines:
             return "line"
-        if any(_is_in(row) for _, _, row in self.facts_from(message)):
+        if any(is_in(row) for _, _, row in self.facts_from(message)):
             return "fact"
         if self.summary.heading_of(message.seq):
             return "summarised" if self.summary.account else "heading"
@@ -125,7 +145,7 @@ def recent_way(evidence: Evidence, message: Message) -> Way:
     if row.outcome == "kept":
         return Way(name, "yes", f"Kept whole: {row.reason}.")
     if row.outcome == "shortened":
-        return Way(name, "partly", f"Cut to {row.tokens:,} tokens, with its opening and its end kept: {row.reason}.")
+        return Way(name, "partly", f"Shortened: {row.reason}.")
     if message.seq >= plan.start:
         return Way(name, "no", f"Left out: {row.reason}.")
     behind = _count(plan.start - message.seq, "message")
@@ -144,20 +164,20 @@ def summary_way(evidence: Evidence, message: Message) -> Way:
     row = next((row for row in context.receipt if row.section == "summary"), None)
     if row is None:
         return Way(name, "no", "This context has no summary: its policy or its strategy left it out.")
-    if not _is_in(row):
+    if not is_in(row):
         return Way(name, "no", f"The summary is not in this context: {row.reason}.")
     if context.expired:
         return Way(name, "partly", "The request has expired, so it is no longer known whether it had a line.")
     return Way(name, "no", "The summary does not reach this message.")
 
 
-def recall_way(evidence: Evidence, message: Message, standing: Standing | str) -> Way:
+def recall_way(evidence: Evidence, message: Message, standing: Standing | str, elsewhere: str | None) -> Way:
     """In place of a standing comes the reason why recall did not run."""
-    name, row = "Recall", evidence.recalled_row(message.seq)
+    name, row = "Recall", evidence.recalled_row(message, elsewhere)
     rank = "It was relevant"
     if isinstance(standing, Standing) and standing.rank is not None:
         rank = f"It ranked {standing.rank:,} of {standing.candidates:,}"
-    if row is not None and _is_in(row):
+    if row is not None and is_in(row):
         return Way(name, "yes", f"{rank}, and was quoted with its date: {row.reason}.")
     if row is not None:
         return Way(name, "no", f"{rank} and recall offered it, but it was dropped: {row.reason}.")
@@ -167,29 +187,48 @@ def recall_way(evidence: Evidence, message: Message, standing: Standing | str) -
         return Way(name, "no", f"Not recalled: {standing.reason}.")
     if standing.reason.startswith("it was offered"):
         return Way(name, "no", f"{rank}, but the turn passed over it, as it does when a fact says the same.")
-    if standing.reason.startswith("it matches too weakly"):
-        text = f"{rank}. Its relevance, {standing.relevance:.2f}, is over the floor, but better matches took the room."
-        return Way(name, "no", text)
     return Way(name, "no", f"{rank}, but {standing.reason}.")
 
 
-def fact_ways(evidence: Evidence, message: Message) -> list[Way]:
+def fact_ways(evidence: Evidence, message: Message, elsewhere: str | None) -> list[Way]:
     ways = []
-    for fact, successor, row in evidence.facts_from(message):
+    for fact, successor, row in evidence.facts_from(message, elsewhere):
         if successor is not None:
             text = f"A fact came from it, and had been superseded by “{successor.text}”."
         elif row is None:
             text = "A fact came from it, and was passed over: it was not needed for this message, or was said already."
-        elif _is_in(row):
+        elif is_in(row):
             text = f"A fact came from it, and is in the context: {row.reason}."
         else:
             text = f"A fact came from it, and was dropped: {row.reason}."
-        ways.append(Way("Facts", "yes" if _is_in(row) else "no", text, fact.text))
+        ways.append(Way("Facts", "yes" if is_in(row) else "no", text, fact.text))
     none = "The turn knew no fact from it." if message.role == "user" else "Facts come only from users' messages."
     return ways or [Way("Facts", "no", none)]
 
 
-def _is_in(row: ReceiptRow | None) -> bool:
+def limit_in_words(policy: Policy, remedies: Sequence[Remedy]) -> str:
+    """A limit bound if lifting it brings the message in."""
+    if not remedies:
+        return "No larger budget or setting of recall that was tried brings it into this turn."
+    now = policy.recall.model_dump() | {
+        "scope": policy.recall.scope,
+        "budget": policy.limit,
+        "strategy": policy.strategy,
+    }
+    return f"It was kept out by {_settings({name: now[name] for name in remedies[0].changes})}."
+
+
+def _settings(values: Json) -> str:
+    def listed(names: Sequence[str], table: str) -> str:
+        named = [f"{name} = {json.dumps(values[name])}" for name in names]
+        return f"{' and '.join(named)} in {table}" if named else ""
+
+    own = [name for name in values if name in ("budget", "strategy")]
+    both = listed(own, "[policy]"), listed([name for name in values if name not in own], "[policy.recall]")
+    return ", with ".join(filter(None, both))
+
+
+def is_in(row: ReceiptRow | None) -> bool:
     return row is not None and row.outcome in IN_REQUEST
 
 

@@ -35,6 +35,7 @@ from prebrief.schemas.policy import Policy
 from prebrief.schemas.request_formats.anthropic import for_anthropic
 
 _ABSENT = Part("")
+_NEVER_LEFT_OUT = "What cannot be left out (the persona, rules, tools, pinned facts and new message)"
 _NEWEST = 64
 """Only the newest messages are ever shortened at the join, so only they need a handle there."""
 
@@ -194,7 +195,7 @@ def _within_budget(
         try:
             chosen = select(candidates, for_text, layout, counter, may_shorten=policy.oversize == "shorten")
         except BudgetError as error:
-            raise BudgetError(budget + error.needed - error.budget, budget) from None
+            raise BudgetError(budget + error.needed - error.budget, budget, _NEVER_LEFT_OUT) from None
         messages, tokens = _printed(chosen, files, tools, layout, counter)
         if tokens <= budget and files.take_old(candidates, chosen, room - counter.room(tokens, tools), room):
             messages, tokens = _printed(chosen, files, tools, layout, counter)

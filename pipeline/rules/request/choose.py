@@ -80,7 +80,9 @@ def select(candidates: Candidates, room: int, layout: Layout, counter: TokenCoun
     else:
         raise BudgetError(fixed_cost + cost(short if may_shorten else new), room)
     for line in lines:
-        line.given, line.reason = (line.tokens, None) if line.piece.tier == 1 else (0, "tier 1 takes the whole budget")
+        line.given, line.reason = (
+            (line.tokens, None) if line.piece.tier == 1 else (0, "what cannot be left out takes the whole budget")
+        )
     asked = len(candidates.asked)
     return Selection(lines, short[:asked], [short[asked:]] if last_round else [], is_pressed=True, is_squeezed=True)
 

@@ -33,7 +33,7 @@ def line_rows(lines: Iterable[PricedItem]) -> Iterator[Json]:
             "source": piece.source,
             "tokens": line.given or line.tokens,
             "outcome": outcome,
-            "reason": line.reason or piece.reason or f"tier {piece.tier}, and it fits",
+            "reason": line.reason or piece.reason or ("it is never left out" if piece.tier == 1 else "it fits"),
             "tier": piece.tier,
             "score": piece.score,
             "first_seq": piece.seq,

@@ -6,9 +6,9 @@ from prebrief.client.client import Client
 from prebrief.pipeline.memory import edits
 from prebrief.pipeline.queries import inspection, what_if
 from prebrief.pipeline.queries.inspection import IMAGE_TYPES, LAST, ConversationTop, Span
+from prebrief.pipeline.queries.remedies import LARGEST_BUDGET, changed
 from prebrief.pipeline.queries.traffic import SAMPLE, Traffic
-from prebrief.pipeline.queries.what_if import Provided
-from prebrief.pipeline.queries.why import LARGEST_BUDGET, Case, stored_case
+from prebrief.pipeline.queries.what_if import Case, Provided, stored_case
 
 __all__ = [
     "IMAGE_TYPES",
@@ -21,6 +21,7 @@ __all__ = [
     "Provided",
     "Span",
     "Traffic",
+    "changed",
 ]
 
 

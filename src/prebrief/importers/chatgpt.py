@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterator
 
+from prebrief.importers.branches import branch_of
 from prebrief.importers.document import Document
 from prebrief.importers.json_stream import objects
 from prebrief.importers.shapes import a_string, an_epoch, an_object, text_of_parts
@@ -35,19 +36,11 @@ def read(document: Document) -> Iterator[Json]:
 
 def _branch(document: Document, chat: Json, nodes: dict[str, Json], messages: dict[str, Json]) -> list[str]:
     parents = {key: a_string(document, node.get("parent"), "parent") for key, node in nodes.items()}
-    key = a_string(document, chat.get("current_node"), "current_node")
-    if key not in nodes and nodes:
-        inner = set(parents.values())
-        leaves = [key for key in reversed(nodes) if key not in inner] or list(nodes)
-        times = {key: an_epoch(document, messages[key].get("create_time"), "create_time") for key in leaves}
-        key = max(leaves, key=lambda leaf: at.timestamp() if (at := times[leaf]) else 0)
-    upwards: dict[str, None] = {}
-    while key in nodes:
-        if key in upwards:
-            raise document.error('field "parent": the messages form a loop. Export the file again.')
-        upwards[key] = None
-        key = parents[key]
-    return list(reversed(upwards))
+
+    def time_of(key: str) -> float:
+        return at.timestamp() if (at := an_epoch(document, messages[key].get("create_time"), "create_time")) else 0
+
+    return branch_of(document, parents, a_string(document, chat.get("current_node"), "current_node"), time_of)
 
 
 def _said(document: Document, message: Json) -> Json | None:

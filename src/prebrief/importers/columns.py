@@ -29,6 +29,8 @@ _NAMES = {
     "public": "public ispublic",
     "type": "type messagetype commenttype parttype visibility",
     "direction": "direction",
+    "by_user": "iscreatedbyuser isuser ishuman fromuser",
+    "by_assistant": "isbot isassistant isai frombot",
 }
 _RANKED = {target: names.split() for target, names in _NAMES.items()}
 _UTC_SUFFIX = re.compile(r"(?<=.)(utc|gmt)$")
@@ -71,7 +73,9 @@ def stands_alone(item: Any) -> bool:
         return False
     if is_slack_message(item):
         return True
-    return any(key in item for key in (*CHAT_LISTS, "mapping")) or "conversation" in match_columns(list(item), {})
+    return any(key in item for key in (*CHAT_LISTS, "mapping", "chat")) or "conversation" in match_columns(
+        list(item), {}
+    )
 
 
 def is_slack_message(record: Mapping[str, Any]) -> bool:

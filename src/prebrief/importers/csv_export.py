@@ -13,7 +13,7 @@ from prebrief.schemas.fact import Edit
 COLUMNS = (
     "conversation", "id", "at", "role", "user", "speaker", "text", "tool_calls", "tool_call_id", "reply_to", "extra",
     "is_group",
-    "is_temporary",
+    "is_temporary", "attachments",
 )  # fmt: skip
 
 # A formula starts a cell. Where the local separator is a semicolon or a tab, a spreadsheet ignores our quotes

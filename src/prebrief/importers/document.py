@@ -77,6 +77,8 @@ class Document:
         self.skipped: Counter[str] = Counter()
         self.names: dict[PurePosixPath, dict[str, str]] = {}
         """Names by id for each export's folder, shared by the files of one reading."""
+        self.groups: set[str] = set()
+        """Conversations in which several people speak, and no field says which user each is."""
         self._stream: IO[bytes] | None = None
 
     @property

@@ -3,7 +3,8 @@
 import re
 from collections.abc import Iterator
 
-from prebrief.importers import chatgpt, events, openai_chat, slack, table, telegram, whatsapp
+from prebrief.importers import chatgpt, events, openai_chat, slack, table, telegram, traces, whatsapp
+from prebrief.importers.chat_apps import app_of
 from prebrief.importers.columns import is_slack_message, match_columns
 from prebrief.importers.document import Document
 from prebrief.importers.json_stream import is_json, is_json_lines, objects
@@ -22,15 +23,20 @@ READERS: dict[str, Reader] = {
     "jsonl": events.read,
     "json": oldest_first(events.read),
     "csv": _read_table,
-    "openai": openai_chat.read,
+    **dict.fromkeys(("openai", "claude", "openwebui", "librechat", "otel"), openai_chat.read),
     "chatgpt": chatgpt.read,
     "whatsapp": whatsapp.read,
     "telegram": telegram.read,
     "slack": slack.read,
 }
 # In these a message keeps its id and time when it is edited, or when its speaker is renamed.
-REVISABLE = {"chatgpt", "whatsapp", "telegram", "slack"}
+REVISABLE = {"chatgpt", "claude", "openwebui", "librechat", "otel", "whatsapp", "telegram", "slack"}
 
+_NOT_READ = {
+    "Messenger or Instagram": ("participants", "sender_name|senderName", "timestamp_ms|threadName"),
+    "Discord": ("guild", "channel", "messages"),
+    "Discord's data package": ("ID", "Timestamp", "Contents"),
+}
 _A_LINE_OF_JSON = re.compile(r'^\{\s*".*\}\s*$', re.M)
 _JSON_UNDER_A_TITLE = re.compile(r'((?:.*\n){1,5}?)\s*(?:\[\s*)?\{\s*"')
 
@@ -73,6 +79,12 @@ def recognise(document: Document) -> str:
 
 
 def _kind_of_json(document: Document, head: str) -> str:
+    for name, signs in _NOT_READ.items():
+        if all(re.search(rf'(?<!\\)"(?:{sign})"\s*:', head) for sign in signs) and not document.options.columns:
+            raise document.error(
+                f"this is an export of {name}, which is not read. Convert it to JSON Lines with the fields "
+                "conversation, user, text and at."
+            )
     if telegram.is_telegram(head):
         return "telegram"
     first, in_lines = next(objects(document.aside()), None), is_json_lines(document)
@@ -80,6 +92,8 @@ def _kind_of_json(document: Document, head: str) -> str:
         return "slack" if SLACK_DAY.search(document.source.name) else "json"
     if "mapping" in first and "text" not in first:
         return "chatgpt"
+    if known := app_of(first) or ("otel" if traces.is_trace(first) else None):
+        return known
     is_mapped = document.options.columns or (in_lines and document.options.conversation)
     if openai_chat.is_chat(first) or (openai_chat.is_bare_message(first) and not is_mapped):
         return "openai"

@@ -14,9 +14,10 @@ from prebrief.importers.document import MAX_LISTED, Document, Understood, folded
 from prebrief.importers.formats import READERS, REVISABLE, recognise
 from prebrief.importers.identity import Contents, Ids
 from prebrief.importers.options import ReadOptions
+from prebrief.importers.order import speakers_in
 from prebrief.importers.recording import MAX_RECORDED_BYTES, Batch, Recording
 from prebrief.importers.sources import READ_ERRORS, SLACK_DAY, find_sources, unreadable
-from prebrief.schemas.base import Json
+from prebrief.schemas.base import MAX_NAME_LENGTH, Json, digest
 from prebrief.schemas.errors import InputError
 from prebrief.schemas.event import Event
 from prebrief.schemas.fact import Edit
@@ -29,6 +30,12 @@ def _rough_size(record: Event | Edit) -> int:
     if isinstance(record, Edit) or record.tool_calls or record.extra or record.options or record.metadata:
         return len(record.model_dump_json())
     return 200 + len(record.text or "") + sum(len(each.data or "") for each in record.attachments or ())
+
+
+def _member(fields: Json) -> str:
+    """A name tells people apart only within one conversation: the John of another ticket is another John."""
+    name = f"{fields['conversation']}:{fields['speaker']}"
+    return name if len(name) <= MAX_NAME_LENGTH else digest(name)
 
 
 class Reading:
@@ -50,6 +57,7 @@ class Reading:
         self.speakers: Counter[str] = Counter()
         """Messages by speaker, for the first few speakers."""
         self.roles: Counter[str] = Counter()
+        self.undated = 0
         self.revisable: set[str] = set()
         """Conversations from exports in which an edited message keeps its id. There, the stored version stands."""
         self.understood: list[Understood] = []
@@ -89,7 +97,7 @@ class Reading:
         return self._parsed(documents, total)
 
     def _parsed(self, documents: list[Document], total: int) -> Iterator[Event | Edit]:
-        self.skipped, self.speakers, self.roles = Counter(), Counter(), Counter()
+        self.skipped, self.speakers, self.roles, self.undated = Counter(), Counter(), Counter(), 0
         is_first, done, names = self._recording is None, 0, dict[PurePosixPath, dict[str, str]]()
         recording = self._cleanup.enter_context(closing(Recording()))
         if not is_first or total > MAX_RECORDED_BYTES:
@@ -161,6 +169,12 @@ class Reading:
         has_id = fields.get("id") not in (None, "", [], {})
         if not has_id:
             fields["id"] = ids.make(fields)
+        # Both come after the id, and may differ from what an earlier release stored under it.
+        if files := fields.pop("files", None):
+            fields["attachments"] = [*files, *(fields.get("attachments") or ())]
+        is_member = str(fields["conversation"]) in document.groups and bool(speakers_in(document, [fields]))
+        if is_member:
+            fields["user"] = _member(fields)
         if (at := fields.get("at")) and at.tzinfo is None:
             fields["at"] = self._in_zone(document, at)
         if self._assistants:
@@ -168,7 +182,8 @@ class Reading:
         if self.options.user and not fields.get("user") and fields.get("role") in ("user", None, ""):
             fields["user"] = self.options.user
         event = document.validated(Event, fields)
-        if revisable := document.understood.format in REVISABLE:
+        self.undated += event.role == "user" and event.at is None
+        if (revisable := document.understood.format in REVISABLE) or files or is_member:
             self.revisable.add(event.conversation)
         if has_id and contents and contents.contradicts(event, revisable):
             raise document.error(

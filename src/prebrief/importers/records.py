@@ -7,6 +7,7 @@ from datetime import UTC
 from typing import Any
 
 from prebrief.importers.columns import match_columns, plain, says_utc
+from prebrief.importers.csv_export import COLUMNS
 from prebrief.importers.document import Document, folded, quoted
 from prebrief.importers.times import Times
 from prebrief.schemas.base import Json
@@ -30,7 +31,7 @@ _OWN_FIELDS = set(Event.model_fields)
 # Other products' exports use these names for other things, so they count only among an event's own.
 _ONLY_IN_EVENTS = ("ending", "assistant", "options", "metadata", "attachments")
 _JSON_CELLS = ("tool_calls", "extra", "options", "metadata", "attachments")
-_HINTS = {"private", "public", "type", "direction"}
+_HINTS = {"private", "public", "type", "direction", "by_user", "by_assistant"}
 _MAX_SHAPES = 256
 _CLOCK_ONLY = re.compile(r"\s*\d\d?(:\d\d|\.\d\d(\.\d\d)?\s*$|\s*[ap]\.?m)", re.I)
 
@@ -75,7 +76,11 @@ class Records:
         """The columns for records with these names, and whether they are simply an event's own."""
         chosen = self._document.options.columns
         columns = match_columns(names, chosen)
-        has_our_names = self._own and "conversation" in names and not {"text", "attachments"}.isdisjoint(names)
+        has_our_names = (
+            (self._own or names == COLUMNS)
+            and "conversation" in names
+            and not {"text", "attachments"}.isdisjoint(names)
+        )
         if has_our_names or (self._is_json and set(names) <= _OWN_FIELDS):
             free = set(names) - chosen.keys() - set(columns.values())
             columns |= {name: name for name in _ONLY_IN_EVENTS if name in free}
@@ -84,7 +89,9 @@ class Records:
             columns = {
                 target: name
                 for target, name in columns.items()
-                if target in chosen or target not in ("user", "direction") or plain(name) == target == "user"
+                if target in chosen
+                or target not in ("user", "direction", "by_user", "by_assistant")
+                or plain(name) == target == "user"
             }
         understood = self._document.understood
         for name in names:
@@ -112,6 +119,9 @@ class Records:
                 fields[name] = person.get("name" if name == "speaker" else "id") or person.get("id")
         if isinstance(parts := fields.get("text"), list) and all(_is_text_part(part) for part in parts):
             fields["text"] = "\n".join(part["text"] for part in parts)
+        by_user, by_assistant = (self._flag(hints.get(name), columns.get(name)) for name in ("by_user", "by_assistant"))
+        if not fields.get("role") and (by_user, by_assistant) != (None, None):
+            fields["role"] = "assistant" if by_assistant or by_user is False else "user"
         if not fields.get("role"):
             speaker = folded(str(fields.get("speaker")))
             named = self._chosen_roles.get(speaker) or (

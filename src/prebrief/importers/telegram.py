@@ -7,6 +7,7 @@ from prebrief.importers.document import Document, folded
 from prebrief.importers.json_stream import Cursor
 from prebrief.importers.shapes import a_string, an_epoch, an_object, text_of_parts
 from prebrief.importers.times import Times
+from prebrief.pipeline.rules.text.sentences import quotation
 from prebrief.schemas.base import Json, digest
 
 _SIGNS = re.compile(
@@ -89,6 +90,9 @@ def _message(document: Document, message: Json, times: Times) -> Json | None:
         document.skip("notice")
         return None
     parts = message.get("text") or message.get("text_entities")
+    if not parts and message.get("rich_message"):
+        document.skip("rich message")
+        return None
     if isinstance(parts, list):
         parts = [
             f"{part.get('text')} ({part['href']})" if isinstance(part, dict) and "href" in part else part
@@ -98,6 +102,8 @@ def _message(document: Document, message: Json, times: Times) -> Json | None:
     if not text.strip():
         document.skip("media" if _MEDIA & message.keys() else "no text")
         return None
+    if source := next((key for key in ("forwarded_from", "saved_from") if key in message), None):
+        text = quotation(text, f"forwarded from {a_string(document, message[source], source) or 'someone else'}")
     at = an_epoch(document, message.get("date_unixtime"), "date_unixtime")
     if at is None and message.get("date"):
         at = times.read(message["date"], "date")

@@ -11,7 +11,7 @@ from prebrief.importers.times import CLOCK, NUMERIC_DATE, Times
 from prebrief.schemas.base import Json, digest
 from prebrief.schemas.event import MAX_EVENT_BYTES
 
-_MARKS = "\u200e\u200f\u202a\u202b\u202c\u2066\u2067\u2068\u2069"
+_MARKS = "\u200e\u200f\u202a\u202b\u202c\u2066\u2067\u2068\u2069\u061c\u200b\u202d\u202e\u2060"
 _NO_MARKS = dict.fromkeys(map(ord, _MARKS))
 _DATE, _TIME = f"(?P<date>{NUMERIC_DATE})", f"[{_MARKS}]*(?P<time>{CLOCK})"
 _STAMP = rf"{_DATE}(?P<gap>[,،]?\s*(?:(?:klo|kl\.?|às|à|um|at)\s)?){_TIME}"
@@ -28,8 +28,8 @@ _FILE_NAME = re.compile(
     r"|Conversa (?:do|no) WhatsApp com|Чат WhatsApp с|Chat WhatsApp dengan) (.+?)(?: ?\(\d+\))?(?:\.txt|\.zip)?"
 )
 _MEDIA = re.compile(
-    r"<[^<>\n]{0,30}(?:omitted|ausgeschlossen|omitid[oa]s?|omis|omess[oi]|ocult[oa]|weggelaten|медиафайлов"
-    r"|省略|メディアなし|pominięto|dahil edilmedi|tidak disertakan)[^<>\n]{0,30}>"
+    r"<[^<>\n]{0,30}(?:omitted|ausgeschlossen|omitid[oa]s?|omis|omess[oi]|ocult[oa]|weggelaten)[^<>\n]{0,30}>"
+    r"|<[^\W\d_][^<>\n@/=]{1,60}>$|null\Z"
     r"|<(?:attached|Anhang|adjunto|pièce jointe|allegato|anexado) ?: [^<>\n]+>"
     r"|(?:image|video|audio|sticker|GIF|document|Contact card|video note) omitted$"
     r"|(?:Bild|Video|Audio|Sticker|GIF|imagen?|imagem|immagine|vídeo|áudio|figurinha) "
@@ -37,20 +37,39 @@ _MEDIA = re.compile(
     r"|[^\n]{1,200}\.\w{2,5} \((?:file attached|Datei angehängt|archivo adjunto|fichier joint|arquivo anexado)\)",
     re.I | re.M,
 )
+# In any language: a mark that is invisibly set off, or a short sentence in a script of its own or with a capital.
 _EDITED = re.compile(
-    r" ?\u200e?<(?:This message was edited|Diese Nachricht wurde bearbeitet|Se editó este mensaje"
-    r"|Ce message a été modifié|Mensagem editada)\.?>$"
+    r"(?<=\S) ?(?:\u200e<[^<>\n]{1,60}>|<(?:[A-ZÀ-Þ][^\W\d_]*(?: [^\W\d_]+){1,5}|[^\x00-\x7f][^<>!-~\n]{2,60})\.?>)$"
 )
 _DELETED = re.compile(
-    r"(?:This message was deleted|You deleted this message|Diese Nachricht wurde gelöscht|Se eliminó este mensaje"
-    r"|Ce message a été supprimé|Mensagem apagada)\.?"
+    r"(?=.{0,40}(?:messag|nachricht|mensa[jg]e|bericht|сообщени|повідомлення|wiadomość|mesaj|pesan|zpráv|správ|meddelande"
+    r"|besked|melding|viesti|üzenet|μήνυμα|tin nhắn|メッセージ|消息|訊息|메시지|ข้อความ|الرسالة|הודעה|मैसेज))"
+    r"(?=.{0,40}(?:deleted|gelöscht|elimin|supprim|apag|verwijderd|удал|видал|usuni|silin|sildin|hapus|smazán|odstr|șters"
+    r"|rader|slettet|poist|töröl|διαγρ|xóa|削除|删除|刪除|삭제|ลบ|حذف|נמחק|डिलीट))"
+    r"(?:This message was deleted|You deleted this message|(?!I |.*\b(?:the|a|my|your|ich|je|ik)\b)[^\n?!,:]{5,44})\.?",
+    re.I,
 )
+_BUDDHIST_YEAR = re.compile(r"\b(?:(2[4-6]\d\d)(?: BE| พ\.ศ\.)?|(\d\d) (?:BE|พ\.ศ\.))(?![\d:])")
+_HEADER_END = re.compile(r"[^\]\n]{8,70}?(?:\]|\s[-–]\s)")
 _NOTICE = re.compile(r"Messages (?:and calls|to this \w+) are [^\n]*end-to-end.*|Missed (?:voice|video) call")
+
+
+def _lines(document: Document) -> Iterator[tuple[int, str]]:
+    return ((number, _with_plain_header(line)) for number, line in document.lines())
+
+
+def _with_plain_header(line: str) -> str:
+    """Without invisible marks, and with the year as we count it."""
+    if not (end := _HEADER_END.match(line)):
+        return line
+    header = _BUDDHIST_YEAR.sub(lambda year: str(int(year[1] or f"25{year[2]}") - 543), end[0].translate(_NO_MARKS))
+    plain = header + line[end.end() :]
+    return plain if header != end[0] and any(style.match(plain) for style in _HEADERS) else line
 
 
 def header_style(head: str, within: int = 10) -> re.Pattern[str] | None:
     """A file keeps to one style, so a line in another is text that someone pasted."""
-    lines = [line for line in head.lstrip("\ufeff").split("\n") if line.strip()][:within]
+    lines = list(map(_with_plain_header, [line for line in head.lstrip("\ufeff").split("\n") if line.strip()][:within]))
     return next((style for line in lines for style in _HEADERS if style.match(line)), None)
 
 
@@ -58,7 +77,7 @@ def read(document: Document) -> Iterator[Json]:
     style = header_style(document.head)
     if style is None:
         raise document.error('no line begins like "31/03/2024, 14:05 - Name: text". Check --format.')
-    stamps = (found["date"] for _, line in document.aside().lines() if (found := style.match(line)))
+    stamps = (found["date"] for _, line in _lines(document.aside()) if (found := style.match(line)))
     times = Times(document, lambda: stamps, in_order=True)
     conversation = document.options.conversation or _named_by_file(document)
     with closing(Ids()) as ids:
@@ -66,7 +85,7 @@ def read(document: Document) -> Iterator[Json]:
             author = _AUTHOR.match(body.partition("\n")[0])
             if not author or _ACTION.search(author[1]) or _is_inside_quotes(author[1]):
                 document.skip("notice")
-            elif text := _text(document, body[author.end() :]):
+            elif text := _text(document, body[author.end() :], is_ios="[" in header[0] or header[0][-2] == ":"):
                 at = times.read(f"{header['date']} {header['time'].replace('?', ' ')}", "time")
                 name = " ".join(author[1].translate(_NO_MARKS).replace("\u2011", "-").lstrip("~").split()) or None
                 conversation = conversation or _named_by_opening(at, text)
@@ -77,7 +96,7 @@ def read(document: Document) -> Iterator[Json]:
 
 def _entries(document: Document, style: re.Pattern[str]) -> Iterator[tuple[re.Match[str], str]]:
     header, lines, size, has_warned = None, list[str](), 0, False
-    for number, line in document.lines():
+    for number, line in _lines(document):
         found, line = style.match(line), line.rstrip() + "\n"
         if found and not (header and _is_typed(found, header, line)):
             if header:
@@ -109,7 +128,7 @@ def _is_typed(found: re.Match[str], header: re.Match[str], line: str) -> bool:
     return marks[0] != marks[1] and not _AUTHOR.match(line[found.end() :].rstrip())
 
 
-def _text(document: Document, text: str) -> str:
+def _text(document: Document, text: str, *, is_ios: bool) -> str:
     """What the person wrote, which may be the caption of a file; empty if the entry is skipped."""
     text = _EDITED.sub("", text.rstrip().lstrip("\n")).rstrip()
     bare, reason = text.lstrip(_MARKS).removeprefix("?"), "no text"
@@ -121,8 +140,9 @@ def _text(document: Document, text: str) -> str:
         text, reason = "" if tail.startswith("document") else caption.strip(_MARKS + " "), "media"
     elif _DELETED.fullmatch(bare):
         text, reason = "", "deleted message"
-    elif text.startswith("\u200e") or _NOTICE.fullmatch(bare):
+    elif (is_ios and text.startswith("\u200e")) or _NOTICE.fullmatch(bare):
         text, reason = "", "notice"
+    text = text.lstrip("\u200e")
     if not text:
         document.skip(reason)
     return text

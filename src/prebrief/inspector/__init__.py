@@ -2,12 +2,12 @@
 
 from fastapi import APIRouter
 
-from prebrief.inspector import access, conversations, frame, memory, overview, trying, turns
+from prebrief.inspector import access, conversations, frame, memory, overview, trying, turns, users
 
 router = APIRouter(include_in_schema=False)
 router.include_router(frame.entrance)
 # The frame comes last, since it answers for every address that has no page.
-for _pages in (access, overview, conversations, memory, turns, trying, frame):
+for _pages in (access, overview, conversations, memory, turns, trying, users, frame):
     router.include_router(_pages.router)
 
 __all__ = ["router"]

@@ -1,11 +1,12 @@
 """Who is looking: the API's keys, held in a cookie, with the API's scopes."""
 
+import re
 from collections.abc import Awaitable, Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from datetime import tzinfo
 from functools import cached_property
 from typing import Annotated, Any
-from urllib.parse import quote, unquote
+from urllib.parse import quote, unquote, urlencode
 from zoneinfo import ZoneInfo
 
 from fastapi import Depends, Form, Request, Response
@@ -15,6 +16,7 @@ from prebrief.client.arguments import tenant_name
 from prebrief.client.inspection import Inspection
 from prebrief.inspector.routing import base_of, new_router, redirect, render
 from prebrief.schemas.api_key import KeyScope
+from prebrief.schemas.base import Json, storable, storable_json
 from prebrief.schemas.errors import InputError
 from prebrief.web.auth import Caller, bearer, client_for, identify
 from prebrief.web.errors import RefusedError
@@ -23,6 +25,11 @@ router = new_router()
 
 _KEY, _TENANT = "prebrief_key", "prebrief_tenant"
 _SIGNED_IN_SECONDS = 12 * 3600
+_REFUSALS = {
+    401: "The key is wrong or revoked. `prebrief keys create` makes a new one.",
+    403: "This needs a key with the scope read.",
+    429: "Too many keys were tried. Wait a moment.",
+}
 
 
 @dataclass
@@ -30,6 +37,7 @@ class Visit:
     request: Request
     caller: Caller
     client: Client
+    addresses: dict[int, str | None] = field(default_factory=dict)
 
     @cached_property
     def inspection(self) -> Inspection:
@@ -43,10 +51,34 @@ class Visit:
         return scope in self.caller.scopes or "admin" in self.caller.scopes
 
     def page(self, name: str, /, *, status_code: int = 200, **shown: Any) -> Response:
-        return render(self.request, name, status_code, visit=self, zone=self.zone, **shown)
+        status_code = self.draft.get("status", status_code)
+        return render(self.request, name, status_code, visit=self, zone=self.zone, draft=self.draft, **shown)
 
-    def redirect(self, path: str) -> Response:
+    def redirect(self, path: str, **draft: object) -> Response:
+        """A form is answered so, and never with a page, or Back and Reload would have to post it again."""
+        path = self.addressed(path)
+        if draft:
+            path += f"{'&' if '?' in path else '?'}draft={self.inspection.keep_draft(storable_json(draft))}"
         return redirect(self.request, path)
+
+    @cached_property
+    def draft(self) -> Json:
+        """What the form that led here held or did. It is in no address, since proxies and browsers log those."""
+        name = self.request.query_params.get("draft", "")
+        return self.inspection.draft(name) if re.fullmatch("[0-9a-f]{24}", name) else {}
+
+    def addressed(self, path: str) -> str:
+        """A conversation's number would show how many other tenants have, so a link has its address instead."""
+        if not (found := re.match(r"/conversations/(\d{1,15})\b", path)):
+            return path
+        if (pk := int(found[1])) not in self.addresses:
+            self.addresses[pk] = self.inspection.address_of(pk)
+        return f"/conversations/{self.addresses[pk] or pk}{path[found.end() :]}"
+
+    def pk_at(self, address: str) -> int:
+        """An operator sees every tenant, and so may give a number."""
+        is_number = self.caller.tenant is None and re.fullmatch("[0-9]{1,15}", address)
+        return int(address) if is_number else self.inspection.at_address(storable(address))
 
 
 def _needing(*scopes: KeyScope) -> Callable[[Request], Awaitable[Visit]]:
@@ -63,6 +95,13 @@ def _needing(*scopes: KeyScope) -> Callable[[Request], Awaitable[Visit]]:
 Reading = Annotated[Visit, Depends(_needing("read"))]
 Editing = Annotated[Visit, Depends(_needing("ingest", "read"))]
 Operating = Annotated[Visit, Depends(_needing("admin"))]
+
+
+def _conversation(visit: Reading, pk: str) -> int:
+    return visit.pk_at(pk)
+
+
+Pk = Annotated[int, Depends(_conversation)]
 
 
 async def _caller(request: Request) -> Caller:
@@ -84,14 +123,24 @@ def _chosen_tenant(request: Request) -> str | None:
         return None
 
 
+def _inside(to: str) -> str:
+    """It is put after the inspector's own path, so it cannot lead to another site."""
+    return to if to.startswith("/") and to.isprintable() and not to.startswith("/sign-in") else "/"
+
+
+@router.get("/sign-in")
+def sign_in_form(request: Request, to: str = "/", refused: int = 0) -> Response:
+    problem = _REFUSALS.get(refused)
+    return render(request, "sign_in", refused if problem else 200, to=_inside(to), problem=problem)
+
+
 @router.post("/sign-in")
 async def sign_in(request: Request, key: Annotated[str, Form()] = "", to: Annotated[str, Form()] = "/") -> Response:
-    # It is put after the inspector's own path, so it cannot lead to another site.
-    to = to if to.startswith("/") and to.isprintable() else "/"
+    to = _inside(to)
     try:
         (await identify(request, key.strip() or "none")).need("read")
     except RefusedError as refusal:
-        return render(request, "sign_in", refusal.status_code, to=to, problem=refusal.detail)
+        return redirect(request, f"/sign-in?{urlencode({'to': to, 'refused': refusal.status_code})}")
     return _with_cookie(request, redirect(request, to), _KEY, key.strip())
 
 

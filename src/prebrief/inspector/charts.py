@@ -6,9 +6,9 @@ from typing import NamedTuple
 
 from prebrief.inspector import wording
 
-_LEAST_VISIBLE = 1.5
+_LEAST_VISIBLE = 3.5
 _BAR_SHARE = 0.72
-_STAGES = {"backlog": "Backlog", "decide": "First pass", "inline": "Fan-out", "join": "Join", "model": "Model call"}
+_STAGES = {"backlog": "Backlog", "decide": "First pass", "inline": "Sections", "join": "Fitting", "model": "Model call"}
 
 
 class Bar(NamedTuple):
@@ -52,7 +52,7 @@ def bar_chart(
         Bar(
             round((place + (1 - _BAR_SHARE) / 2) * slot, 2),
             round(slot * _BAR_SHARE, 2),
-            [round(max(_LEAST_VISIBLE, 100 * value / top), 2) for value in own],
+            [round(max(_LEAST_VISIBLE * bool(value), 100 * value / top), 2) for value in own],
             label,
             [reading(value) for value in own],
         )

@@ -12,6 +12,7 @@ from prebrief.inspector import wording
 from prebrief.inspector.access import Operating, Reading
 from prebrief.inspector.charts import Chart, bar_chart
 from prebrief.inspector.routing import new_router
+from prebrief.schemas.errors import NotFoundError
 
 router = new_router()
 
@@ -21,7 +22,7 @@ _HOUR, _DAY = 3600, 86_400
 _PERIODS = {"hour": (120, 30), "day": (_HOUR, 24), "week": (6 * _HOUR, 28), "month": (_DAY, 30)}
 _STEPS = (1, 2, 5, 10, 30, 60, 120, 300, 600, 1800, _HOUR, 3 * _HOUR, 6 * _HOUR, 12 * _HOUR, _DAY)
 _FEWEST_SLICES, _MOST_SLICES = 12, 36
-_MOST_LETTERS, _NEWEST_TURNS = 25, 8
+_MOST_LETTERS, _NEWEST_TURNS, _MOST_RETRIED = 25, 8, 1000
 
 
 class Slicing(NamedTuple):
@@ -46,7 +47,8 @@ def overview(visit: Reading, period: Period | None = None) -> Response:
         charts=_charts(seen, slicing, label) if seen else [],
         ends=(label(slicing.since), label(slicing.since + slicing.step * (slicing.slices - 1))),
         status=visit.client.status(),
-        letters=visit.client.dead_letters.list(limit=_MOST_LETTERS),
+        letters=(letters := visit.client.dead_letters.list(limit=_MOST_LETTERS)),
+        overtaken=inspection.overtaken([each.id for each in letters]),
         turns=turns,
         conversations=[] if turns else inspection.newest_conversations(None, _NEWEST_TURNS),
     )
@@ -54,11 +56,28 @@ def overview(visit: Reading, period: Period | None = None) -> Response:
 
 @router.post("/dead-letters")
 def mend(
-    visit: Operating, letter: Annotated[str, Form()], action: Annotated[Literal["retry", "drop"], Form()]
+    visit: Operating,
+    action: Annotated[Literal["retry", "drop", "retry all"], Form()],
+    letter: Annotated[str, Form()] = "",
 ) -> Response:
     letters = visit.client.dead_letters
-    (letters.retry if action == "retry" else letters.drop)(letter)
-    return visit.redirect(f"/?done={action}")
+    if action == "retry all":
+        ids = [each.id for each in letters.list(limit=_MOST_RETRIED)]
+        held = visit.inspection.overtaken(ids)
+        count = sum(_done(letters.retry, each) for each in ids if each not in held)
+        left = f" {len(held):,} whose conversation has moved on can be retried one by one." * bool(held)
+        return visit.redirect("/", done=f"{wording.count(count, 'dead letter')} will be tried again.{left}")
+    done = "It will be tried again." if action == "retry" else "It was dropped. Its messages stay in the log."
+    was_there = _done(letters.retry if action == "retry" else letters.drop, letter)
+    return visit.redirect("/", done=done if was_there else "It had been retried or dropped already.")
+
+
+def _done(mend: Callable[[str], None], letter: str) -> bool:
+    try:
+        mend(letter)
+    except NotFoundError:
+        return False
+    return True
 
 
 def _slicing(period: Period, now: float, span: Span, zone: tzinfo) -> Slicing:
@@ -97,6 +116,6 @@ def _charts(seen: Traffic, slicing: Slicing, label: Callable[[float], str]) -> l
         bar_chart("Traffic", every, ("turns",), labels, counts, wording.compact, 2),
         bar_chart("Tokens", "In a request", spread, labels, tokens, wording.compact, 10),
         bar_chart("Backlog", "Wait for a worker", spread, labels, waited, wording.duration, 0.01),
-        bar_chart("Latency", "From claim to context", spread, labels, built, wording.duration, 0.01),
+        bar_chart("Latency", "Time to build a context", spread, labels, built, wording.duration, 0.01),
         bar_chart("Cache reuse", whence, ("reused",), labels, reuse, wording.percent, 1),
     ]

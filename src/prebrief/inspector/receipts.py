@@ -4,8 +4,9 @@ from collections import Counter
 from typing import NamedTuple
 
 from prebrief.client.inspection import Case, Inspection
-from prebrief.pipeline.rules.explain.changes import compare, tokens_by_section
+from prebrief.pipeline.rules.explain.changes import tokens_by_section
 from prebrief.pipeline.rules.explain.request import Passage, passages_of, repeated_share
+from prebrief.pipeline.rules.request.receipt import IN_REQUEST
 from prebrief.schemas.context import Context, ReceiptRow
 
 # In the order of a request. A provider's own section comes after the facts.
@@ -20,10 +21,11 @@ _TITLES = {
     "message": "New message",
     "attachments": "Attachments",
     "tool rounds": "Tool rounds",
+    "earlier_steps": "Earlier tool calls",
     "decision": "First pass",
     "time": "Time",
-    "verbosity": "Verbosity",
-    "framing": "Framing",
+    "verbosity": "Length of the reply",
+    "framing": "Tags and margin",
 }
 _PLACES = {name: place for place, name in enumerate(_TITLES)}
 _SMALL = ("time", "verbosity", "framing", "decision")
@@ -68,6 +70,7 @@ class Difference(NamedTuple):
     sections: list[Resized]
     entered: list[Moved]
     left: list[Moved]
+    moved: list[Moved]
     repeated: float | None
 
 
@@ -93,24 +96,58 @@ def sections_of(inspection: Inspection, case: Case, scale: int | None = None) ->
     return sections
 
 
-def difference(old: Case, new: Case) -> Difference:
-    change = compare(old.context, new.context)[0]
+def difference(inspection: Inspection, old: Case, new: Case) -> Difference:
     before, after = tokens_by_section(old.context), tokens_by_section(new.context)
-    facts = _fact_texts(old) | _fact_texts(new)
-    names = sorted(before | after, key=_place)
-
-    def described(name: str) -> Moved:
-        section = next((each for each in ("history", *names) if f"{name} ".startswith(f"{each} ")), "")
-        rest = name.removeprefix(section).strip()
-        return Moved("Messages" if section == "history" else _title(section), _colour(section), facts.get(rest, rest))
-
+    was, now = _contents(old.context), _contents(new.context)
+    singles = [key for key in was.keys() | now.keys() if isinstance(key, int) and was.get(key) != now.get(key)]
+    quoted = inspection.openings_at(old.plan.conversation, sorted(singles)[-_MOST_QUOTED:], _QUOTE_LENGTH)
+    texts = _texts(inspection, old) | _texts(inspection, new) | {seq: each.text for seq, each in quoted.items()}
+    moved = {key: section for key, section in now.items() if was.get(key, section) != section}
     has_both = not old.context.expired and not new.context.expired
     return Difference(
-        [Resized(_title(name), _colour(name), before[name], after[name]) for name in names],
-        [*map(described, change.entered), *(_own_lines(new, old) if has_both else ())],
-        [*map(described, change.left), *(_own_lines(old, new) if has_both else ())],
+        [
+            Resized(_title(name), _colour(name), before[name], after[name])
+            for name in sorted(before | after, key=_place)
+        ],
+        [*_named({key: now[key] for key in now if key not in was}, texts), *(_own_lines(new, old) if has_both else ())],
+        [*_named({key: was[key] for key in was if key not in now}, texts), *(_own_lines(old, new) if has_both else ())],
+        [each._replace(title=f"Now among the {each.title.lower()}:") for each in _named(moved, texts)],
         repeated_share(old.context.request, new.context.request) if has_both else None,
     )
+
+
+def _contents(context: Context) -> dict[str | int, str]:
+    """The section of each thing in the request. A message is one thing, whether it is recent or recalled."""
+    found: dict[str | int, str] = {}
+    for row in (row for row in context.receipt if row.outcome in IN_REQUEST and row.section not in _SMALL):
+        if row.first_seq and row.last_seq and row.section != "attachments":
+            section = "recalled" if row.section == "recalled" else "history"
+            found |= dict.fromkeys(range(row.first_seq, row.last_seq + 1), section)
+        else:
+            found["the summary" if row.section == "summary" else row.source] = row.section
+    return found
+
+
+def _named(things: dict[str | int, str], texts: dict[str | int, str]) -> list[Moved]:
+    runs: list[tuple[str, list[str | int]]] = []
+    for key, section in things.items():
+        if (
+            section == "history"
+            and isinstance(key, int)
+            and runs
+            and runs[-1][0] == section
+            and runs[-1][1][-1] == key - 1
+        ):
+            runs[-1][1].append(key)
+        else:
+            runs.append((section, [key]))
+
+    def words(keys: list[str | int]) -> str:
+        if len(keys) > 1:
+            return f"{len(keys):,} messages, #{keys[0]} to #{keys[-1]}"
+        return f"#{keys[0]} {texts.get(keys[0], '')}" if isinstance(keys[0], int) else texts.get(keys[0], keys[0])
+
+    return [Moved(_title(section), _colour(section), words(keys)) for section, keys in runs]
 
 
 def _own_lines(case: Case, other: Case) -> list[Moved]:
@@ -145,7 +182,7 @@ def _texts(inspection: Inspection, case: Case) -> dict[str | int, str]:
     quoted = inspection.openings_at(case.plan.conversation, seqs[:_MOST_QUOTED], _QUOTE_LENGTH)
     own = case.turn.new if case.turn else []
     texts: dict[str | int, str] = {message.seq: message.text for message in (*quoted.values(), *own)}
-    texts.update(_fact_texts(case).items())
+    texts.update((_fact_texts(case) | inspection.quoted_elsewhere(case, _QUOTE_LENGTH)).items())
     return texts
 
 
@@ -164,6 +201,6 @@ def _title(section: str) -> str:
 def _colour(section: str) -> str:
     if section in _SMALL or not section:
         return "small"
-    if section in _TITLES:
+    if section in _TITLES and section != "earlier_steps":
         return section.replace(" ", "-")
     return f"other-{sum(map(ord, section)) % _OTHER_COLOURS}"

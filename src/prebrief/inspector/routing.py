@@ -5,7 +5,7 @@ from functools import cache
 from http import HTTPStatus
 from pathlib import Path
 from typing import Any
-from urllib.parse import urlencode, urlsplit
+from urllib.parse import parse_qsl, urlencode, urlsplit
 
 import jinja2
 import orjson
@@ -13,6 +13,7 @@ from fastapi import APIRouter, Request, Response
 from fastapi.exceptions import RequestValidationError
 from fastapi.responses import HTMLResponse, RedirectResponse
 from fastapi.routing import APIRoute
+from starlette.concurrency import run_in_threadpool
 from starlette.exceptions import HTTPException
 
 from prebrief.client.inspection import IMAGE_TYPES
@@ -33,7 +34,7 @@ _HEADERS = {
     "Referrer-Policy": "same-origin",
     "Cache-Control": "no-store",
 }
-_FILTERS = "number compact signed percent count duration span day clock when opening size as_json"
+_FILTERS = "number compact signed percent count duration span day clock when opening size as_json marked plainly quoted"
 
 
 class _Page(APIRoute):
@@ -46,7 +47,7 @@ class _Page(APIRoute):
                     raise RefusedError(403, "This form was sent from another site. Use the inspector's own page.")
                 response = await handle(request)
             except (HTTPException, RequestValidationError, PrebriefError) as error:
-                response = _error_page(request, error)
+                response = await _back_to_its_form(request, error) or _error_page(request, error)
             for name, value in _HEADERS.items():
                 response.headers.setdefault(name, value)
             return response
@@ -71,9 +72,10 @@ def render(request: Request, name: str, status_code: int, /, **shown: Any) -> Re
 
     def url(path: str, **query: object) -> str:
         given = urlencode({key: value for key, value in query.items() if value not in (None, "")})
+        path = shown["visit"].addressed(path) if shown.get("visit") else path
         return f"{base}{path}?{given}" if given else base + path
 
-    shared = {"url": url, "page": name, "visit": None, "done": request.query_params.get("done")}
+    shared = {"url": url, "page": name, "visit": None, "draft": {}, "here_again": _here(request)}
     html = _templates().get_template(f"{name}.html").render(shared | shown)
     return HTMLResponse(storable(html), status_code)
 
@@ -106,14 +108,34 @@ def _is_from_another_site(request: Request) -> bool:
     return origin is not None and origin.partition("://")[2].lower() != request.headers.get("host", "").lower()
 
 
+def _here(request: Request) -> str:
+    """The page that was asked for, or that a form was on, less its draft."""
+    here = urlsplit(str(request.url) if request.method == "GET" else request.headers.get("referer", ""))
+    query = urlencode([pair for pair in parse_qsl(here.query) if pair[0] != "draft"])
+    return (here.path.partition(PREFIX)[2] or "/") + (f"?{query}" if query else "")
+
+
+async def _back_to_its_form(request: Request, error: Exception) -> Response | None:
+    """With the cause, and all that was typed."""
+    answer, visit = answer_to(error), getattr(request.state, "visit", None)
+    if (
+        request.method != "POST"
+        or answer.status_code not in (404, 409, 422)
+        or not (visit and "referer" in request.headers)
+    ):
+        return None
+    typed = {name: value for name, value in (await request.form()).items() if isinstance(value, str)}
+    problem = orjson.loads(bytes(answer.body))["detail"]
+    found: Response = await run_in_threadpool(visit.redirect, _here(request), typed=typed, problem=problem, status=422)
+    return found
+
+
 def _error_page(request: Request, error: Exception) -> Response:
     """With the status and the words that the API would give."""
     answer = answer_to(error)
     status = answer.status_code
     if status == 401:
-        here = urlsplit(str(request.url))
-        to = here.path.partition(PREFIX)[2] + (f"?{here.query}" if here.query else "")
-        return render(request, "sign_in", status, to=to if request.method == "GET" else "/", problem=None)
+        return render(request, "sign_in", status, to=_here(request), problem=None)
     visit = getattr(request.state, "visit", None)
     detail = orjson.loads(bytes(answer.body))["detail"]
     title = {404: "Nothing is here", 403: "Not allowed", 422: "That did not work"}.get(

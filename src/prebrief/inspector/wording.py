@@ -1,7 +1,11 @@
 """How numbers, times and long texts are printed. Each function is a filter of the templates."""
 
 import json
+import re
+import shlex
 from datetime import datetime, tzinfo
+
+from markupsafe import Markup
 
 # Not strftime's, which follow the process's locale.
 _MONTHS = ("Jan", "Feb", "Mar", "Apr", "May", "Jun", "Jul", "Aug", "Sep", "Oct", "Nov", "Dec")
@@ -70,3 +74,24 @@ def opening(text: str | None, length: int) -> str:
 
 def _local(at: float | datetime, zone: tzinfo) -> datetime:
     return at.astimezone(zone) if isinstance(at, datetime) else datetime.fromtimestamp(at, zone)
+
+
+def marked(text: str, words: str) -> Markup:
+    """With each of the words marked, in any case."""
+    pattern = "|".join(map(re.escape, sorted(words.split(), key=len, reverse=True)))
+    pieces = re.split(f"({pattern})", text, flags=re.IGNORECASE) if pattern else [text]
+    return Markup().join(Markup("<mark>{}</mark>").format(each) if at % 2 else each for at, each in enumerate(pieces))
+
+
+def plainly(reason: str) -> str:
+    """An earlier release wrote of tiers in its receipts."""
+    return re.sub(
+        r"^tier \d, and |(?i:tier 1)(?= (?:takes|needs))",
+        lambda found: "" if "," in found[0] else "what cannot be left out",
+        reason,
+    )
+
+
+def quoted(word: str) -> str:
+    """For a command that a reader will paste."""
+    return shlex.quote(word)

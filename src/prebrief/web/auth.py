@@ -14,6 +14,8 @@ from prebrief.web.runtime import WRONG_KEYS_A_SECOND, Runtime, runtime_of
 
 TENANT_HEADER = "Prebrief-Tenant"
 
+_COST_OF_A_REPEAT = 0.15
+
 
 class Caller(NamedTuple):
     key_id: str
@@ -50,9 +52,11 @@ async def identify(request: Request, key: str | None) -> Caller:
         # A key that has worked here still does, or one guesser behind a proxy would shut everyone out.
         if own not in runtime.known_keys and not runtime.wrong_keys.allows(peer, 0):
             raise RefusedError(429, f"An address may try {WRONG_KEYS_A_SECOND} wrong keys a second.", retry_after=1)
+        is_repeat = runtime.keys.has(own)
         if (found := await outcome(runtime.keys.of(own))) is None:
             runtime.known_keys.discard(own)
-            runtime.wrong_keys.allows(peer)
+            # One wrong key, again and again, is a mistake in some settings and no guess.
+            runtime.wrong_keys.allows(peer, _COST_OF_A_REPEAT if is_repeat else 1)
             raise RefusedError(401, "The key is wrong or revoked. `prebrief keys create` makes a new one.")
         runtime.known_keys.add(own)
         caller = Caller(found.id, found.tenant, found.scopes)

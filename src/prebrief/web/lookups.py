@@ -43,6 +43,9 @@ class Lookup(Generic[T]):
         self._kept: dict[str, tuple[float, Future[T]]] = {}
         self._lock = threading.Lock()
 
+    def has(self, name: str) -> bool:
+        return name in self._kept
+
     def of(self, name: str = "") -> Future[T]:
         with self._lock:
             now, kept = time.monotonic(), self._kept.get(name)

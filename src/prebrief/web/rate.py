@@ -14,7 +14,7 @@ class RateLimit:
         self._buckets: dict[str, tuple[float, float]] = {}
         self._lock = threading.Lock()
 
-    def allows(self, name: str, cost: int = 1) -> bool:
+    def allows(self, name: str, cost: float = 1) -> bool:
         with self._lock:
             if len(self._buckets) > _MOST_NAMES:
                 self._buckets.clear()

@@ -2,6 +2,7 @@
 
 import time
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 
 from starlette.requests import HTTPConnection
 
@@ -47,7 +48,9 @@ class Runtime:
         """Under steady traffic the last count serves while the next is made, so that no post waits for one."""
         counting = self._counting.of()
         if time.monotonic() >= self._usable_until:
-            await outcome(counting)
+            # A failed count may be older than the database's return. The write that follows finds out for itself.
+            with suppress(Exception):
+                await outcome(counting)
         return self._backlogs.get(tenant, 0)
 
     def follow_erasures(self) -> None:

@@ -29,7 +29,7 @@ async def health() -> Healthy:
 
 
 @router.head("/readyz", include_in_schema=False)
-@router.get("/readyz", responses={503: {"model": Problem}})
+@router.get("/readyz", responses={422: {"model": Problem}, 503: {"model": Problem}})
 async def readiness(request: Request, backlog: bool = True) -> Healthy:
     """The database answers, and no event has waited too long. A load balancer should pass backlog=false."""
     runtime = runtime_of(request)

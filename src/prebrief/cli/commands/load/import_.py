@@ -33,7 +33,8 @@ def import_(
 ) -> None:
     """Store chat history and build its memory. Makes no turns.
 
-    Reads JSON Lines, JSON, CSV, OpenAI messages, and the exports of ChatGPT, WhatsApp, Telegram and Slack.
+    Reads JSON Lines, JSON, CSV, OpenAI messages, Responses items, ShareGPT, OpenTelemetry traces, and the exports of
+    ChatGPT, Claude, Open WebUI, LibreChat, WhatsApp, Telegram and Slack.
     """
     with ImportProgress() as bar, Reading(files, options, bar.read) as reading:
         try:
@@ -42,6 +43,11 @@ def import_(
             outcome = "Run the import again to add the rest." if bar.stored else "Nothing was imported."
             raise type(error)(f"{str(error).rstrip('.')}. {outcome}") from None
 
+    if reading.undated:
+        reading.understood[0].note(
+            f"{reading.undated:,} of the users' messages have no time, and are dated now. What they say will count as "
+            "newer than all that is stored. If they are old, give them a time."
+        )
     import_report.warn(reading, skips=False)
     import_report.hint_at_roles(reading)
     if as_json:
