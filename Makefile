@@ -26,7 +26,7 @@ wheel: $(VENV)/.dev
 
 examples: $(VENV)/.examples
 
-bench: $(VENV)/.bench bench-gateway
+bench: $(VENV)/.bench
 	$(BIN)/python -m benchmarks.pipeline $(ARGS)
 
 bench-gateway: $(VENV)/.dev
@@ -52,4 +52,6 @@ $(VENV)/.examples: $(VENV)/.dev
 
 $(VENV)/.bench: $(VENV)/.dev
 	$(INSTALL) --group bench
+	$(PYTHON) -m venv $(VENV)/litellm
+	$(VENV)/litellm/bin/pip install --quiet 'litellm[proxy]==1.108.22'
 	@touch $@

@@ -107,7 +107,7 @@ class Dispatcher:
         is_claiming = self._is_claiming
         with self._services.database.read() as tx:
             due_work = nodes.due_work(tx, self._scope, self._node)
-            gathering = nodes.gathering(tx, self._node) if self._sent else set()
+        gathering = due_work.gathered_here()
         self._services.note_erasures(due_work.erasures, due_work.incarnation)
         # Ahead of all that needs Redis, so that `status` shows the node while Redis is away.
         self._every(_BEAT_SECONDS, self._beat)

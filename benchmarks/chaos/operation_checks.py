@@ -68,6 +68,8 @@ def found_in(cluster, requests, delivered):
     turns = [Turn(*row[:2], json.loads(row.plan)["seqs"], *row[3:], words.get(row.id, ())) for row in rows]
     names = cluster.rows("SELECT tablename FROM pg_tables WHERE schemaname = 'public'")
     tables = {name: words_of(cluster.rows(f"SELECT * FROM {name}")) for (name,) in names}
+    # The end of a request opens only with the pieces before it.
+    tables["contexts"].update(*words.values())
     return Found(log, turns, requests, delivered, tables)
 
 

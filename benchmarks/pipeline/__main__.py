@@ -1,4 +1,4 @@
-"""Run the measurements, and write their tables and plots for docs/performance.md."""
+"""Run the measurements, and write their tables into docs/performance.md."""
 
 import argparse
 import os
@@ -7,13 +7,21 @@ from pathlib import Path
 
 os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
 
-from benchmarks.pipeline import edit, history, memory, queueing, report
+from benchmarks.pipeline import edit, growth, history, memory, neighbours, proxy, queueing, report
 from benchmarks.pipeline.stage import ROOT, Stage
 from benchmarks.recall import locomo
+from prebrief.cli.process import tune_for_starting
 from tests.support.servers import PostgresServer, RedisServer
 
 SECTIONS = {
     "queueing": (queueing.measure, report.queueing),
+    "scaling": (queueing.scaling, report.scaling),
+    "default": (growth.default_budget, report.default_budget),
+    "proxy": (proxy.measure, report.proxy),
+    "users": (growth.users, report.one_row("A user with 1,000 conversations", "1000", "one with 10", "10")),
+    "loop": (growth.loop, report.one_row("A loop's 500th call", "500", "its 50th", "50")),
+    "flood": (neighbours.flood, report.one_row("A quiet tenant's p99 beside a flood", "beside", "alone", "alone")),
+    "oversize": (neighbours.oversize, report.oversize),
     "history": (history.measure, report.history),
     "edit": (edit.measure, report.edit),
     "memory": (memory.measure, report.memory),
@@ -22,11 +30,12 @@ SECTIONS = {
 
 def main() -> None:
     parser = argparse.ArgumentParser(prog="make bench", description=__doc__)
-    parser.add_argument("--locomo", type=Path, default=ROOT.parent / "shared/data/locomo-first-five.json")
+    parser.add_argument("--locomo", type=Path, default=os.environ.get("LOCOMO", "locomo10.json"))
     parser.add_argument("--only", nargs="+", choices=SECTIONS, default=list(SECTIONS))
     parser.add_argument("--rounds", type=int, default=5)
     parser.add_argument("--scale", type=float, default=1.0, help="below 1, a trial that leaves the docs alone")
     options = parser.parse_args()
+    tune_for_starting()
     if not options.locomo.is_file():
         parser.error('the text comes from a file in LoCoMo\'s format: make bench ARGS="--locomo PATH"')
 
@@ -38,7 +47,6 @@ def main() -> None:
             print(f"\n{tabulate(samples)}\n", flush=True)
             if options.scale == 1:
                 report.write(ROOT / "docs/performance.md", section, tabulate(samples))
-                report.draw(ROOT / f"docs/images/{section}.png", section, samples)
 
 
 if __name__ == "__main__":

@@ -40,13 +40,13 @@ def load_before_the_fork(**_: Any) -> None:
 @app.task(name="branch")
 def branch(name: str, batch: str, claimed: list[int]) -> list[Any]:
     began, ended, parts = gather.collect(gather.held_turns(services(), Batch(batch, [Claim(*claimed)], [])), name)
-    return [began, ended, [as_lists(part) for part in parts[claimed[0]]]]
+    return [began, ended, {turn: list(map(as_lists, own)) for turn, own in parts.items()}]
 
 
 @app.task(name="join")
 def finish(results: list[list[Any]], batch: str, claimed: list[int]) -> None:
     gathered = {
-        name: gather.Gathered(began, ended, {claimed[0]: [from_lists(part) for part in parts]})
+        name: gather.Gathered(began, ended, {turn: list(map(from_lists, own)) for turn, own in parts.items()})
         for name, (began, ended, parts) in zip(CORE_BRANCHES, results, strict=True)
     }
     join.finish(services(), Batch(batch, [Claim(*claimed)], list(CORE_BRANCHES)), gathered, results[0][1])
@@ -58,7 +58,7 @@ def dispatch() -> None:
     print("ready", flush=True)
     while True:
         with services().database.read() as tx:
-            room = _IN_FLIGHT - len(nodes.gathering(tx, "chord"))
+            room = _IN_FLIGHT - len(nodes.due_work(tx, Scope(), "chord").gathered_here())
         for claimed in claim.claim_live(services(), Scope(), "chord", room) if room > 0 else ():
             for each in claimed.claims:
                 batch = uuid.uuid4().hex

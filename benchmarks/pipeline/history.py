@@ -17,7 +17,7 @@ from prebrief import Client
 from prebrief.pipeline.adapters import tokenizer
 from prebrief.pipeline.steps import ingest
 from prebrief.pipeline.store.database import Database, Tx
-from prebrief.pipeline.store.statements import Statement
+from prebrief.pipeline.store.sql.statements import Statement
 
 SIZES = (1000, 10_000, 100_000)
 LARGE_BUDGET = 16_000
@@ -26,7 +26,10 @@ _QUESTIONS = 40
 _SLOW_QUESTIONS = 5
 _WARM_UP = "Where did we leave off?"
 _TURNS = 64
-_TABLES = {"message": ("events", "segments", "summaries", "edits"), "turn": ("turns", "contexts")}
+_TABLES = {
+    "message": ("events", "segments", "user_segments", "user_log", "summaries", "edits"),
+    "turn": ("turns", "contexts", "pieces"),
+}
 
 
 def measure(stage: Stage) -> Samples:
@@ -38,7 +41,7 @@ def measure(stage: Stage) -> Samples:
         events = list(stage.events(0, 0, stage.sized(size // 2) * 2))
         client.import_history(events)
         stage.sql(databases[size], "VACUUM ANALYZE")
-        samples[f"{size} bytes a message"].append(_bytes(stage, databases[size], "message") / len(events))
+        samples[f"{size} bytes a message"].append(bytes_of(stage, databases[size], "message") / len(events))
         ways[str(size)] = partial(_ask, client, events[-1]["at"] + timedelta(minutes=1))
 
     questions = [question.text for chat in stage.chats for question in chat.questions][::3]
@@ -48,11 +51,11 @@ def measure(stage: Stage) -> Samples:
         way(_WARM_UP)
     for asked in rounds:
         for name, way in ways.items():
-            samples[name].append(median(_timed(way, text) for text in asked))
+            samples[name].append(median(timed(way, text) for text in asked))
     for number in range(stage.rounds):
         asked = questions[-(number + 1) * 10 :][:10]
         samples["cold"].append(
-            median(_timed(ways[str(SIZES[1])], text, partial(forget, clients[SIZES[1]])) for text in asked)
+            median(timed(ways[str(SIZES[1])], text, partial(forget, clients[SIZES[1]])) for text in asked)
         )
     for size, client in clients.items():
         client.close()
@@ -80,7 +83,7 @@ def _beside_peers(stage: Stage, rounds: Sequence[Sequence[str]], samples: Sample
                 times = []
                 for text in asked[: _SLOW_QUESTIONS if name == "LangChain" else None]:
                     store(list(islice(later[name], 2)))
-                    times.append(_timed(context_for, text))
+                    times.append(timed(context_for, text))
                 samples[name].append(median(times))
 
 
@@ -109,15 +112,19 @@ def forget(client: Client) -> None:
         memo._young, memo._old = {}, {}
 
 
-def _timed(way: Callable[[str], object], text: str, before: Callable[[], None] = lambda: None) -> float:
+def timed(way: Callable[[str], object], text: str, before: Callable[[], None] = lambda: None) -> float:
     before()
     began = time.perf_counter()
     way(text)
     return (time.perf_counter() - began) * 1000
 
 
-def _bytes(stage: Stage, database: str, kind: str) -> int:
-    return sum(stage.sql(database, f"SELECT pg_total_relation_size('{table}')")[0][0] for table in _TABLES[kind])
+def bytes_of(stage: Stage, database: str, *kinds: str) -> int:
+    return sum(
+        stage.sql(database, f"SELECT pg_total_relation_size('{table}')")[0][0]
+        for kind in kinds
+        for table in _TABLES[kind]
+    )
 
 
 def _note_statements(database: Database, statements: list[str]) -> None:
@@ -130,7 +137,7 @@ def _note_statements(database: Database, statements: list[str]) -> None:
             execute = tx._execute
 
             def noted(statement: Statement, rows: Sequence[Mapping[str, Any]]) -> Any:
-                statements.extend([statement.sql] * (statement.sql not in ("BEGIN", "COMMIT")))
+                statements.extend([statement.sql] * (bool(rows) and statement.sql not in ("BEGIN", "COMMIT")))
                 return execute(statement, rows)
 
             tx._execute = noted
@@ -146,9 +153,9 @@ def _count_turns(stage: Stage, database: str, size: int, samples: Samples) -> No
     with stage.client(database) as client, stage.client(database) as worker, worker.workers(queues=["assemble"]):
         client.wait_for_context(client.send(list(stage.events(0, first, 2)))[0])
         _note_statements(worker._services.database, statements)
-        commands, stored = redis.info("stats")["total_commands_processed"], _bytes(stage, database, "turn")
+        commands, stored = redis.info("stats")["total_commands_processed"], bytes_of(stage, database, "turn")
         for turn in range(1, _TURNS + 1):
             client.wait_for_context(client.send(list(stage.events(0, first + 2 * turn, 2)))[0])
         samples[f"{size} statements"].append(len(statements) / _TURNS)
         samples[f"{size} commands"].append((redis.info("stats")["total_commands_processed"] - commands) / _TURNS)
-    samples[f"{size} bytes a turn"].append((_bytes(stage, database, "turn") - stored) / _TURNS)
+    samples[f"{size} bytes a turn"].append((bytes_of(stage, database, "turn") - stored) / _TURNS)

@@ -4,7 +4,8 @@ from benchmarks.pipeline.queueing import HISTORY, WORKER, Samples
 from benchmarks.pipeline.stage import Stage
 
 _ORIGINALS = 10
-_TABLES = ("events", "segments", "summaries")
+_TABLES = ("events", "summaries", "members", "user_log", "user_segments", "edits")
+_OWN = {"conversation": "copy.pk", "owner": "u.pk", "member": "u.pk", "author": "copy.name"}
 
 
 def measure(stage: Stage) -> Samples:
@@ -30,19 +31,28 @@ def _multiply(stage: Stage, database: str, count: int) -> None:
     unchecked = "SET session_replication_role = replica; SET synchronous_commit = off; "
     stage.sql(
         database,
-        f"""INSERT INTO conversations (tenant, name, head, tail) SELECT tenant, 'c' || number, head, tail
+        f"""INSERT INTO conversations (tenant, name, head, tail)
+        SELECT tenant, 'c' || number, head, replace(tail, '"' || name || '"', '"c' || number || '"')
         FROM generate_series({_ORIGINALS}, {count - 1}) number
         JOIN conversations ON name = 'c' || number % {_ORIGINALS}""",
     )
+    stage.sql(
+        database,
+        f"""INSERT INTO users (tenant, name, version, place) SELECT tenant, 'c' || number, version, place
+        FROM generate_series({_ORIGINALS}, {count - 1}) number JOIN users ON name = 'c' || number % {_ORIGINALS}""",
+    )
     for table in _TABLES:
-        listed = f"""SELECT column_name FROM information_schema.columns
-            WHERE table_name = '{table}' AND column_name NOT IN ('pk', 'conversation')"""
+        listed = (
+            f"SELECT column_name FROM information_schema.columns WHERE table_name = '{table}' AND column_name != 'pk'"
+        )
         columns = [name for (name,) in stage.sql(database, listed)]
+        whose = "owner = their.pk" if "owner" in columns else "conversation = original.pk"
         stage.sql(
             database,
-            f"""{unchecked} INSERT INTO {table} (conversation, {", ".join(columns)})
-            SELECT copy.pk, {", ".join(f"t.{name}" for name in columns)} FROM conversations copy
-            JOIN conversations original ON original.name = 'c' || substr(copy.name, 2)::int % {_ORIGINALS},
-            LATERAL (SELECT * FROM {table} WHERE conversation = original.pk OFFSET 0) t WHERE copy.pk != original.pk""",
+            f"""{unchecked} INSERT INTO {table} ({", ".join(columns)})
+            SELECT {", ".join(_OWN.get(name, f"t.{name}") for name in columns)} FROM conversations copy
+            JOIN conversations original ON original.name = 'c' || substr(copy.name, 2)::int % {_ORIGINALS}
+            JOIN users u ON u.name = copy.name JOIN users their ON their.name = original.name,
+            LATERAL (SELECT * FROM {table} WHERE {whose} OFFSET 0) t WHERE copy.pk != original.pk""",
         )
     stage.sql(database, "ANALYZE")

@@ -29,7 +29,7 @@ _IDLE_EVENTS = 200
 _MODEL_SECONDS = 2.0
 
 
-def measure(stage: Stage) -> Samples:
+def _histories(stage: Stage) -> tuple[str, Samples]:
     samples: Samples = defaultdict(list)
     database, count = stage.postgres.new_database(), stage.sized(200)
     with stage.client(database, shared=False) as client:
@@ -38,14 +38,25 @@ def measure(stage: Stage) -> Samples:
         client.import_history(events)
         samples["import"].append(len(events) / (time.perf_counter() - began))
     stage.sql(database, "VACUUM ANALYZE")
-    first, second = sorted(os.sched_getaffinity(0))[:2]
+    return database, samples
+
+
+def measure(stage: Stage) -> Samples:
+    database, samples = _histories(stage)
     for _ in range(stage.rounds):
         for name, commands in CONTENDERS.items():
             _trial(stage, database, name, commands, samples, idle=True)
+    return samples
+
+
+def scaling(stage: Stage) -> Samples:
+    database, samples = _histories(stage)
+    first, second = sorted(os.sched_getaffinity(0))[:2]
+    for _ in range(stage.rounds):
         _trial(stage, database, "two pinned", [WORKER] * 2, samples, cores=[first, second])
         _trial(stage, database, "one pinned", [WORKER], samples, cores=[first])
         with stage.servers_on([first]):
-            _trial(stage, database, "all on one core", [WORKER], samples, cores=[first])
+            _trial(stage, database, "one core", [WORKER], samples, cores=[first])
     _slow_model(stage, database, samples)
     return samples
 

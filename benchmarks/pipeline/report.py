@@ -1,15 +1,15 @@
-"""Write the measurements into docs/performance.md, between its markers, and draw them."""
+"""Write the measurements into docs/performance.md, between its markers."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from pathlib import Path
 from statistics import median
 
 from benchmarks.pipeline.edit import WORKERS
+from benchmarks.pipeline.growth import DEFAULT_BUDGET
 from benchmarks.pipeline.history import SIZES
 from benchmarks.pipeline.queueing import Samples
-
-_OURS, _OTHERS = "#2563eb", "#94a3b8"
+from benchmarks.pipeline.stage import BUDGET
 
 
 def figure(values: Sequence[float], unit: str = "") -> str:
@@ -44,30 +44,23 @@ def queueing(samples: Samples) -> str:
         _versus(samples, "Commit to publish, p50", "ours p50", "the chord", "chord p50", " ms"),
         _versus(samples, "Commit to publish, p99", "ours p99", "the chord", "chord p99", " ms"),
         _versus(samples, "Commit to publish, p50", "ours p50", "the steps with no queue", "direct p50", " ms"),
-        _versus(
-            samples,
-            "Two workers, a core each",
-            "two pinned",
-            "one worker; the servers may use the free core",
-            "one pinned",
-        ),
-        _versus(
-            samples,
-            "Two workers, a core each",
-            "two pinned",
-            "one worker and the servers on one core",
-            "all on one core",
-        ),
     ]
     alone = [
         ["Import with indexing, messages a second", figure(samples["import"])],
-        ["Model calls in flight at once, 2 s a reply, two workers", f"{samples['in flight'][0]:.0f}"],
         *(
             [f"CPU of a turn in {part}", figure(samples[f"ours cpu {part}"], " ms")]
             for part in ("workers", "PostgreSQL", "Redis")
         ),
     ]
     return f"{table(_VERSUS, rows)}\n\n{table(('Measure', 'prebrief'), alone)}"
+
+
+def scaling(samples: Samples) -> str:
+    besides = {"one pinned": "one worker; the servers may use the free core", "one core": "all on one core"}
+    rows = [
+        _versus(samples, "Contexts a second, two workers", "two pinned", label, key) for key, label in besides.items()
+    ]
+    return f"{table(_VERSUS, rows)}\n\nModel calls in flight at once, at 2 s a reply: {samples['in flight'][0]:.0f}."
 
 
 def history(samples: Samples) -> str:
@@ -105,42 +98,36 @@ def memory(samples: Samples) -> str:
     return table(list(points), [[f"{size:.0f} MB" for size in points.values()]])
 
 
+def proxy(samples: Samples) -> str:
+    labels = {
+        "p50": ("Added before the first token, p50", " ms"),
+        "p99": ("Added before the first token, p99", " ms"),
+        "chunks": ("Chunks relayed in a second of CPU", ""),
+    }
+    rows = [
+        _versus(samples, label, f"gateway {key}", "LiteLLM's proxy", f"LiteLLM {key}", unit)
+        for key, (label, unit) in labels.items()
+    ]
+    return table(_VERSUS, rows)
+
+
+def default_budget(samples: Samples) -> str:
+    labels = {"tokens": "Tokens in a request", "bytes": "Database bytes a turn", "cpu": "CPU of a turn, ms"}
+    rows = [
+        _versus(samples, label, f"{DEFAULT_BUDGET} {key}", "a budget of 4,000", f"{BUDGET} {key}")
+        for key, label in labels.items()
+    ]
+    return table(_VERSUS, rows)
+
+
+def one_row(measure: str, ours: str, beside: str, other: str) -> Callable[[Samples], str]:
+    return lambda samples: table(_VERSUS, [_versus(samples, measure, ours, beside, other, " ms")])
+
+
+def oversize(samples: Samples) -> str:
+    return table(("After", "Highest memory so far"), [[name, figure(own, " MB")] for name, own in samples.items()])
+
+
 def write(page: Path, section: str, text: str) -> None:
     between = re.compile(rf"(<!-- {section} -->\n).*?(<!-- /{section} -->)", re.DOTALL)
     page.write_text(between.sub(lambda found: f"{found[1]}{text}\n{found[2]}", page.read_text()))
-
-
-def draw(path: Path, section: str, samples: Samples) -> None:
-    from matplotlib.figure import Figure
-
-    panels = {
-        "queueing": {
-            "Contexts a second": {"prebrief": "ours", "stock chord": "chord", "no queue": "direct"},
-            "Commit to publish, ms": {
-                "prebrief p50": "ours p50",
-                "chord p50": "chord p50",
-                "prebrief p99": "ours p99",
-                "chord p99": "chord p99",
-            },
-        },
-        "history": {
-            "One context by history, ms": {f"prebrief, {size:,}": str(size) for size in SIZES},
-            "10,000 messages at 16,000, ms": {
-                "prebrief": "large",
-                "LlamaIndex": "LlamaIndex",
-                "LangChain": "LangChain",
-            },
-        },
-    }.get(section)
-    if panels is None:
-        return
-    drawing = Figure(figsize=(9, 2.2), layout="constrained")
-    for axes, (title, bars) in zip(drawing.subplots(1, 2), panels.items(), strict=True):
-        values = [median(samples[key]) for key in bars.values()]
-        drawn = axes.barh(list(bars), values, color=[_OURS if "prebrief" in label else _OTHERS for label in bars])
-        axes.bar_label(drawn, [figure(samples[key]) for key in bars.values()], padding=4, fontsize=8)
-        axes.set(xlim=(0, max(values) * 1.45), xticks=[])
-        axes.set_title(title, loc="left", fontsize=10)
-        axes.invert_yaxis()
-        axes.spines[["top", "right", "bottom"]].set_visible(False)
-    drawing.savefig(path, dpi=110)

@@ -1,15 +1,18 @@
-"""What every measurement stands on: real servers, real conversation text, and worker processes."""
+"""What every measurement stands on: real servers, text that never repeats, and worker processes."""
 
 import os
+import random
 import signal
 import subprocess
 import sys
 import time
+from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta
 from functools import cached_property
+from itertools import pairwise
 from pathlib import Path
 from typing import Any
 
@@ -18,7 +21,6 @@ import psycopg
 
 from benchmarks.recall.locomo import Chat
 from prebrief import Client, Settings
-from prebrief.schemas.event import Message
 from tests.support.servers import PostgresServer, RedisServer, eventually
 
 BUDGET = 4000
@@ -26,6 +28,7 @@ ROOT = Path(__file__).parents[2]
 
 _START = datetime(2020, 1, 1, tzinfo=UTC)
 _SESSION_MESSAGES = 22
+_LEAST_WORDS = 14
 
 
 @dataclass
@@ -42,20 +45,32 @@ class Stage:
         return max(2, round(count * self.scale))
 
     @cached_property
-    def lines(self) -> list[Message]:
-        return [message for chat in self.chats for message in chat.messages]
+    def _followers(self) -> dict[str, list[str]]:
+        followers = defaultdict(list)
+        for message in (message for chat in self.chats for message in chat.messages):
+            for word, following in pairwise(["", *message.text.split(), ""]):
+                followers[word].append(following)
+        return followers
+
+    def text(self, chance: random.Random) -> str:
+        """Words follow each other as often as they do in the chats, but no message is said twice."""
+        words, word = [], ""
+        while (word := chance.choice(self._followers[word])) or len(words) < _LEAST_WORDS:
+            words += [word] * bool(word)
+            if len(words) >= _LEAST_WORDS and word.endswith((".", "!", "?")) and chance.random() < 0.25:
+                break
+        return " ".join(words)
 
     def events(self, conversation: int, first: int, count: int) -> Iterator[dict[str, Any]]:
-        """A stretch of an endless chat. Each conversation starts at its own place, and has a session a day."""
+        """A stretch of an endless chat, with a session a day."""
         for number in range(first, first + count):
-            line = self.lines[(conversation * 131 + number) % len(self.lines)]
             days, place = divmod(number, _SESSION_MESSAGES)
             yield {
                 "conversation": f"c{conversation}",
                 "id": f"m{number}",
                 "role": "assistant" if number % 2 else "user",
-                "speaker": line.speaker,
-                "text": line.text,
+                "speaker": ("Caroline", "Melanie")[number % 2],
+                "text": self.text(random.Random(conversation << 32 | number)),
                 "at": _START + timedelta(days=days, seconds=30 * place),
             }
 

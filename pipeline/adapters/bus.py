@@ -119,32 +119,30 @@ class Bus:
 
     def open_batch(self, batch: str, turns: Collection[int]) -> None:
         with self.reaching() as connection:
-            pipe = connection.pipeline()
+            pipe = connection.pipeline(transaction=False)
             pipe.hset(_parts(batch), _OPEN, orjson.dumps(list(turns))).expire(_parts(batch), _PARTS_SECONDS).execute()
 
     def put_part(self, batch: str, branch: str, part: bytes) -> int:
         """Returns how many branches have now reported, or 0 if the batch was joined or lost meanwhile."""
         key = _parts(batch)
         with self.reaching() as connection:
-            pipe = connection.pipeline().hset(key, branch, part).expire(key, _PARTS_SECONDS)
-            *_, fields, is_open = pipe.hlen(key).hexists(key, _OPEN).execute()
-            if is_open:
-                return int(fields) - 1
+            # Two branches may each find itself the last. Only one of their joins gets the parts.
+            pipe = connection.pipeline(transaction=False).hset(key, branch, part).expire(key, _PARTS_SECONDS)
+            if _OPEN in (fields := pipe.hkeys(key).execute()[-1]):
+                return len(fields) - 1
             connection.delete(key)
             return 0
 
     def has_parts(self, batch: str, branches: Sequence[str]) -> bool:
         with self.reaching() as connection:
-            pipe = connection.pipeline()
-            for field in (_OPEN, *branches):
-                pipe.hexists(_parts(batch), field)
-            return all(pipe.execute())
+            return {_OPEN, *map(str.encode, branches)}.issubset(connection.hkeys(_parts(batch)))
 
     def take_parts(self, batch: str) -> dict[str, bytes] | None:
         """Only one of two joins gets the parts; the other gets None."""
         with self.reaching() as connection:
-            parts, _ = connection.pipeline().hgetall(_parts(batch)).delete(_parts(batch)).execute()
-        if parts.pop(_OPEN, None) is None:
+            pipe = connection.pipeline(transaction=False)
+            parts, is_taken = pipe.hgetall(_parts(batch)).delete(_parts(batch)).execute()
+        if not is_taken or parts.pop(_OPEN, None) is None:
             return None
         return {branch.decode(): part for branch, part in parts.items()}
 

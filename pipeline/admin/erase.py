@@ -12,6 +12,7 @@ from prebrief.pipeline.store import (
     conversations,
     erasure,
     keys,
+    pieces,
     policies,
 )
 from prebrief.schemas.base import storable
@@ -67,6 +68,7 @@ def _gone(services: Services, entries: Mapping[bytes, str]) -> list[bytes]:
 def erasing(services: Services, tenant: str, what: Callable[[Erasure], None]) -> Erased:
     with services.database.write() as tx:
         what(work := Erasure(tx, services, tenant))
+        pieces.sweep(tx, work.touched)
         erasures = erasure.count_one(tx)
     services.note_erasures(erasures)
     _scrub_file(services)

@@ -31,6 +31,7 @@ class _Held(NamedTuple):
     first: int
     messages: list[Message]
     """All of the log from `first` to the last of them."""
+    size: int
 
 
 def fitted_history(turn: Turn) -> Window:
@@ -57,14 +58,16 @@ def fitted_history(turn: Turn) -> Window:
     window = fitted(
         plan, turn.policy, turn.rooms, messages, Folder(turn.counter, handles, once), tuple if is_minimal else older
     )
-    kept = (each for each in window.messages if each.seq not in own or each.text is not own[each.seq].text)
-    return window._replace(messages=list(map(_own_copy, kept)))
+    kept = [
+        _own_copy(each) if each.tool_calls or each.extra else each
+        for each in window.messages
+        if each.seq not in own or each.text is not own[each.seq].text
+    ]
+    return window._replace(messages=kept)
 
 
 def _own_copy(message: Message) -> Message:
     """A caller may change the request that it is given, and these parts go into it as they are."""
-    if not (message.tool_calls or message.extra):
-        return message
     calls, extra = orjson.loads(orjson.dumps((message.tool_calls, message.extra)))
     return message._replace(tool_calls=calls, extra=extra)
 
@@ -93,8 +96,10 @@ def _window(turn: Turn) -> list[Message]:
         services.forget()
         return _window(turn)
     if new := read[len(last) :]:
+        size = held.size if held and len(known) == len(held.messages) else sum(map(_size, known))
+        size += sum(map(_size, new))
         known += new
-        turn.cache.put(key, _Held(plan.conversation, plan.start, known), _BYTES_A_MESSAGE + sum(map(_size, known)))
+        turn.cache.put(key, _Held(plan.conversation, plan.start, known, size), _BYTES_A_MESSAGE + size)
     return known
 
 

@@ -49,9 +49,9 @@ class Trials:
         lifted = {name: values[-1] for name, values in steps.items()}
         changes = next(({name: value} for name, value in lifted.items() if self.works({name: value})), None)
         if changes is None:
-            if len(lifted) < 2 or not self.works(changes := lifted):
+            if len(lifted) < 2 or not self.works(lifted):
                 return None
-            changes = self._fewest(changes)
+            changes = self._fewest(lifted)
         for name in list(changes):
             changes[name] = _least(steps[name], lambda value: self.works(changes | {name: value}))  # noqa: B023
         return Remedy(self._fewest(changes))

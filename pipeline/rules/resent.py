@@ -42,13 +42,18 @@ class Match(NamedTuple):
 
 
 def print_of(message: Message) -> Print:
-    text = _THOUGHT.sub("", message.text) if message.role == "assistant" else message.text
+    text = _THOUGHT.sub("", message.text) if message.role == "assistant" and "<" in message.text else message.text
+    return Print(message.role, "".join(text.split()), _rest_of(message))
+
+
+def _rest_of(message: Message) -> str:
+    if not (message.tool_calls or message.attachments or message.extra):
+        return ""
     calls = callers_calls(message)
     files = [each.get("hash") or each.get("url") for each in message.attachments or ()]
     passed = (message.extra or {}).get(PASSED) if message.role == "user" else None
     rest = [[(call["function"]["name"], arguments_of(call)) for call in calls], files, passed]
-    dumped = orjson.dumps(rest, option=orjson.OPT_SORT_KEYS).decode() if any(rest) else ""
-    return Print(message.role, "".join(text.split()), dumped)
+    return orjson.dumps(rest, option=orjson.OPT_SORT_KEYS).decode() if any(rest) else ""
 
 
 def callers_calls(message: Message) -> list[Json]:

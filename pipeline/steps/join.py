@@ -16,7 +16,7 @@ from prebrief.pipeline.steps.build import context_from, inputs_of
 from prebrief.pipeline.steps.claim import try_again
 from prebrief.pipeline.steps.focus import decide
 from prebrief.pipeline.steps.gather import Gathered, collect, decode, held_turns
-from prebrief.pipeline.store import blobs, contexts, conversations, events, jobs, policies, turns
+from prebrief.pipeline.store import blobs, contexts, conversations, events, jobs, pieces, policies, turns
 from prebrief.pipeline.store.database import Tx, to_json
 from prebrief.pipeline.store.turns import TurnRow
 from prebrief.pipeline.telemetry import metrics, tracing
@@ -105,7 +105,8 @@ def _build(turn: Turn, batch: Batch, gathered: Mapping[str, Gathered]) -> _Built
         parts = with_all_of_tier_1(turn, parts)
         context = context_from(turn, parts)
         stretches = policies.stretches_of(turn.policy.persona, turn.policy.tools)
-        return _Built(turn, parts, context, contexts.pack(context, inputs_of(parts), stretches), stretches)
+        packed = contexts.pack(context, turn.plan.conversation.pk, inputs_of(parts), stretches)
+        return _Built(turn, parts, context, packed, stretches)
     except UnavailableError:
         raise
     except Exception as error:
@@ -138,6 +139,8 @@ def _commit(
     for built in {built.turn.plan.policy: built for _, built in done}.values():
         policies.keep_stretches(tx, built.stretches, built.turn.plan.choice)
     contexts.save(tx, [(row.pk, built.packed) for row, built in done])
+    # A request that is replaced may have quoted what the new one does not, and an erasure would not find it.
+    pieces.sweep(tx, {row.conversation for row, _ in done if row.timeline})
     turns.mark_built(tx, marks)
     turns.release(tx, closed)
     _add_jobs(tx, [built for _, built in done])

@@ -6,14 +6,17 @@ from typing import Any, NamedTuple
 
 import orjson
 
-from prebrief.pipeline.store import blobs
+from prebrief.pipeline.store import blobs, conversations, pieces
 from prebrief.pipeline.store.database import Tx
 from prebrief.schemas.base import Json
 from prebrief.schemas.context import Context
 from prebrief.schemas.plan import BUILDER, Plan
 from prebrief.schemas.reports import TurnState
 
+EMPTIED = "request = NULL, inputs = NULL, pieces = NULL"
 _UNEXPIRED = "FROM turns t CROSS JOIN contexts x WHERE x.turn = t.pk AND x.request IS NOT NULL"
+_REMEMBERED = 32_768
+"""The rest of a request is compressed as if it followed this much of its pieces."""
 
 
 class ContextRow(NamedTuple):
@@ -27,14 +30,18 @@ class ContextRow(NamedTuple):
     inputs: bytes | None
     stretches: blobs.Blobs
     """What its request was folded around."""
+    opening: Sequence[bytes] = ()
+    """The pieces that come before `request`."""
 
     def plan(self) -> Plan:
         return Plan.model_validate_json(self.stored_plan)
 
     def context(self) -> Context:
-        request = (
-            {} if self.request is None else orjson.loads(blobs.unfolded(zlib.decompress(self.request), self.stretches))
-        )
+        request = {}
+        if self.request is not None:
+            opening = b"".join(self.opening)
+            rest = zlib.decompressobj(zdict=opening[-_REMEMBERED:]).decompress(self.request)
+            request = orjson.loads(blobs.unfolded(opening + rest, self.stretches))
         return Context.model_validate(unpack(self.receipt) | {"request": request, "expired": self.request is None})
 
     @property
@@ -47,6 +54,8 @@ class Packed(NamedTuple):
     request: bytes
     inputs: bytes
     blobs: str | None
+    conversation: int
+    opening: list[tuple[str, bytes]]
 
 
 class Chosen(NamedTuple):
@@ -58,11 +67,14 @@ class Chosen(NamedTuple):
     until: float | None = None
 
 
-def pack(context: Context, inputs: Json, stretches: blobs.Blobs) -> Packed:
-    receipt = context.model_dump_json(exclude={"request"}, exclude_none=True).encode()
-    request = blobs.folded(orjson.dumps(context.request), stretches)
-    receipt, request, recorded = (zlib.compress(body, 1) for body in (receipt, request, orjson.dumps(inputs)))
-    return Packed(receipt, request, recorded, " ".join(stretches) or None)
+def pack(context: Context, conversation: int, inputs: Json, stretches: blobs.Blobs) -> Packed:
+    receipt = zlib.compress(context.model_dump_json(exclude={"request"}, exclude_none=True).encode())
+    body = blobs.folded(orjson.dumps(context.request), stretches)
+    opening, rest = pieces.cut(body)
+    packer = zlib.compressobj(zdict=body[: len(body) - len(rest)][-_REMEMBERED:])
+    request, recorded = packer.compress(rest) + packer.flush(), zlib.compress(orjson.dumps(inputs), 1)
+    named = pieces.named(conversation, opening)
+    return Packed(receipt, request, recorded, " ".join(stretches) or None, conversation, named)
 
 
 def unpack(blob: bytes) -> Any:
@@ -71,21 +83,34 @@ def unpack(blob: bytes) -> Any:
 
 def save(tx: Tx, contexts: Sequence[tuple[int, Packed]]) -> None:
     """Only a turn that is built again smaller, or retried as a dead letter, replaces its context."""
+    pieces.add(tx, {hashed: (each.conversation, data) for _, each in contexts for hashed, data in each.opening})
     tx.many(
-        """INSERT INTO contexts (turn, built_at, builder, receipt, request, inputs, blobs)
-        VALUES (:turn, {now}, :builder, :receipt, :request, :inputs, :blobs)
+        """INSERT INTO contexts (turn, built_at, builder, receipt, request, inputs, blobs, pieces)
+        VALUES (:turn, {now}, :builder, :receipt, :request, :inputs, :blobs, :pieces)
         ON CONFLICT (turn) DO UPDATE SET built_at = excluded.built_at, builder = excluded.builder,
-            receipt = excluded.receipt, request = excluded.request, inputs = excluded.inputs, blobs = excluded.blobs""",
-        [packed._asdict() | {"turn": turn, "builder": str(BUILDER)} for turn, packed in contexts],
+            receipt = excluded.receipt, request = excluded.request, inputs = excluded.inputs, blobs = excluded.blobs,
+            pieces = excluded.pieces""",
+        [
+            each._asdict()
+            | {"turn": turn, "builder": str(BUILDER), "pieces": " ".join(name for name, _ in each.opening) or None}
+            for turn, each in contexts
+        ],
     )
 
 
 def _where(tx: Tx, condition: str, /, **parameters: object) -> list[ContextRow]:
-    sql = f"""SELECT t.pk, t.id, t.plan, x.builder, x.receipt, x.request, x.inputs, x.blobs
+    sql = f"""SELECT t.pk, t.id, t.plan, x.builder, x.receipt, x.request, x.inputs, x.blobs, x.pieces
         FROM turns t JOIN contexts x ON x.turn = t.pk WHERE {condition}"""
-    rows = tx.all(sql, **parameters)
-    stretches = blobs.load(tx, {hashed for row in rows for hashed in (row[-1] or "").split()})
-    return [ContextRow._make((*row[:-1], stretches)) for row in rows]
+    rows = [(ContextRow._make(row), row[-2], (row[-1] or "").split()) for row in tx.all(sql, **parameters)]
+    stretches = blobs.load(tx, {hashed for _, listed, _ in rows for hashed in (listed or "").split()})
+    shared = pieces.load(tx, {hashed for _, _, listed in rows for hashed in listed})
+    return [
+        row._replace(stretches=stretches, opening=[shared[hashed] for hashed in listed])
+        if all(hashed in shared for hashed in listed)
+        # It was erased, or expired, between the two reads.
+        else row._replace(stretches={}, opening=(), request=None, inputs=None)
+        for row, _, listed in rows
+    ]
 
 
 def by_pk(tx: Tx, pks: Collection[int]) -> list[ContextRow]:
@@ -115,18 +140,25 @@ def unexpired_ids(tx: Tx, ids: Collection[str]) -> set[str]:
 
 
 def expire(tx: Tx, seconds: float, limit: int) -> int:
-    return tx.run(
-        """UPDATE contexts SET request = NULL, inputs = NULL WHERE turn IN (
-            SELECT x.turn FROM contexts x WHERE x.request IS NOT NULL AND x.built_at < {now} - :seconds
-            AND EXISTS (SELECT 1 FROM turns t WHERE t.pk = x.turn AND t.due_at IS NULL) LIMIT :limit {claim})""",
+    found = tx.all(
+        """SELECT x.turn, (SELECT conversation FROM turns WHERE pk = x.turn) FROM contexts x
+        WHERE x.request IS NOT NULL AND x.built_at < {now} - :seconds
+        AND EXISTS (SELECT 1 FROM turns t WHERE t.pk = x.turn AND t.due_at IS NULL) LIMIT :limit""",
         seconds=seconds,
         limit=limit,
     )
+    if found:
+        locked = conversations.lock(tx, {conversation for _, conversation in found})
+        # A dead letter may have been retried before its conversation was locked.
+        closed = "SELECT pk FROM turns WHERE pk IN :turns AND due_at IS NULL"
+        tx.run(f"UPDATE contexts SET {EMPTIED} WHERE turn IN ({closed})", turns=[turn for turn, _ in found])
+        pieces.sweep(tx, locked)
+    return len(found)
 
 
 def keep_only_receipt(tx: Tx, turn: int, receipt: Json) -> None:
     tx.run(
-        "UPDATE contexts SET request = NULL, inputs = NULL, receipt = :receipt WHERE turn = :turn",
+        f"UPDATE contexts SET {EMPTIED}, receipt = :receipt WHERE turn = :turn",
         turn=turn,
         receipt=zlib.compress(orjson.dumps(receipt), 1),
     )

@@ -18,9 +18,9 @@ from typing import Any, Concatenate, NamedTuple, ParamSpec, TypeVar
 
 from sqlalchemy import Connection, exc, inspect
 
-from prebrief.pipeline.store import statements
-from prebrief.pipeline.store.engines import STALLED, begin, parse_url, postgres_engine, sqlite_engine
-from prebrief.pipeline.store.statements import to_json as to_json
+from prebrief.pipeline.store.sql import statements
+from prebrief.pipeline.store.sql.engines import STALLED, begin, parse_url, postgres_engine, sqlite_engine
+from prebrief.pipeline.store.sql.statements import to_json as to_json
 from prebrief.schemas.errors import UnavailableError
 
 R = TypeVar("R", bound=NamedTuple)

@@ -27,6 +27,10 @@ class DueWork(NamedTuple):
     job: float | None
     my_calls: int
     my_jobs: int
+    my_turns: str | None
+
+    def gathered_here(self) -> set[Claim]:
+        return {Claim(*map(int, each.split())) for each in self.my_turns.split(",")} if self.my_turns else set()
 
     def has_come(self, at: float | None) -> bool:
         return at is not None and at <= self.now
@@ -37,6 +41,7 @@ class DueWork(NamedTuple):
 
 
 def due_work(tx: Tx, scope: Scope, node: str) -> DueWork:
+    joined = "string_agg" if tx.is_postgres else "group_concat"
     due = f"SELECT min(due_at) FROM turns WHERE due_at IS NOT NULL AND {turns.in_scope(scope)}"
     return tx.rows(
         DueWork,
@@ -48,15 +53,12 @@ def due_work(tx: Tx, scope: Scope, node: str) -> DueWork:
         (SELECT due_at FROM jobs j WHERE due_at IS NOT NULL AND {jobs.FIRST_IN_LANE} AND {jobs.in_scope(scope)}
             ORDER BY due_at LIMIT 1),
         (SELECT count(*) FROM turns WHERE state = 'responding' AND due_at > {{now}} AND node = :node),
-        (SELECT count(*) FROM jobs WHERE due_at > {{now}} AND state = 'running' AND node = :node)""",
+        (SELECT count(*) FROM jobs WHERE due_at > {{now}} AND state = 'running' AND node = :node),
+        (SELECT {joined}(CAST(pk AS text) || ' ' || CAST(fence AS text), ',') FROM turns
+            WHERE state = 'gathering' AND due_at > {{now}} AND node = :node)""",
         node=node,
         **scope._asdict(),
     )[0]
-
-
-def gathering(tx: Tx, node: str) -> set[Claim]:
-    sql = "SELECT pk, fence FROM turns WHERE state = 'gathering' AND due_at > {now} AND node = :node"
-    return set(tx.rows(Claim, sql, node=node))
 
 
 def beat(tx: Tx, node: str, queues: Collection[str], is_shared: bool) -> None:

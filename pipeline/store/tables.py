@@ -47,6 +47,7 @@ TABLES = {
     # Only a job's payload and a turn's plan say which messages they hold, so an erasure reads these three.
     "jobs": Table(_WORK, _OWN),
     "contexts": Table(_WORK, f"turn IN (SELECT pk FROM turns WHERE {_OWN})"),
+    "pieces": Table(_WORK, _OWN),
     "turns": Table(_WORK, _OWN),
     "conversations": Table(_DERIVED, "pk = :conversation"),
     "users": Table(_DERIVED, by_user="pk = :user"),

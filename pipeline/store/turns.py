@@ -3,6 +3,7 @@
 from collections.abc import Collection, Sequence
 from typing import Literal, NamedTuple
 
+from prebrief.pipeline.store import contexts, pieces
 from prebrief.pipeline.store.database import Tx, columns
 from prebrief.schemas.base import storable
 from prebrief.schemas.errors import NotFoundError
@@ -322,9 +323,10 @@ def count_model_error(tx: Tx, kind: str) -> None:
 
 def end(tx: Tx, turn: TurnRow, state: TurnState, error: str | None = None) -> None:
     """Close a turn, or make it a dead letter. Its conversation must be locked."""
-    if turn.state in (TurnState.QUEUED, TurnState.GATHERING):
-        # If it has a request, that is of a plan which has been replaced.
-        tx.run("UPDATE contexts SET request = NULL, inputs = NULL WHERE turn = :pk", pk=turn.pk)
+    if turn.state in (TurnState.QUEUED, TurnState.GATHERING) and turn.timeline:
+        # Its request is of a plan which has been replaced.
+        tx.run(f"UPDATE contexts SET {contexts.EMPTIED} WHERE turn = :pk", pk=turn.pk)
+        pieces.sweep(tx, [turn.conversation])
     tx.run(
         """UPDATE turns SET state = :state, error = :error, due_at = NULL, closed_at = {now}, fence = fence + 1
         WHERE pk = :pk""",

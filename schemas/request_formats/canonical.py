@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Sequence
+from operator import methodcaller
 from typing import Any
 
 import orjson
@@ -68,6 +69,8 @@ def with_usable_ids(messages: Sequence[Json], valid: re.Pattern[str] = ANY_ID) -
 
     A message that needs no change is the same object.
     """
+    if not any(map(methodcaller("get", "tool_calls"), messages)):
+        return list(messages)
     taken: set[str] = set()
     ids: dict[str, str] = {}
     result = []

@@ -59,7 +59,7 @@ def with_data(request: Json, blobs: Mapping[str, bytes]) -> Json:
 
 def _references(request: Json) -> Iterator[tuple[Json, str]]:
     """Only fields that no user's text reaches."""
-    for message in request.get("messages", ()):
+    for message in [each for each in request.get("messages", ()) if type(each.get("content")) is not str]:
         for part in (inner for outer in parts_in(message) for inner in (outer, *parts_in(outer))):
             holders = [value for key, value in part.items() if isinstance(value, dict) and key != "input"]
             for holder, field in ((holder, field) for holder in holders for field in _DATA_FIELDS):

@@ -4,6 +4,8 @@ import zlib
 
 from sqlalchemy import inspect
 
+from prebrief.pipeline.store import contexts
+
 
 def everything_in(client):
     """Every value of every table, with what is compressed opened."""
@@ -11,6 +13,10 @@ def everything_in(client):
     with database.read() as tx:
         for table in inspect(database.engine).get_table_names():
             values += [value for row in tx.all(f"SELECT * FROM {table}") for value in row]
+        # The end of a request opens only with the pieces before it.
+        values += [
+            row.context().request for row in contexts.by_pk(tx, [row[0] for row in tx.all("SELECT pk FROM turns")])
+        ]
     return " ".join(str(opened(value)) for value in values).lower()
 
 

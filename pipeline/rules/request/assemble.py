@@ -155,9 +155,10 @@ def _candidates(
     shaped_current, more_orphans = shape(current, counter, zone)
     priced, asked = with_ids_usable([*shaped_earlier, *shaped_current], counter), len(plan.asked)
     folding, handles = history.data or {}, Folder(counter, plan.conversation.name if policy.builtin_tools else None)
-    for at, each in enumerate(priced if policy.builtin_tools or folding.get("cut") else ()):
-        whole = next((tokens for seq, tokens in folding.get("cut", ()) if seq == each.seq), None)
-        if whole or (at >= len(priced) - _NEWEST and each.seq and each.message["role"] == "tool"):
+    cut, newest = dict(reversed(folding.get("cut", ()))), max(0, len(priced) - _NEWEST)
+    for at in range(0 if cut else newest, len(priced)) if policy.builtin_tools or cut else ():
+        whole = cut.get((each := priced[at]).seq)
+        if whole or (at >= newest and each.seq and each.message["role"] == "tool"):
             priced[at] = each._replace(whole_tokens=whole, handle=handles.handle(by_seq[each.seq]))
     shaped_earlier, shaped_current = priced[: len(shaped_earlier)], priced[len(shaped_earlier) :]
     caps = {part.name: part.cap for part in parts if part.cap is not None}
@@ -217,8 +218,9 @@ def _printed(
     messages = layout.render(lines, chosen.summary, history, current)
     # Messages are framed apart, so one that the layout passed on as it was costs what it did.
     priced = {id(each.message): each.tokens for each in history if not each.mark}
-    others = [message for message in messages if id(message) not in priced]
-    counted = sum(priced.get(id(message), 0) for message in messages) + files.cost_of_parts
+    known = list(map(priced.get, map(id, messages)))
+    others = [message for message, tokens in zip(messages, known, strict=True) if tokens is None]
+    counted = sum(filter(None, known)) + files.cost_of_parts
     return list(map(with_parts, messages)) if files.shown else messages, counter.request(others, tools, counted=counted)
 
 

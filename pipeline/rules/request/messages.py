@@ -34,7 +34,7 @@ _PRINTING = 2
 """Raise it when a message is printed or counted differently, or counts that are stored could break a budget."""
 _SAMPLE = Message(1, "", "assistant", " <context>\n[Conversation summary: é 语 ", 0, speaker="A\nB", extra={"a": ["b"]})
 
-_tokens = attrgetter("tokens")
+_tokens, _calls, _role, _message = map(attrgetter, ("tokens", "tool_calls", "role", "message"))
 
 
 class PricedMessage(NamedTuple):
@@ -105,7 +105,8 @@ def shape(
 
     Those from the seq `counted_from` on are not counted again.
     """
-    ordered, orphans = _with_calls_closed(messages)
+    has_tools = any(map(_calls, messages)) or "tool" in map(_role, messages)
+    ordered, orphans = _with_calls_closed(messages) if has_tools else (messages, [])
     priced = []
     for message in ordered:
         seq, chat, mark = message.seq, as_chat_message(message), ""
@@ -113,7 +114,7 @@ def shape(
         if message.session == seq > 1 and message.role != "tool":
             mark = session_mark(datetime.fromtimestamp(message.at, zone).isoformat(" ")[:16])
             tokens += counter.text(mark)
-        priced.append(PricedMessage._make((seq, message.id, chat, tokens, mark, None, "")))
+        priced.append(tuple.__new__(PricedMessage, (seq, message.id, chat, tokens, mark, None, "")))
     return priced, orphans
 
 
@@ -140,7 +141,9 @@ def _with_calls_closed(messages: Sequence[Message]) -> tuple[list[Message], list
 
 
 def with_ids_usable(priced: Sequence[PricedMessage], counter: TokenCounter) -> list[PricedMessage]:
-    renamed = with_usable_ids([each.message for each in priced])
+    messages = list(map(_message, priced))
+    if (renamed := with_usable_ids(messages)) == messages:
+        return list(priced)
     return [
         each if new is each.message else repriced(each, new, counter) for each, new in zip(priced, renamed, strict=True)
     ]
@@ -160,8 +163,9 @@ def split_before(shaped: Sequence[PricedMessage], role: str) -> list[list[Priced
     groups: list[list[PricedMessage]] = []
     for each in shaped:
         if not groups or each.message["role"] == role:
-            groups.append([])
-        groups[-1].append(each)
+            groups.append([each])
+        else:
+            groups[-1].append(each)
     return groups
 
 
@@ -207,21 +211,22 @@ def _call_under(call: Json, ceiling: int, counter: TokenCounter) -> Json:
 
 def alternating(messages: Sequence[Json]) -> list[Json]:
     """Neighbours of one role are joined, and a neutral message fills a place where the log has none."""
-    runs: list[list[Json]] = []
+    result: list[Json] = []
+    previous = None
     for message in messages:
-        role, previous = message["role"], runs[-1][-1]["role"] if runs else None
-        if role == previous != "tool":
-            runs[-1].append(message)
+        if (role := message["role"]) == previous != "tool":
+            result[-1] = _joined(result[-1], message)
             continue
         if previous is None and role != "user":
-            runs.append([{"role": "user", "content": NEUTRAL["user"]}])
-        elif (previous, role) == ("tool", "user"):
-            runs.append([{"role": "assistant", "content": NEUTRAL["assistant"]}])
-        runs.append([message])
-    return [run[0] if len(run) == 1 else _joined(run) for run in runs]
+            result.append({"role": "user", "content": NEUTRAL["user"]})
+        elif previous == "tool" and role == "user":
+            result.append({"role": "assistant", "content": NEUTRAL["assistant"]})
+        result.append(message)
+        previous = role
+    return result
 
 
-def _joined(run: Sequence[Json]) -> Json:
+def _joined(*run: Json) -> Json:
     files = [part for message in run for part in message.get(FILES, ())]
     text = "\n\n".join(filter(None, (message["content"] for message in run)))
     return run[-1] | {"content": text} | ({FILES: files} if files else {})

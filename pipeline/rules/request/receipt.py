@@ -1,7 +1,8 @@
 """Write down what went into a request, what did not, and why. The rows that are in it add up to its tokens."""
 
 from collections.abc import Iterable, Iterator, Sequence
-from itertools import chain
+from itertools import chain, pairwise
+from operator import attrgetter
 
 from prebrief.pipeline.rules.request.choose import Candidates, Selection
 from prebrief.pipeline.rules.request.messages import PricedMessage, cost
@@ -13,6 +14,8 @@ from prebrief.schemas.own_tools import name_of
 
 IN_REQUEST = ("kept", "shortened")
 FOLDED = "older tool rounds: the calls stay, and each long result is folded to one line"
+
+_seq = attrgetter("seq")
 
 
 def row(section: str, source: str, tokens: int, outcome: str, reason: str, **more: object) -> Json:
@@ -112,12 +115,11 @@ def _run(section: str, first: int, last: int, tokens: int, outcome: str, reason:
 
 
 def _runs(section: str, shaped: Sequence[PricedMessage], outcome: str, reason: str, tier: int) -> Iterator[Json]:
-    runs: list[list[PricedMessage]] = []
-    for each in sorted((each for each in shaped if each.seq), key=lambda each: each.seq):
-        if not runs or runs[-1][-1].seq != each.seq - 1:
-            runs.append([])
-        runs[-1].append(each)
-    return (_run(section, run[0].seq, run[-1].seq, cost(run), outcome, reason, tier) for run in runs)
+    ordered = sorted(filter(_seq, shaped), key=_seq)
+    seqs = list(map(_seq, ordered))
+    starts = [at for at, (before, seq) in enumerate(pairwise([-1, *seqs])) if seq != before + 1]
+    for start, end in pairwise([*starts, len(seqs)]):
+        yield _run(section, seqs[start], seqs[end - 1], cost(ordered[start:end]), outcome, reason, tier)
 
 
 def _kept(section: str, shaped: Sequence[PricedMessage], reason: str, folded: frozenset[int]) -> Iterator[Json]:

@@ -73,7 +73,7 @@ class Layout:
         """`current` is the user's request, and the tool rounds since."""
         system = _printed([line for line in lines if self._in_system(line)])
         block = _printed([line for line in lines if not self._in_system(line)])
-        messages = [_marked(each) for each in history]
+        messages = [_marked(each) if each.mark else each.message for each in history]
         if summary and self._is_cached:
             system += self._summary_section(markup.escape(summary))
         elif summary:

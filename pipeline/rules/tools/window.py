@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from itertools import chain
+from operator import attrgetter
 from typing import NamedTuple
 
 from prebrief.pipeline.rules.request.messages import apart
@@ -39,7 +40,7 @@ def fitted(
 ) -> Window:
     """`messages` has the turn's own too, each with its true count. `older` gives the last before its window."""
     counter, is_long = folder.counter, lists.is_long(policy, folder.counter)
-    has_calls = any(each.tool_calls for each in messages)
+    has_calls = any(map(attrgetter("tool_calls"), messages))
     if not (has_calls or is_long or older()):
         return Window(list(messages))
     earlier, current = apart(plan, {each.seq: each for each in messages})

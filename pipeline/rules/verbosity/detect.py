@@ -18,6 +18,7 @@ INSTRUCTIONS: dict[Verbosity, str] = {
 }
 
 HABIT_MESSAGES = 5
+_MOST_KNOWN = 8192
 _LEAST_FOR_A_HABIT = 3
 _CURT, _SHORT, _LONG = 25, 40, 300
 """Lengths of a message, in letters of English."""
@@ -59,7 +60,7 @@ def detect(text: str, habit: Sequence[str], standing: Verbosity | None) -> Choic
         return _with_line(level, "asked for in the message") if level else _no_line("the message sets its own length")
     if any(map(cues.ends_standing, said)):
         return _no_line("the message ends an earlier request")
-    earlier = [_said(each) for each in habit[-HABIT_MESSAGES:]]
+    earlier = list(map(_read, habit[-HABIT_MESSAGES:]))
     if standing:
         level, reason = standing, "a standing request"
     elif level := _asked_again(earlier):
@@ -100,25 +101,46 @@ def _agreed(levels: set[Verbosity]) -> Verbosity | None:
     return next(iter(levels)) if len(levels) == 1 and "moderate" not in levels else None
 
 
-def _asked_again(earlier: Sequence[list[str]]) -> Verbosity | None:
+class _Earlier(NamedTuple):
+    ends_standing: bool
+    asked: set[Verbosity]
+    length: int
+    asks_for_writing: bool
+
+
+_known: dict[int, _Earlier] = {}
+"""By its text's hash, so that no words are kept. Each message is one of the last few for many turns."""
+
+
+def _read(text: str) -> _Earlier:
+    if (found := _known.get(hash(text))) is None:
+        if len(_known) >= _MOST_KNOWN:
+            _known.clear()
+        said = _said(text)
+        ends, is_work = any(map(cues.ends_standing, said)), any(map(cues.asks_for_writing, said))
+        found = _known[hash(text)] = _Earlier(ends, _asked(said), _length(said), is_work)
+    return found
+
+
+def _asked_again(earlier: Sequence[_Earlier]) -> Verbosity | None:
     asked: list[Verbosity | None] = []
-    for said in earlier:
-        if any(map(cues.ends_standing, said)):
+    for each in earlier:
+        if each.ends_standing:
             asked = []
-        elif levels := _asked(said):
-            asked.append("concise" if (level := _agreed(levels)) == "terse" else level)
+        elif each.asked:
+            asked.append("concise" if (level := _agreed(each.asked)) == "terse" else level)
     return asked[-1] if len(asked) > 1 and asked[-1] == asked[-2] else None
 
 
-def _suits_habit(said: Sequence[str], earlier: Sequence[list[str]]) -> Verbosity | None:
+def _suits_habit(said: Sequence[str], earlier: Sequence[_Earlier]) -> Verbosity | None:
     """A message's own length says little: one line can ask for an essay, and a page for one word."""
-    if len(earlier) < _LEAST_FOR_A_HABIT or any(cues.ends_standing(each) for one in earlier for each in one):
+    if len(earlier) < _LEAST_FOR_A_HABIT or any(each.ends_standing for each in earlier):
         return None
-    usual, own = median(map(_length, earlier)), _length(said)
+    usual, own = median(each.length for each in earlier), _length(said)
     if any(map(cues.asks_for_depth, said)):
         return "detailed" if usual >= _LONG else None
     # After a request for a piece of work, "yes, go ahead" asks for it too.
-    is_at_work = any(cues.asks_for_writing(each) for one in earlier for each in one)
+    is_at_work = any(each.asks_for_writing for each in earlier)
     return "concise" if usual <= _CURT and 0 < own <= _SHORT and not is_at_work else None
 
 

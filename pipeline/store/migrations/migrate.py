@@ -5,7 +5,7 @@ from pathlib import Path
 from prebrief.pipeline.store.database import Database, Tx
 from prebrief.schemas.errors import SettingsError
 
-REVISIONS = ("0001", "0002", "0003", "0004", "0005")
+REVISIONS = ("0001", "0002", "0003", "0004", "0005", "0006")
 """Oldest first. Listed here so that an ordinary start need not import Alembic."""
 
 _ADVISORY_LOCK = 0x70726562

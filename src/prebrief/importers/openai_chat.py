@@ -85,7 +85,8 @@ def read(document: Document) -> Iterator[Json]:
             said = list(_events(document, messages, records, conversation, made))
             _check_roles(document, [fields for _, fields in said])
             if not is_in_order:
-                times = list(accumulate((epoch_of(fields) for _, fields in said), lambda last, at: at or last))
+                stated: list[float] = [epoch_of(fields) for _, fields in said]
+                times = list(accumulate(stated, _or_the_last))
                 said = [said[at] for at in sorted(range(len(said)), key=times.__getitem__)]
             if not chat.get(named.get("user", "")):
                 document.groups |= (
@@ -230,3 +231,7 @@ def _flattened(document: Document, message: Json, made_id: str) -> Iterator[tupl
             own.pop(match_columns(list(own), {}).get("id", ""), None)
         is_first = False
         yield own, said.files
+
+
+def _or_the_last(last: float, at: float) -> float:
+    return at or last

@@ -163,6 +163,6 @@ def _attributes(document: Document, given: Any) -> Json:
 def _value(document: Document, given: Any) -> Any:
     kind, value = next(iter(an_object(document, given, "value").items()), ("", None))
     if kind not in ("arrayValue", "kvlistValue"):
-        return int(value) if kind == "intValue" and str(value).lstrip("-").isdecimal() else value
+        return int(str(value)) if kind == "intValue" and str(value).lstrip("-").isdecimal() else value
     values = a_list(document, an_object(document, value, kind).get("values"), "values")
     return _attributes(document, values) if kind == "kvlistValue" else [_value(document, each) for each in values]

@@ -1,0 +1,1 @@
+"""Connections and statements, for each of the two databases."""
