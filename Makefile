@@ -3,7 +3,7 @@ VENV ?= .venv
 BIN := $(VENV)/bin
 INSTALL := $(BIN)/python -m pip install --quiet --disable-pip-version-check --constraint constraints.txt
 
-.PHONY: demo test test-slow lint wheel examples bench bench-gateway
+.PHONY: demo test test-slow lint docs wheel examples bench
 
 demo: $(VENV)/.runtime
 	@$(BIN)/prebrief demo
@@ -20,6 +20,10 @@ lint: $(VENV)/.dev
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 
+docs: $(VENV)/.dev
+	$(BIN)/python -m tools.reference
+	$(BIN)/mkdocs build
+
 wheel: $(VENV)/.dev
 	rm -rf dist
 	$(BIN)/python -m build
@@ -28,9 +32,6 @@ examples: $(VENV)/.examples
 
 bench: $(VENV)/.bench
 	$(BIN)/python -m benchmarks.pipeline $(ARGS)
-
-bench-gateway: $(VENV)/.dev
-	$(BIN)/python -m benchmarks.gateway --write
 
 $(VENV)/.pip:
 	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "prebrief needs Python 3.11 or later. Name one: make PYTHON=python3.12")'

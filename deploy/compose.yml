@@ -1,4 +1,4 @@
-# See docs/operations.md. The API listens only once a key exists.
+# See docs/how-to/production.md. The API listens only once a key exists.
 name: prebrief
 
 x-prebrief: &prebrief

@@ -28,7 +28,7 @@ class AssistantSettings(Model):
     """Only the keys that are given count. They are laid over the top-level ones."""
 
     model: ShortName | None = Field(None, description="A name in [models].")
-    reply: ReplyMode | None = None
+    reply: ReplyMode | None = Field(None, description="Who answers its turns.")
     policy: Policy = Policy()
 
     @property
@@ -47,10 +47,12 @@ class AssistantVersion(Model):
 class OptionLimits(Model):
     """`models` and `max_budget` also bind the assistants that tenants store."""
 
-    allow: tuple[OptionName, ...] = get_args(OptionName)
+    allow: tuple[OptionName, ...] = Field(get_args(OptionName), description="The options that an event may set.")
     models: tuple[str, ...] | None = Field(None, description="By default all in [models], and in the gateway any.")
     params: tuple[str, ...] | None = Field(None, description="By default, any.")
-    max_budget: int | None = Field(None, gt=0)
+    max_budget: int | None = Field(
+        None, gt=0, description="The highest budget that an event or a stored assistant may set."
+    )
     max_tokens: int | None = Field(None, gt=0, description="The highest limit on the answer that params may set.")
 
     def check(self, options: Options) -> None:

@@ -26,10 +26,10 @@ _SPACES = " \t\r\n"
 class Attachment(Model):
     """With neither data nor a URL, the model is only told that it was there."""
 
-    media_type: Name
+    media_type: Name = Field(description="It must be true of the data. For application/octet-stream, the data decides.")
     data: str | None = Field(None, repr=False, description="The file, in base64.")
     url: Text | None = Field(None, max_length=8192, description="Passed on to the model. prebrief never fetches it.")
-    name: Name | None = None
+    name: Name | None = Field(None, description="A file name.")
     text: Text | None = Field(None, max_length=MAX_CAPTION_LENGTH, description="A caption or transcript.")
 
     @model_validator(mode="before")

@@ -14,10 +14,12 @@ Tier = Literal[1, 2, 3]
 
 
 class ReceiptRow(Model):
-    section: str
-    source: str
+    """One thing that is in a request or was left out, and why."""
+
+    section: str = Field(description='Such as "history", "facts", "recalled", or a provider\'s name.')
+    source: str = Field(description='Such as "message m17". A number after # is a place in the log.')
     tokens: int = Field(description="What it costs in the request; for what was left out, what it would have cost.")
-    outcome: Outcome
+    outcome: Outcome = Field(description='The "kept" and "shortened" rows add up to the context\'s tokens.')
     reason: str
     tier: Tier | None = None
     score: float | None = None
@@ -35,30 +37,34 @@ class Session(Model):
 
 
 class Context(Model):
+    """A request for the model, with its receipt."""
+
     turn: str
     tenant: str
     conversation: str
-    event_ids: list[str]
+    event_ids: list[str] = Field(description="The turn's events. A reply names the last in its reply_to.")
     at: Moment = Field(description="The turn's clock: the time of its newest event.")
     mode: Literal["live", "recorded", "preview", "replay"]
-    format: Literal["openai", "anthropic"] = "openai"
+    format: Literal["openai", "anthropic"] = Field("openai", description="The form of the request.")
     request: Json = Field(description="Empty once it has expired.")
-    request_hash: str
-    tokens: int
-    budget: int
-    counter: str
-    policy: str
+    request_hash: str = Field(description="SHA-256, with hashes in place of attachments' data.")
+    tokens: int = Field(description="The request's final count.")
+    budget: int = Field(description="Its limit.")
+    counter: str = Field(description="What counted.")
+    policy: str = Field(description="The policy's id.")
     model: str | None = Field(None, description="The model that it was counted for.")
-    verbosity: Verbosity
+    verbosity: Verbosity = Field(description='The length of reply that is asked for. "moderate" adds no line.')
     facts_included: int
     messages_included: int = Field(description="Recent and new messages in the request.")
     messages_recalled: int = 0
-    was_truncated: bool
-    degraded: list[str]
-    receipt: list[ReceiptRow]
-    session: Session | None = None
+    was_truncated: bool = Field(description="Some earlier message is not among the recent ones in full.")
+    degraded: list[str] = Field(description="The providers that failed or were late.")
+    receipt: list[ReceiptRow] = Field(description="What went in, what did not, and why.")
+    session: Session | None = Field(
+        None, description="The session's first message, whether it is new, and the first of the one before."
+    )
     decision: Json | None = Field(None, description="What the first pass of the focused strategy chose.")
-    expired: bool = False
+    expired: bool = Field(False, description="The request itself is gone.")
     assistant: str | None = None
     assistant_version: int | None = Field(None, description="None unless a tenant stored it.")
     params: Json | None = Field(None, description="Further fields of the model's request, from the turn's options.")

@@ -60,22 +60,22 @@ class Event(Model):
 
     conversation: Name = Field(description="Any string, such as a phone number.")
     text: Text | None = Field(None, description="The message. Required unless there are tool calls or attachments.")
-    role: Annotated[Role, BeforeValidator(_lowered)] = "user"
+    role: Annotated[Role, BeforeValidator(_lowered)] = Field("user", description="In any letter case.")
     id: Name | None = Field(None, description="Unique in its conversation. A repeat is ignored.")
     at: Moment | None = Field(None, description="ISO 8601 time. By default, now.")
     user: Name | None = Field(None, description="Whose facts these are. By default, the conversation.")
     speaker: Name | None = Field(None, description="A display name, shown to the model.")
-    tool_calls: tuple[ToolCall, ...] | None = None
-    tool_call_id: Name | None = None
+    tool_calls: tuple[ToolCall, ...] | None = Field(None, description="As in OpenAI's chat messages.")
+    tool_call_id: Name | None = Field(None, description="The call that a tool's result answers.")
     reply_to: Name | None = Field(None, description="The id of the last event of the turn that this answers.")
     extra: StorableJson | None = Field(None, description="The model provider's opaque parts, sent back unchanged.")
     ending: Ending | None = Field(None, description="Why an assistant's message is not a whole answer.")
     is_group: bool = Field(False, description="Others can read the conversation, though they may not have spoken.")
     is_temporary: bool = Field(False, description="On a conversation's first event: it reads and leaves no memory.")
     assistant: Name | None = Field(None, description="Who answers this conversation from here on.")
-    options: Options | None = None
+    options: Options | None = Field(None, description="For this turn and its tool loop.")
     metadata: StorableJson | None = Field(None, description="Comes back on the context and the reply, and no further.")
-    attachments: Attachments | None = None
+    attachments: Attachments | None = Field(None, description="Images, documents and audio.")
 
     @model_validator(mode="before")
     @classmethod

@@ -36,6 +36,8 @@ class LaterWord(Model):
 
 
 class Fact(Model):
+    """A short statement about a user."""
+
     id: Name
     user: Name
     text: Text = Field(min_length=1, max_length=4000)

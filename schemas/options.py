@@ -34,7 +34,9 @@ class Options(Model):
 
     system: Text | None = Field(None, description="In place of the persona. The rules stay.")
     tools: Tools | None = Field(None, description="In place of the assistant's tools. An empty list offers none.")
-    budget: int | None = Field(None, gt=0, le=100_000_000)
+    budget: int | None = Field(
+        None, gt=0, le=100_000_000, description="It is lowered to what the model's window allows."
+    )
     model: Name | None = Field(None, description="A name in [models].")
     params: StorableJson | None = Field(None, description="Fields of the model's request, such as temperature.")
     interrupt: bool = Field(False, description="Cancels the conversation's open turn.")

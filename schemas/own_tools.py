@@ -4,7 +4,7 @@ import re
 
 from prebrief.schemas.base import Json, digest
 from prebrief.schemas.event import Message
-from prebrief.schemas.recall_tool import RECALL
+from prebrief.schemas.recall_tool import RECALL, is_copy
 
 READ = "prebrief_read_result"
 FIND = "prebrief_find_tools"
@@ -40,6 +40,11 @@ def name_of(call_or_tool: Json) -> str:
 def handle_of(conversation: str, message: Message) -> str:
     """With a check, so that one from another conversation is refused and not taken for a result of this one."""
     return f"r{message.seq}x{digest(conversation, message.id, length=4)}"
+
+
+def offered_handle(conversation: str | None, message: Message) -> str:
+    """Empty where the tool is not offered, and for one of its own results."""
+    return "" if conversation is None or is_copy(message) else handle_of(conversation, message)
 
 
 def seq_in(handle: str) -> int:

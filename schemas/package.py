@@ -40,6 +40,8 @@ class Purpose(Model):
 
 
 class PackItem(Model):
+    """One thing for a package. It needs a kind or a tier."""
+
     text: Text
     tier: GivenTier | None = Field(None, description="Takes the place of the tier that the purpose gives its kind.")
     kind: Name | None = None
@@ -55,6 +57,8 @@ class PackItem(Model):
 
 
 class Package(Model):
+    """A text for an agent, with its tokens and receipt."""
+
     text: str
     tokens: int = Field(description="Of the text, with the margin of the model's family.")
     budget: int

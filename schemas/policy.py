@@ -22,12 +22,12 @@ Strategy = Literal["full", "minimal", "focused"]
 class Shares(Model):
     """How the window is divided. Only the proportions matter."""
 
-    system: float = Field(10, ge=0)
-    recent: float = Field(25, gt=0)
-    summary: float = Field(10, ge=0)
-    memories: float = Field(15, ge=0)
-    state: float = Field(5, ge=0)
-    reply: float = Field(35, ge=0)
+    system: float = Field(10, ge=0, description="Rules, persona and tools.")
+    recent: float = Field(25, gt=0, description="Recent messages.")
+    summary: float = Field(10, ge=0, description="The summary.")
+    memories: float = Field(15, ge=0, description="Facts and recalled messages.")
+    state: float = Field(5, ge=0, description="State and other providers.")
+    reply: float = Field(35, ge=0, description="Left free for the model's reply.")
 
     @property
     def of_request(self) -> float:
@@ -35,30 +35,47 @@ class Shares(Model):
 
 
 class Policy(Model):
-    window: int = Field(100_000, gt=0, le=100_000_000)
-    budget: int | None = Field(None, gt=0, le=100_000_000)
-    shares: Shares = Shares()
-    layout: Literal["cached", "classic"] = "cached"
-    format: Literal["openai", "anthropic"] = "openai"
-    strategy: Strategy = "full"
-    oversize: Literal["shorten", "fail"] = "shorten"
+    """All the settings that shape a context."""
 
-    counter: Counter = "o200k_base"
+    window: int = Field(100_000, gt=0, le=100_000_000, description="The model's window, in tokens. [llm] sets it too.")
+    budget: int | None = Field(
+        None,
+        gt=0,
+        le=100_000_000,
+        description="The most that a request may cost. By default, the window less the reply's share.",
+    )
+    shares: Shares = Shares()
+    layout: Literal["cached", "classic"] = Field(
+        "cached", description='"cached" puts what changes last. "classic" puts it in the system message.'
+    )
+    format: Literal["openai", "anthropic"] = Field("openai", description="The form of the stored request.")
+    strategy: Strategy = Field("full", description="Which providers a turn asks.")
+    oversize: Literal["shorten", "fail"] = Field(
+        "shorten", description="What happens when the new message does not fit beside the persona and tools."
+    )
+
+    counter: Counter = Field("o200k_base", description="How tokens are counted. [llm] sets it too.")
     model: str | None = Field(None, description="Chooses the margin. By default, the model of [llm].")
-    margin_factor: float | None = Field(None, ge=1, le=10)
-    margin_tokens: int | None = Field(None, ge=0)
+    margin_factor: float | None = Field(None, ge=1, le=10, description="Outranks that of [llm].")
+    margin_tokens: int | None = Field(None, ge=0, description="Outranks that of [llm].")
     # Left out of the dump while unset, so that the ids of stored policies stay.
     takes: tuple[Kind, ...] | None = Field(
         None, exclude_if=lambda value: value is None, description="The attachments that the model takes."
     )
 
-    persona: Text | Persona = "You are a helpful assistant."
-    personas: dict[str, Text | Persona] = Field(default_factory=dict)
-    rules: tuple[Text, ...] = ()
-    tools: Tools = ()
-    timezone: str = "UTC"
+    persona: Text | Persona = Field(
+        "You are a helpful assistant.", description="The system prompt: a text, or a table of its forms."
+    )
+    personas: dict[str, Text | Persona] = Field(
+        default_factory=dict, description='Further personas. The key "persona" of a conversation\'s state picks one.'
+    )
+    rules: tuple[Text, ...] = Field(
+        (), description="Lines before the persona, which a caller's own system prompt does not replace."
+    )
+    tools: Tools = Field((), description="A JSON file of function definitions, or the definitions themselves.")
+    timezone: str = Field("UTC", description="For groups, and for a user whose profile has none.")
 
-    max_facts: int = Field(30, ge=0)
+    max_facts: int = Field(30, ge=0, description="The most facts in one request, beside pinned ones.")
     recall: RecallSettings = RecallSettings()
     recall_rounds: int = Field(0, ge=0, le=10, description='With reply = "llm", by default that of [llm].')
     builtin_tools: bool | Literal["llm"] | None = Field(
@@ -67,7 +84,9 @@ class Policy(Model):
         description="Offer the tools that read a result back and find a tool. Unset, they are offered beside other "
         'tools where reply = "llm", which a stored policy notes as "llm".',
     )
-    summary_writer: Literal["builtin", "model"] = "builtin"
+    summary_writer: Literal["builtin", "model"] = Field(
+        "builtin", description='"model" has the model write the summary in the background.'
+    )
     providers: dict[str, ProviderSettings] = Field(default_factory=dict)
     focus: FocusSettings = FocusSettings()
 

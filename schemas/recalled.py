@@ -5,6 +5,9 @@ from pydantic import Field
 from prebrief.schemas.base import Model, Moment
 from prebrief.schemas.event import Role
 
+SEARCHED_CHARACTERS = 200_000
+"""Of a longer message, recall reads the opening and the end."""
+
 
 class Recalled(Model):
     conversation: str = Field("", description="The one that it was said in.")

@@ -36,6 +36,8 @@ class Quoted(Item):
 
 
 class Section(Model):
+    """What a provider gives a turn."""
+
     items: list[Item] = Field(default_factory=list)
     left_out: list[ReceiptRow] = Field(default_factory=list, description="What the provider itself passed over.")
     messages: list[Message] = Field(default_factory=list, description="Only the history provider has these.")

@@ -1,53 +1,99 @@
+"""The manual's examples run as a reader would run them, and its reference is what the code says."""
+
+import json
+import os
 import re
+import signal
+import subprocess
+import sys
+import tomllib
 from pathlib import Path
 
 import pytest
+from pydantic import BaseModel
 
 import prebrief
-from prebrief.schemas.policy import Policy
-from prebrief.schemas.settings.general import BurstSettings, RetentionSettings, Settings, WorkerSettings
-from tests.gateway.conftest import listening, make_gateway  # noqa: F401
+from tests.support.servers import free_port
+from tools import reference
 
 ROOT = Path(__file__).parents[1]
-PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
-SERVER = "http://127.0.0.1:8000"
+RUN = ["README.md", "docs/tutorial.md", *(f"docs/how-to/{page.name}" for page in sorted(ROOT.glob("docs/how-to/*.md")))]
+PAGES = [*ROOT.glob("*.md"), *ROOT.glob("docs/**/*.md")]
+NEXT = "-- next block --"
+WAIT = "for _ in $(seq 600); do (: < /dev/tcp/127.0.0.1/{port}) 2> /dev/null && break; sleep 0.2; done"
 
 
-def blocks_of(page, language):
-    return re.findall(rf"```{language}\n(.*?)```", (ROOT / page).read_text(), re.DOTALL)
+def blocks_of(text):
+    return re.findall(r'^```(\w+)(?: title="(.+?)")?\n(.*?)^```$', text, re.DOTALL | re.MULTILINE)
 
 
-@pytest.mark.parametrize(
-    "page", ["README.md", "docs/python.md", "docs/assistants.md", "docs/taking-back.md", "docs/streaming.md"]
-)
-def test_the_python_examples_run(page):
-    examples = [example for example in blocks_of(page, "python") if SERVER not in example]
-    assert examples
-    for example in examples:
-        exec(compile(example, page, "exec"), {})
+def script_for(language, title, text, ports):
+    if title:
+        return f"cat > {title} <<'END'\n{text}END"
+    if language == "python":
+        return f"python - <<'END'\n{text}END"
+    wait = WAIT.format(port=ports["8080" if "model.py" in text else "8000"])
+    return text.replace(" &\n", f" >> servers.log 2>&1 &\n{wait}\n")
 
 
-@pytest.mark.parametrize(("page", "upstream"), [("README.md", "chat"), ("docs/gateway.md", "anthropic")])
-def test_the_examples_that_call_a_server_run(make_gateway, model, capsys, page, upstream):  # noqa: F811
-    (example,) = [example for example in blocks_of(page, "python") if SERVER in example]
-    exec(compile(example.replace(SERVER, make_gateway(upstream).address), page, "exec"), {})
-    assert "Noted." in capsys.readouterr().out
-    assert ("Porto" in model.calls[-1].last_text) == ("Porto" in example)
+def within(answer, shown):
+    """The answer, less the fields that the page leaves out."""
+    if isinstance(shown, dict):
+        return {name: within(answer[name], value) for name, value in shown.items()}
+    return [within(*pair) for pair in zip(answer, shown, strict=True)] if isinstance(shown, list) else answer
 
 
-def test_every_public_name_and_method_is_in_the_docs():
-    manual = "\n".join(page.read_text() for page in PAGES)
-    methods = [name for name in dir(prebrief.Client) if not name.startswith("_") and name != "close"]
-    assert [name for name in [*prebrief.__all__, *methods] if not re.search(rf"[`.]{name}\b", manual)] == []
+@pytest.mark.slow
+@pytest.mark.parametrize("page", RUN)
+def test_every_block_runs_and_prints_what_the_page_shows(page, model, tmp_path):
+    ports = {"8000": free_port(), "8080": free_port()}
+    text = re.sub(r"(?<=:)(8000|8080)\b|(?<=, )8080\b", lambda found: str(ports[found[0]]), (ROOT / page).read_text())
+    text = re.sub(r"prebrief serve( --port 8000)? &", f"prebrief serve --port {ports['8000']} &", text)
+    steps, expected, previous = [], [], None
+    for language, title, block in blocks_of(text):
+        if language == "toml":
+            prebrief.Settings.model_validate(tomllib.loads(block))
+        if block.startswith("# Needs "):
+            continue
+        if title or language in ("sh", "python"):
+            steps.append(script_for(language, title, block, ports))
+        elif language == "text" or previous == "sh":
+            expected.append((len(steps) - 1, block.strip() if language == "text" else json.loads(block)))
+        else:
+            # tests/providers/test_docs.py has the one in XML.
+            assert language in ("toml", "xml") or json.loads(block)
+        previous = language
+    own = {"PATH": f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}", "no_proxy": "*", "COLUMNS": "200"}
+    own |= {"OPENAI_BASE_URL": model.base_url, "ANTHROPIC_BASE_URL": model.base_url.removesuffix("/v1")}
+    own |= {"OPENAI_API_KEY": "key", "ANTHROPIC_API_KEY": "key"}
+    command = ["bash", "-eo", "pipefail", "-c", f"\necho '{NEXT}'\n".join(steps)]
+    with subprocess.Popen(
+        command, env=os.environ | own, stdout=subprocess.PIPE, text=True, start_new_session=True
+    ) as shell:
+        try:
+            outputs = shell.communicate(timeout=280)[0].split(NEXT)
+        finally:
+            subprocess.run(["kill", f"-{signal.SIGKILL:d}", "--", f"-{shell.pid}"], capture_output=True)
+    assert shell.returncode == 0, f"{steps[len(outputs) - 1]}\n{outputs[-1]}"
+    for step, shown in expected:
+        assert shown in outputs[step] if isinstance(shown, str) else within(json.loads(outputs[step]), shown) == shown
 
 
-def test_every_general_setting_is_in_the_configuration_page():
-    page = (ROOT / "docs/configuration.md").read_text()
-    models = (Settings, Policy, WorkerSettings, BurstSettings, RetentionSettings)
-    assert [name for model in models for name in model.model_fields if not re.search(rf"`\[?{name}\b", page)] == []
+def test_the_reference_is_what_the_code_says():
+    stale = [name for name, text in reference.pages().items() if (reference.FOLDER / name).read_text("utf-8") != text]
+    assert stale == [], "run `make docs`"
 
 
-def test_every_link_between_pages_leads_somewhere():
+def test_every_setting_says_what_it_means():
+    def unexplained(model: type[BaseModel]):
+        for name, field in model.model_fields.items():
+            inner = reference._model_in(field.annotation)
+            yield from unexplained(inner) if inner else [name] * (not field.description)
+
+    assert list(unexplained(prebrief.Settings)) == []
+
+
+def test_every_link_to_a_file_leads_somewhere():
     links = [(page, link) for page in PAGES for link in re.findall(r"\]\((?!https?:)([^)#]+)", page.read_text())]
     assert len(links) > 20
     assert [f"{page.name}: {link}" for page, link in links if not (page.parent / link).exists()] == []

@@ -17,7 +17,7 @@ from benchmarks.gateway.caller import Caller
 from benchmarks.gateway.model import order
 from benchmarks.pipeline import report
 from prebrief.pipeline.admin import keys
-from tests.support.nodes import ROOT, Cluster
+from tests.support.nodes import Cluster
 from tests.support.servers import PostgresServer, RedisServer, eventually, free_port
 
 EXCHANGES = 10
@@ -131,7 +131,6 @@ def main():
     parser = argparse.ArgumentParser(prog="python -m benchmarks.gateway", description=__doc__)
     parser.add_argument("--streams", type=int, default=500)
     parser.add_argument("--requests", type=int, default=200, help="lone requests, each way")
-    parser.add_argument("--write", action="store_true", help="put the tables in docs/performance.md")
     given = parser.parse_args()
     rows, columns = [], {}
     with PostgresServer(durable=True) as postgres, RedisServer() as redis:
@@ -153,10 +152,7 @@ def main():
             [[name, *(column[name] for column in columns.values())] for name in columns[label]],
         ),
     }
-    for section, table in tables.items():
-        print(f"\n{table}")
-        if given.write:
-            report.write(ROOT / "docs/performance.md", section, table)
+    print(*tables.values(), sep="\n\n")
 
 
 if __name__ == "__main__":

@@ -1,4 +1,4 @@
-"""Run the measurements, and write their tables into docs/performance.md."""
+"""Run the measurements, and write their tables into docs/measurements/performance.md."""
 
 import argparse
 import os
@@ -46,7 +46,7 @@ def main() -> None:
             samples = measure(stage)
             print(f"\n{tabulate(samples)}\n", flush=True)
             if options.scale == 1:
-                report.write(ROOT / "docs/performance.md", section, tabulate(samples))
+                report.write(ROOT / "docs/measurements/performance.md", section, tabulate(samples))
 
 
 if __name__ == "__main__":

@@ -1,4 +1,4 @@
-"""Write the measurements into docs/performance.md, between its markers."""
+"""Write the measurements into docs/measurements/performance.md, between its markers."""
 
 import re
 from collections.abc import Callable, Sequence

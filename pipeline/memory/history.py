@@ -10,10 +10,9 @@ from typing import Any, NamedTuple
 import orjson
 
 from prebrief.pipeline.memory.turn import Turn
-from prebrief.pipeline.rules.recall.terms import bounded
+from prebrief.pipeline.rules.loops.fold import Folder, recounted
+from prebrief.pipeline.rules.loops.window import Window, fitted
 from prebrief.pipeline.rules.request.messages import way_of_counting
-from prebrief.pipeline.rules.tools.fold import Folder, recounted
-from prebrief.pipeline.rules.tools.window import Window, fitted
 from prebrief.pipeline.store import events
 from prebrief.schemas.event import Message
 from prebrief.schemas.plan import Conversation
@@ -75,22 +74,24 @@ def _own_copy(message: Message) -> Message:
 def _older(turn: Turn) -> list[Message]:
     """The last messages before the window, if tools were called in them."""
     with turn.services.database.read() as tx:
-        if not events.has_calls(tx, turn.plan.conversation, turn.plan.start - _LOOK_BACK, turn.plan.start):
+        conversation, start = turn.plan.conversation, turn.plan.start
+        if not events.has_calls(tx, conversation, start - _LOOK_BACK, start):
             return []
-        found = events.preceding(tx, turn.plan.conversation, turn.plan.start, _LOOK_BACK, turn.plan.start - _LOOK_BACK)
-    return [each._replace(text=bounded(each.text, _READ_OF_OLDER)) for each in found]
+        return events.preceding(tx, conversation, start, _LOOK_BACK, start - _LOOK_BACK, most=_READ_OF_OLDER)
 
 
 def _window(turn: Turn) -> list[Message]:
     plan, services = turn.plan, turn.services
     key = ("recent", plan.conversation.pk)
-    end = plan.as_of + (plan.as_of not in plan.seqs)
+    end = max(plan.seqs)
     held: _Held | None = turn.cache.get(key)
     messages = held.messages if held and held.conversation == plan.conversation and held.first <= plan.start else []
     known = messages[bisect_left(messages, plan.start, key=_seq) : bisect_left(messages, end, key=_seq)]
     last = known[-1:]
     with services.database.read() as tx:
         read = events.between(tx, plan.conversation, last[0].seq if last else plan.start, end)
+        # Messages that wait for later turns may be many and huge. Only replies can stand between them.
+        later = events.answering(tx, plan.conversation, end, plan.as_of, plan.until[0]) if plan.as_of > end else []
     if read[: len(last)] != last:
         # A failover lost commits, and other messages have their places now. A proxy can hide it from the connection.
         services.forget()
@@ -100,7 +101,7 @@ def _window(turn: Turn) -> list[Message]:
         size += sum(map(_size, new))
         known += new
         turn.cache.put(key, _Held(plan.conversation, plan.start, known, size), _BYTES_A_MESSAGE + size)
-    return known
+    return known + [each for each in later if each.seq >= plan.start]
 
 
 def _size(message: Message) -> int:

@@ -17,6 +17,7 @@ from prebrief.schemas.base import digest
 from prebrief.schemas.event import Message
 from prebrief.schemas.fact import Fact
 from prebrief.schemas.plan import UserVersion
+from prebrief.schemas.recalled import SEARCHED_CHARACTERS
 
 LOOK_BACK = 6
 _CLOCKS_DIFFER = 86_400
@@ -49,7 +50,10 @@ class Learner:
         def before() -> Sequence[Message]:
             first = unstored[0].seq if unstored else message.seq
             wanted = LOOK_BACK - len(unstored) if first > 1 else 0
-            return [*(events.preceding(self._tx, row.reference, first, wanted) if wanted > 0 else ()), *unstored]
+            read = (
+                events.preceding(self._tx, row.reference, first, wanted, most=SEARCHED_CHARACTERS) if wanted > 0 else ()
+            )
+            return [*read, *unstored]
 
         def just_said() -> list[str]:
             return [each.id for each in before() if (each.role, each.user) == ("user", message.user)][-2:]

@@ -29,11 +29,13 @@ from prebrief.schemas.errors import UnavailableError
 from prebrief.schemas.event import Message, Placed
 from prebrief.schemas.plan import Conversation
 from prebrief.schemas.recall_tool import is_copy
+from prebrief.schemas.recalled import SEARCHED_CHARACTERS
 from prebrief.schemas.revision import Revised
 
 PAGE = 2048
 PAGE_CHARACTERS = 1_000_000
 """Indexing a page takes many times its size in memory."""
+_FIRST_PAGE = 128
 UNSTORED = 32
 """Fewer messages than this are quicker to index again than to commit."""
 
@@ -142,13 +144,16 @@ def _extended(services: Services, owner: Owner, recipe: Recipe, held: _Held, upt
         held = _loaded(services, owner, recipe, held)
     indexer: Indexer | None = None
     # An outside embedder's work is stored as it comes, so that a failure or a deadline loses little of it.
-    most = page = 8 * BATCH if recipe.outside else PAGE
+    most = 8 * BATCH if recipe.outside else PAGE
+    page = min(most, _FIRST_PAGE)
     while held.last < upto:
         with services.database.read() as tx:
             if owner.table == "users":
                 placed = user_log.between(tx, owner.pk, held.last + 1, upto + 1, page)
             else:
-                placed = in_place(owner.pk, "", events.between(tx, owner.pk, held.last + 1, upto + 1, page))
+                placed = in_place(
+                    owner.pk, "", events.between(tx, owner.pk, held.last + 1, upto + 1, page, most=SEARCHED_CHARACTERS)
+                )
         if not (placed := readable(placed)):
             break
         ends = list(accumulate(len(each.message.text) for each in placed))

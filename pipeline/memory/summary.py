@@ -37,6 +37,7 @@ WRITTEN = "model:"
 _FOLDING = 2
 """Raise it when the rules fold differently, so that stored summaries are rolled anew."""
 _BLOCK = 128
+_READ_OF_EACH = 60_000
 _BLOCKS_BETWEEN_SAVES = 64
 _FAR = 1024
 """Messages between an edit and the one that it changes."""
@@ -122,7 +123,9 @@ class SummaryBuilder:
         if previous.upto == upto:
             return
         with self.services.database.read() as tx:
-            leaving = in_words(events.preceding(tx, self.conversation, upto, _MOST_FOR_THE_MODEL, previous.upto))
+            leaving = in_words(
+                events.preceding(tx, self.conversation, upto, _MOST_FOR_THE_MODEL, previous.upto, most=_READ_OF_EACH)
+            )
         summary = write_summary(self.services, previous, self.roll(upto), leaving, room=self.room, counter=self.counter)
         self._save([summary], is_written=True)
 
@@ -132,7 +135,8 @@ class SummaryBuilder:
         while summary.upto < upto:
             end = min(upto, (summary.upto // _BLOCK + 1) * _BLOCK)
             with self.services.database.read() as tx:
-                messages = self._as_folded(tx, events.between(tx, self.conversation.pk, summary.upto - LOOK_BACK, end))
+                read = events.between(tx, self.conversation.pk, summary.upto - LOOK_BACK, end, most=_READ_OF_EACH)
+                messages = self._as_folded(tx, read)
             messages = in_words(messages)
             before = [each for each in messages if each.seq < summary.upto]
             leaving = messages[len(before) :]

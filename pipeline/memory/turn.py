@@ -19,6 +19,7 @@ from prebrief.schemas.fact import Fact, Profile
 from prebrief.schemas.part import Part
 from prebrief.schemas.plan import Plan
 from prebrief.schemas.policy import Policy
+from prebrief.schemas.recalled import SEARCHED_CHARACTERS
 from prebrief.schemas.settings.providers import Point
 
 _PREVIOUS, _LOOK_BACK = 2, 12
@@ -82,7 +83,8 @@ class Turn:
     def previous(self) -> list[Message]:
         """The last two messages before the user's, oldest first. Tool calls and results are passed over."""
         with self.services.database.read() as tx:
-            before = events.preceding(tx, self.plan.conversation, (self.asked or self.new)[0].seq, _LOOK_BACK)
+            first = (self.asked or self.new)[0].seq
+            before = events.preceding(tx, self.plan.conversation, first, _LOOK_BACK, most=SEARCHED_CHARACTERS)
         return [message for message in before if message.role != "tool" and message.text.strip()][-_PREVIOUS:]
 
     @property

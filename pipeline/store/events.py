@@ -17,6 +17,7 @@ from prebrief.schemas.base import Json, moment
 from prebrief.schemas.event import Entry, Message
 from prebrief.schemas.plan import Conversation, Plan
 from prebrief.schemas.recall_tool import ELSEWHERE, RESULT_PREFIX
+from prebrief.schemas.recalled import SEARCHED_CHARACTERS
 
 T = TypeVar("T")
 
@@ -63,9 +64,20 @@ def append(tx: Tx, entries: Sequence[tuple[int, Entry]]) -> None:
     tx.insert("events", rows)
 
 
-def _read(tx: Tx, conversation: Conversation | int, condition: str, /, **parameters: object) -> list[Message]:
+def skimmed(most: int | None) -> str:
+    """The columns of a message `e`, with only both ends of a text over `most` characters. Many can then be read."""
+    if most is None:
+        return MESSAGE_OF_E
+    half = (most - 1) // 2
+    ends = f"substr(e.text, 1, {half}) || '\n' || substr(e.text, length(e.text) - {half - 1})"
+    return MESSAGE_OF_E.replace("e.text", f"CASE WHEN length(e.text) > {most} THEN {ends} ELSE e.text END")
+
+
+def _read(
+    tx: Tx, conversation: Conversation | int, condition: str, /, *, most: int | None = None, **parameters: object
+) -> list[Message]:
     seen = conversation if isinstance(conversation, Conversation) else Conversation(conversation, "", "")
-    rows = tx.all(f"SELECT {_MESSAGE} FROM events e WHERE {SEEN} AND {condition}", **seen._asdict(), **parameters)
+    rows = tx.all(f"SELECT {skimmed(most)} FROM events e WHERE {SEEN} AND {condition}", **seen._asdict(), **parameters)
     return revisions.applied(tx, seen, list(map(message_of, rows)))
 
 
@@ -76,16 +88,32 @@ def _read_entries(tx: Tx, conversation: Conversation, condition: str, /, **param
     return [entry._replace(message=message) for entry, message in zip(entries, messages, strict=True)]
 
 
-def between(tx: Tx, conversation: Conversation | int, first: int, before: int, limit: int = 1_000_000) -> list[Message]:
+def between(
+    tx: Tx,
+    conversation: Conversation | int,
+    first: int,
+    before: int,
+    limit: int = 1_000_000,
+    *,
+    most: int | None = None,
+) -> list[Message]:
     """Messages with first <= seq < before, in log order."""
     condition = "seq >= :first AND seq < :before ORDER BY seq LIMIT :limit"
-    return _read(tx, conversation, condition, first=first, before=before, limit=limit)
+    return _read(tx, conversation, condition, first=first, before=before, limit=limit, most=most)
 
 
-def preceding(tx: Tx, conversation: Conversation | int, before: int, count: int, first: int = 1) -> list[Message]:
+def preceding(
+    tx: Tx, conversation: Conversation | int, before: int, count: int, first: int = 1, *, most: int | None = None
+) -> list[Message]:
     """The last `count` messages with first <= seq < before, in log order."""
     condition = "seq >= :first AND seq < :before ORDER BY seq DESC LIMIT :count"
-    return _read(tx, conversation, condition, first=first, before=before, count=count)[::-1]
+    return _read(tx, conversation, condition, first=first, before=before, count=count, most=most)[::-1]
+
+
+def answering(tx: Tx, conversation: Conversation, after: int, upto: int, anchor: int) -> list[Message]:
+    """Those with after < seq <= upto that are read at `anchor` or before."""
+    condition = "seq > :after AND seq <= :upto AND anchor <= :anchor ORDER BY seq"
+    return _read(tx, conversation, condition, after=after, upto=upto, anchor=anchor)
 
 
 def has_calls(tx: Tx, conversation: Conversation, first: int, before: int) -> bool:
@@ -112,7 +140,16 @@ def read_before(tx: Tx, conversation: Conversation, asked: int, as_of: int, coun
 def quotable(tx: Tx, plan: Plan, seqs: Collection[int]) -> list[Message]:
     """Those of the messages whose text the turn's recent window does not have."""
     condition, asked = f"seq IN :seqs AND {IS_NOT_RECENT}", (plan.asked or plan.seqs)[0]
-    return _read(tx, plan.conversation, condition, seqs=seqs, asked=asked, as_of=plan.as_of, start=plan.start)
+    return _read(
+        tx,
+        plan.conversation,
+        condition,
+        seqs=seqs,
+        asked=asked,
+        as_of=plan.as_of,
+        start=plan.start,
+        most=SEARCHED_CHARACTERS,
+    )
 
 
 def with_answers(tx: Tx, keys: Collection[tuple[int, str]]) -> list[tuple[int, int]]:

@@ -8,9 +8,10 @@ from collections.abc import Collection, Sequence
 from typing import NamedTuple
 
 from prebrief.pipeline.store.database import Tx
-from prebrief.pipeline.store.events import IS_NOT_RECENT, MESSAGE_OF_E, message_of
+from prebrief.pipeline.store.events import IS_NOT_RECENT, message_of, skimmed
 from prebrief.schemas.event import Placed
 from prebrief.schemas.plan import Plan, UserVersion
+from prebrief.schemas.recalled import SEARCHED_CHARACTERS
 
 
 class Line(NamedTuple):
@@ -105,7 +106,8 @@ def at_places(tx: Tx, owner: int, places: Collection[int], beside: Plan | None =
 
 def _read(tx: Tx, owner: int, condition: str, /, **parameters: object) -> list[Placed]:
     rows = tx.all(
-        f"""SELECT {MESSAGE_OF_E}, l.place, l.conversation, (SELECT name FROM conversations WHERE pk = l.conversation),
+        f"""SELECT {skimmed(SEARCHED_CHARACTERS)}, l.place, l.conversation,
+            (SELECT name FROM conversations WHERE pk = l.conversation),
             CASE WHEN l.revision > 0 THEN
                 (SELECT text FROM revisions WHERE conversation = l.conversation AND version = l.revision) END
         FROM user_log l CROSS JOIN events e

@@ -28,8 +28,12 @@ ChannelName = Annotated[str, AfterValidator(_as_channel_name)]
 
 
 class ChannelSettings(Model):
-    kind: Literal["twilio", "telegram", "slack", "webhook"]
-    tenant: Text = Field(DEFAULT_TENANT, min_length=1, max_length=MAX_TENANT_LENGTH)
+    kind: Literal["twilio", "telegram", "slack", "webhook"] = Field(
+        description='"webhook" posts replies to your own server.'
+    )
+    tenant: Text = Field(
+        DEFAULT_TENANT, min_length=1, max_length=MAX_TENANT_LENGTH, description="Whose conversations these are."
+    )
     token_env: str | None = Field(None, description="The variable that holds the token with which replies are sent.")
     secret_env: str | None = Field(None, description="The variable that holds the secret behind the signatures.")
     base_url: str | None = Field(None, repr=False, description="The vendor's API, where it is not the usual one.")

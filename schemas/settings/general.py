@@ -27,8 +27,10 @@ class Setup(NamedTuple):
 
 
 class WorkerSettings(Model):
-    batch: int = Field(32, ge=1, le=500)
-    lease_seconds: float = Field(8, gt=0)
+    batch: int = Field(
+        32, ge=1, le=500, description="The most turns in one task. A worker builds at most twice as many at once."
+    )
+    lease_seconds: float = Field(8, gt=0, description="How soon the work of a dead worker is taken up.")
     deadline_seconds: float = Field(5, gt=0, description="When the join stops waiting for optional parts.")
     attempts: int = Field(5, ge=1, description="Tries at building a turn alone before it becomes a dead letter.")
     job_attempts: int = Field(8, ge=1, description="Tries at a delivery or other background work.")
@@ -38,12 +40,14 @@ class WorkerSettings(Model):
     answer_seconds: float = Field(900, gt=0, description="When a turn that your worker leaves open ends.")
     tool_timeout_seconds: float = Field(60, gt=0, description="When a placeholder result closes an open tool call.")
     drain_seconds: float = Field(25, ge=0, description="How long a node that is told to stop finishes its work.")
-    cache_megabytes: int = Field(96, ge=1)
+    cache_megabytes: int = Field(
+        96, ge=1, description="A worker's cache of indexes, summaries, facts and recent messages."
+    )
 
 
 class BurstSettings(Model):
-    quiet_seconds: float = Field(0, ge=0)
-    longest_seconds: float = Field(10, ge=0)
+    quiet_seconds: float = Field(0, ge=0, description="A turn waits until its user has been quiet this long.")
+    longest_seconds: float = Field(10, ge=0, description="It waits no longer than this from its first message.")
 
 
 class Expiry(Model):
@@ -66,13 +70,23 @@ class RetentionSettings(Expiry):
 
 
 class Settings(Model):
-    database_url: str = Field("sqlite:///prebrief.db", repr=False)
-    redis_url: str | None = Field(None, repr=False)
-    offline: bool = False
-    vocabulary_dir: Path | None = None
-    log_format: Literal["text", "json"] = "text"
-    reply: ReplyMode = "none"
-    session_hours: float = Field(4, gt=0)
+    """All that prebrief.toml can set."""
+
+    database_url: str = Field(
+        "sqlite:///prebrief.db",
+        repr=False,
+        description="Or postgresql://user:password@host/name. PREBRIEF_DATABASE_URL outranks it.",
+    )
+    redis_url: str | None = Field(
+        None, repr=False, description="With none, the queues are in the process. PREBRIEF_REDIS_URL outranks it."
+    )
+    offline: bool = Field(False, description="Download nothing. PREBRIEF_OFFLINE outranks it.")
+    vocabulary_dir: Path | None = Field(None, description="A folder of .tiktoken files.")
+    log_format: Literal["text", "json"] = Field("text", description="PREBRIEF_LOG_FORMAT outranks it.")
+    reply: ReplyMode = Field(
+        "none", description="Who answers a turn: nobody, prebrief's worker with [llm], or your own worker."
+    )
+    session_hours: float = Field(4, gt=0, description="The silence that ends a session.")
     extractor: str = Field("builtin", description='"builtin", "none", or "module:function".')
 
     llm: LlmSettings = LlmSettings()

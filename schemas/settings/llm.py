@@ -18,32 +18,46 @@ def table_of(name: str | None) -> str:
 
 
 class LlmSettings(Model):
-    api: Literal["openai", "responses", "anthropic"] = "openai"
-    base_url: str | None = Field(None, repr=False)
-    model: str | None = None
+    api: Literal["openai", "responses", "anthropic"] = Field(
+        "openai", description='"openai" is Chat Completions, which compatible servers speak too.'
+    )
+    base_url: str | None = Field(
+        None, repr=False, description="By default OPENAI_BASE_URL or ANTHROPIC_BASE_URL, or else the vendor's."
+    )
+    model: str | None = Field(None, description="With none, no model is called.")
     like: str | None = Field(None, description="The model whose rules it follows, where its own name does not tell.")
     api_key_env: str | None = Field(
         None,
         pattern=r"^[A-Za-z_][A-Za-z0-9_]*$",
         description="The variable that holds the key. By default OPENAI_API_KEY or ANTHROPIC_API_KEY.",
     )
-    timeout: float = Field(60, gt=0, le=86_400)
+    timeout: float = Field(
+        60, gt=0, le=86_400, description="Seconds to wait for a whole answer, or for the next event of a stream."
+    )
     stream: bool = Field(True, description="Whether to ask for replies as streams.")
     max_tokens: int | None = Field(None, gt=0, description="The longest reply, with its reasoning.")
-    max_tokens_parameter: Literal["auto", "max_tokens", "max_completion_tokens"] = "auto"
+    max_tokens_parameter: Literal["auto", "max_tokens", "max_completion_tokens"] = Field(
+        "auto", description="The name of max_tokens on Chat Completions."
+    )
     options: StorableJson = Field(default_factory=dict, description="Further fields of every request's body.")
     cache_breakpoints: bool = Field(True, description="Whether to mark the places where a cache should end.")
     attempts: int = Field(8, ge=1, description="Calls for one turn before it becomes a dead letter.")
     recall_rounds: int = Field(0, ge=0, le=10, description="How often the model may search the past in one turn.")
-    extract_facts: bool = False
+    extract_facts: bool = Field(
+        False, description="The model also looks for facts, in the background. Read only from [llm]."
+    )
     refusal_text: Text = Field("I can't help with that.", min_length=1, description="For a refusal with no words.")
     fallback: str | None = Field(None, description="The name in [models] of the one that answers when this is down.")
     side_model: str | None = Field(None, description="The name in [models] of the one for summaries and facts.")
     takes: tuple[Kind, ...] | None = Field(None, description="The attachments that it takes. By default, by its name.")
-    window: int | None = Field(None, gt=0, le=100_000_000)
-    counter: Counter | None = None
-    margin_factor: float | None = Field(None, ge=1, le=10)
-    margin_tokens: int | None = Field(None, ge=0)
+    window: int | None = Field(None, gt=0, le=100_000_000, description="The model's window, in tokens.")
+    counter: Counter | None = Field(None, description="How its tokens are counted.")
+    margin_factor: float | None = Field(
+        None, ge=1, le=10, description="Multiplies the count. By default, by the model's family."
+    )
+    margin_tokens: int | None = Field(
+        None, ge=0, description="Is added to the count. By default, by the model's family."
+    )
 
     @field_validator("base_url")
     @classmethod

@@ -17,11 +17,11 @@ class EndpointSettings(Model):
     """An OpenAI-compatible embeddings endpoint."""
 
     base_url: str = Field(description='Such as "https://api.openai.com/v1".')
-    model: str = Field(min_length=1)
+    model: str = Field(min_length=1, description="The embedding model.")
     api_key_env: str | None = Field(
         None, pattern=r"^[A-Z_][A-Z0-9_]*$", description="The name of the environment variable that holds the key."
     )
-    dimensions: int | None = Field(None, gt=0)
+    dimensions: int | None = Field(None, gt=0, description="For a model that can shorten its vectors.")
     timeout: float = Field(5.0, gt=0, le=600, description="Seconds for one request.")
 
     @field_validator("base_url")
@@ -36,7 +36,7 @@ class EndpointSettings(Model):
 
 
 class RecallSettings(Model):
-    enabled: bool = True
+    enabled: bool = Field(True, description="Without it, only facts are added.")
     # Left out of a dump, so that the ids of stored policies stay as they are.
     scope: Scope = Field(
         "user",

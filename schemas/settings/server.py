@@ -6,8 +6,10 @@ from prebrief.schemas.base import Model
 
 
 class ServerSettings(Model):
-    public_url: str | None = None
-    max_body_megabytes: int = Field(16, ge=1)
+    public_url: str | None = Field(None, description="The address at which channels reach the server.")
+    max_body_megabytes: int = Field(
+        16, ge=1, description="Until it is set, the gateway and the routes that take events allow 64."
+    )
     max_batch: int = Field(1000, ge=1, description="Events in one request.")
     requests_per_second: int = Field(2000, ge=1, description="For each key on each server, with bursts of twice that.")
     max_backlog: int = Field(100_000, ge=1, description="Events of one tenant that may wait for a turn.")

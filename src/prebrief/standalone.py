@@ -9,13 +9,13 @@ from pydantic import ValidationError
 from prebrief.config import load_settings
 from prebrief.pipeline.adapters.tokenizer import counter_for
 from prebrief.pipeline.rules.event_order import LogState
+from prebrief.pipeline.rules.loops.fold import Folder, recounted
+from prebrief.pipeline.rules.loops.window import Window, fitted
 from prebrief.pipeline.rules.request.assemble import assemble
 from prebrief.pipeline.rules.request.window import Rooms, rooms_for
 from prebrief.pipeline.rules.tokens.counter import TokenCounter
 from prebrief.pipeline.rules.tools import answers
-from prebrief.pipeline.rules.tools.fold import Folder, recounted
 from prebrief.pipeline.rules.tools.lists import ToolList, planned_tools
-from prebrief.pipeline.rules.tools.window import Window, fitted
 from prebrief.schemas.base import DEFAULT_TENANT, Json, explain, storable
 from prebrief.schemas.context import Context
 from prebrief.schemas.errors import InputError

@@ -1,4 +1,4 @@
-"""Opt-in: needs the server that docs/models.md describes, with a strict template and a window of 2,048 tokens."""
+"""Opt-in: needs the server that CONTRIBUTING.md describes, with a strict template and a window of 2,048 tokens."""
 
 import json
 import os

@@ -130,5 +130,5 @@ def test_the_docs_list_every_metric_and_the_alerts_use_no_other(http):
         return {name.removesuffix("_bucket") for name in re.findall(r"prebrief_\w+", text)}
 
     served = set(re.findall(r"# TYPE (\w+)", http.get("/metrics").text))
-    assert named((ROOT / "docs/monitoring.md").read_text("utf-8")) == served
+    assert named((ROOT / "docs/reference/metrics.md").read_text("utf-8")) == served
     assert named((ROOT / "deploy/alerts.yml").read_text("utf-8")) <= served

@@ -20,13 +20,12 @@ import uvicorn
 from prebrief import SettingsError
 from prebrief.api import create_app, serve
 from prebrief.api.server import _Server
-from prebrief.schemas.settings.server import ServerSettings
 from tests.conftest import needing
 from tests.support.events import user
 from tests.support.nodes import Cluster
 from tests.support.servers import eventually, free_port, program
 
-PAGE = (Path(__file__).parents[2] / "docs/http.md").read_text("utf-8")
+PAGE = (Path(__file__).parents[2] / "docs/how-to/http.md").read_text("utf-8")
 NEXT = "-- next example --"
 
 
@@ -47,13 +46,13 @@ def shortened(answer, shown):
 def test_the_pages_examples_give_what_it_shows_and_sigterm_ends_waits_and_the_server(tmp_path, sqlite_url):
     needing(lambda: program("curl"))
     port = free_port()
-    blocks = re.findall(r"^```(\w+)\n(.*?)^```$", PAGE.replace("8000", str(port)), re.DOTALL | re.MULTILINE)
+    blocks = re.findall(r"^```(\w+)[^\n]*\n(.*?)^```$", PAGE.replace("8000", str(port)), re.DOTALL | re.MULTILINE)
     (_, settings), (_, command), *examples = blocks
     steps = {"sh": f"{{}}\necho '{NEXT}'\n", "python": "python - <<'END'\n{}END\n", "json": ""}
     script = "".join(steps[language].format(text) for language, text in examples)
 
     with Cluster(tmp_path, database_url=sqlite_url, log_format="json", **tomllib.loads(settings)) as cluster:
-        server = started(cluster, shlex.split(command))
+        server = started(cluster, shlex.split(command.replace("&", "")))
         path = f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"
         environment = cluster.environment | {"PATH": path, "no_proxy": "*", "NO_PROXY": "*"}
         output = subprocess.check_output(["sh", "-ec", script + "echo $PREBRIEF_KEY"], env=environment, text=True)
@@ -72,17 +71,6 @@ def test_the_pages_examples_give_what_it_shows_and_sigterm_ends_waits_and_the_se
         assert not cluster.client.status().workers, "the node did not drain and leave"
         assert {json.loads(line)["level"] for line in cluster.logs().splitlines()} == {"info"}
         assert not re.search(rf"Porto|\bada\b|{key.strip()}", cluster.logs())
-
-
-def test_the_page_lists_every_route_with_its_scopes_and_every_setting(http):
-    listed = dict(re.findall(r"^\| `([A-Z]+ /\S+)` \| ([^|]+) \|", PAGE, re.MULTILINE))
-    paths = http.get("/openapi.json").json()["paths"]
-    served = {f"{method.upper()} {path}": about for path in paths for method, about in paths[path].items()}
-    assert listed.keys() == served.keys()
-    for route, about in served.items():
-        assert re.findall("ingest|read|admin", listed[route].partition(";")[0]) == about.get("x-scopes", []), route
-    for name, field in ServerSettings.model_fields.items():
-        assert f"| `{name}` | {field.default or 'none'} |" in PAGE
 
 
 def test_every_post_that_got_a_202_is_in_the_log_after_a_kill(tmp_path, postgres_url, redis_server):

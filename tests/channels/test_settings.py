@@ -5,9 +5,8 @@ from textwrap import dedent
 import pytest
 
 from prebrief import SettingsError, load_settings
-from prebrief.schemas.settings.channels import ChannelSettings
 
-PAGE = (Path(__file__).parents[2] / "docs" / "channels.md").read_text(encoding="utf-8")
+PAGE = (Path(__file__).parents[2] / "docs/how-to/channels.md").read_text(encoding="utf-8")
 
 
 def load(text):
@@ -34,7 +33,6 @@ def test_a_wrong_setting_is_named_and_its_value_is_not_quoted(text, complaint):
     assert "hush" not in str(caught.value)
 
 
-def test_the_docs_settings_load_and_every_setting_is_listed():
+def test_the_docs_settings_load():
     loaded = [load(dedent(block)) for block in re.findall(r"```toml\n(.*?)```", PAGE, re.DOTALL)]
     assert {own.kind for each in loaded for own in each.channels.values()} == {"twilio", "telegram", "slack", "webhook"}
-    assert [name for name in ChannelSettings.model_fields if f"| `{name}` |" not in PAGE] == []

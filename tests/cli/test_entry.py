@@ -11,7 +11,7 @@ import prebrief
 from prebrief.cli.app import _PLACES, root
 from tests.support.servers import free_port
 
-MANUAL = Path(__file__).parents[2] / "docs" / "cli.md"
+MANUAL = Path(__file__).parents[2] / "docs/reference/cli.md"
 
 
 def commands():

@@ -46,6 +46,6 @@ def test_a_page_does_no_more_sql_work_on_ten_times_the_messages_turns_and_conver
     small, large = (work_of_each_page(make_client, tmp_path / f"{size}.db", size) for size in (120, 1200))
     for path, work in large.items():
         # A remedy is found by building the turn again, a bounded number of times.
-        assert work["statements"] <= (600 if "why?seq" in path or "about=" in path else 60), path
+        assert work["statements"] <= (600 if "why?" in path or "about=" in path else 60), path
         # A search for any part of a text has to read the texts, once.
         assert 0 < work["steps"] <= (10 if "q=" in path else 1.25) * small[path]["steps"] + 1000, path

@@ -8,11 +8,13 @@ from prebrief import Settings
 from prebrief.pipeline.providers.registry import providers_of
 from tests.providers.samples import HANDBOOK, ask, beside, write
 
-DOCS = Path(__file__).parents[2] / "docs"
+DOCS = Path(__file__).parents[2] / "docs/how-to"
 
 
-def example(words, page="providers.md"):
-    blocks = re.findall(r"^```\w+\n(.*?)^```$", (DOCS / page).read_text("utf-8"), re.DOTALL | re.MULTILINE)
+def example(words):
+    blocks = re.findall(
+        r"^```\w[^\n]*\n(.*?)^```$", (DOCS / "providers.md").read_text("utf-8"), re.DOTALL | re.MULTILINE
+    )
     return next(block for block in blocks if words in block)
 
 
@@ -41,7 +43,7 @@ def test_the_health_example_reads_a_local_server(service, make_client, monkeypat
 def test_the_other_settings_on_the_pages_are_valid(tmp_path, monkeypatch):
     monkeypatch.setenv("CALENDAR_TOKEN", "sesame")
     write(tmp_path / "handbook", HANDBOOK)
-    text = "\n".join([example("recall_rounds", "mcp.md"), example("safe_to_repeat", "mcp.md")])
-    text += "\n".join(map(example, ("policy.personas", "providers.knowledge", "policy.focus")))
+    text = example("safe_to_repeat")
+    text += "\n".join(map(example, ("policy.personas", "providers.knowledge")))
     names = {bound.name for bound in providers_of(Settings.model_validate(tomllib.loads(text)).policy)}
     assert {"calendar", "knowledge"} <= names

@@ -47,12 +47,12 @@ def test_long_and_repeated_call_ids_are_taken_by_each_api(make_client, model, na
 
 
 def test_the_manuals_own_worker_holds_a_tool_loop(model, monkeypatch, tmp_path, make_client):
-    (example,) = re.findall(r"```python\n(.*?)```", (CASES.parents[2] / "docs/reasoning.md").read_text(), re.DOTALL)
+    page = (CASES.parents[2] / "docs/how-to/own-worker.md").read_text()
+    (example,) = re.findall(r"```python\n(import json.*?)```", page, re.DOTALL)
     monkeypatch.setenv("ANTHROPIC_BASE_URL", model.base_url.removesuffix("/v1"))
     monkeypatch.setenv("ANTHROPIC_API_KEY", "key")
-    (tmp_path / "tools.json").write_text(json.dumps([tool("look")]))
     client = make_client(database_url="sqlite:///prebrief.db")
-    one_turn = example.replace("client.contexts()", "[client.wait_for_context(accepted)]")
+    one_turn = example.replace("client.contexts(timeout=2)", "[client.wait_for_context(accepted)]")
     model.script(Reply(tool_calls=[("look", {}, "one")]), "Found.", Reply("Half", stop="refusal"), "Gladly.")
     for event in (user("Look."), result("one", "here"), user("Brew nightshade"), user("A salad?")):
         exec(one_turn, {"accepted": client.send(event)[0]})

@@ -13,10 +13,10 @@ from pydantic import ConfigDict, ValidationError
 
 from prebrief.pipeline.adapters.channels.files import Fetched, File
 from prebrief.pipeline.adapters.channels.splitting import split, utf16_length
-from prebrief.pipeline.rules.text.sentences import quotation
 from prebrief.schemas.base import Json, Model, explain
 from prebrief.schemas.errors import InputError, SettingsError
 from prebrief.schemas.event import Message
+from prebrief.schemas.quotation import quotation
 from prebrief.schemas.settings.general import Settings
 
 RETRY_SECONDS = 24 * 3600

@@ -7,8 +7,8 @@ from pydantic import Field
 from prebrief.importers.slack import plain_text
 from prebrief.pipeline.adapters.channels.base import Payload, paragraphs
 from prebrief.pipeline.adapters.channels.files import File
-from prebrief.pipeline.rules.text.sentences import quotation
 from prebrief.schemas.base import Json, StorableJson, Text
+from prebrief.schemas.quotation import quotation
 
 _MOST_DEPTH = 20
 _WITHIN = ("message", "blocks", "title", "text", "fields", "elements", "alt_text")

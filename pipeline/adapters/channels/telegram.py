@@ -19,9 +19,9 @@ from prebrief.pipeline.adapters.channels.base import (
 )
 from prebrief.pipeline.adapters.channels.files import Fetched, File
 from prebrief.pipeline.adapters.channels.telegram_content import Content, Party, Words, marked_up
-from prebrief.pipeline.rules.text.sentences import quotation
 from prebrief.schemas.base import Moment
 from prebrief.schemas.errors import JobError
+from prebrief.schemas.quotation import quotation
 from prebrief.schemas.settings.general import Settings
 
 _COMMAND = re.compile(r"/\w+(?![\w@/])")

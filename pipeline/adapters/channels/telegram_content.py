@@ -6,9 +6,9 @@ from pydantic import ConfigDict, Field
 
 from prebrief.pipeline.adapters.channels.base import Payload, card, paragraphs
 from prebrief.pipeline.adapters.channels.files import File
-from prebrief.pipeline.rules.text.sentences import quotation
 from prebrief.schemas.attachment import MAX_FILE_BYTES
 from prebrief.schemas.base import Json, Text
+from prebrief.schemas.quotation import quotation
 
 _NAMED_ONLY = ("story", "game", "invoice", "giveaway", "giveaway_winners", "paid_media")
 _QUOTES = ("blockquote", "expandable_blockquote")

@@ -18,9 +18,9 @@ from prebrief.pipeline.adapters.channels.base import (
     paragraphs,
 )
 from prebrief.pipeline.adapters.channels.files import Fetched, File
-from prebrief.pipeline.rules.text.sentences import quotation
 from prebrief.schemas.base import Json
 from prebrief.schemas.errors import InputError, JobError, SettingsError
+from prebrief.schemas.quotation import quotation
 from prebrief.schemas.settings.channels import is_web_address
 from prebrief.schemas.settings.general import Settings
 

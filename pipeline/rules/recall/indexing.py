@@ -13,10 +13,10 @@ from prebrief.pipeline.rules.recall.traits import traits
 from prebrief.pipeline.rules.recall.vectors import Array, WordVectors, as_bytes, lengths
 from prebrief.pipeline.rules.text.importance import read_all
 from prebrief.schemas.event import Message, Placed
+from prebrief.schemas.recalled import SEARCHED_CHARACTERS
 
 VERSION = 3
 """Raise it with any change to what a segment holds, so that stored ones are built again."""
-SEARCHED_CHARACTERS = 200_000
 
 _CHUNKED = bytes(byte if byte > 127 or chr(byte).isalnum() or byte == ord("'") else 32 for byte in range(256)).lower()
 

@@ -5,8 +5,9 @@ import re
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 
-from prebrief.pipeline.rules.recall.indexing import SEARCHED_CHARACTERS, rough_tokens
+from prebrief.pipeline.rules.recall.indexing import rough_tokens
 from prebrief.pipeline.rules.recall.terms import bounded, terms
+from prebrief.schemas.recalled import SEARCHED_CHARACTERS
 
 GAP = "[…]"
 NEIGHBOUR_SHARE = 0.3

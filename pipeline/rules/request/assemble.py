@@ -24,11 +24,11 @@ from prebrief.pipeline.rules.request.render import Layout, line_for
 from prebrief.pipeline.rules.request.window import Rooms, shares_of
 from prebrief.pipeline.rules.tokens.counter import TokenCounter
 from prebrief.pipeline.rules.tools import lists
-from prebrief.pipeline.rules.tools.fold import Folder
 from prebrief.schemas.base import Json, moment
 from prebrief.schemas.context import Context
 from prebrief.schemas.errors import BudgetError
 from prebrief.schemas.event import Message
+from prebrief.schemas.own_tools import offered_handle
 from prebrief.schemas.part import Part
 from prebrief.schemas.plan import Plan
 from prebrief.schemas.policy import Policy
@@ -154,12 +154,13 @@ def _candidates(
     shaped_earlier, orphans = shape(earlier, counter, zone, counted_from if has_counts else math.inf)
     shaped_current, more_orphans = shape(current, counter, zone)
     priced, asked = with_ids_usable([*shaped_earlier, *shaped_current], counter), len(plan.asked)
-    folding, handles = history.data or {}, Folder(counter, plan.conversation.name if policy.builtin_tools else None)
+    folding = history.data or {}
     cut, newest = dict(reversed(folding.get("cut", ()))), max(0, len(priced) - _NEWEST)
     for at in range(0 if cut else newest, len(priced)) if policy.builtin_tools or cut else ():
         whole = cut.get((each := priced[at]).seq)
         if whole or (at >= newest and each.seq and each.message["role"] == "tool"):
-            priced[at] = each._replace(whole_tokens=whole, handle=handles.handle(by_seq[each.seq]))
+            handle = offered_handle(plan.conversation.name if policy.builtin_tools else None, by_seq[each.seq])
+            priced[at] = each._replace(whole_tokens=whole, handle=handle)
     shaped_earlier, shaped_current = priced[: len(shaped_earlier)], priced[len(shaped_earlier) :]
     caps = {part.name: part.cap for part in parts if part.cap is not None}
     caps |= {part.name: rooms.memories for part in parts if part.role == "memories"}

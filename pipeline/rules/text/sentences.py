@@ -89,12 +89,6 @@ def without_code(text: str) -> str:
     return "\n".join(text.split("```")[::2]) if "```" in text else text
 
 
-def quotation(text: str, label: str = "") -> str:
-    """As quoted lines, which are not the user's own words. The label says whose or what they are."""
-    lines = [*([f"[{one_line(label)}]"] if label else []), *text.strip().splitlines()]
-    return "\n".join(f"> {line}".rstrip() for line in lines)
-
-
 def without_quoted_lines(text: str) -> str:
     return "\n".join(line for line in text.split("\n") if not line.lstrip().startswith(">")) if ">" in text else text
 

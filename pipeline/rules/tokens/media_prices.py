@@ -1,4 +1,4 @@
-"""What a model charges for an image, a PDF or a recording, in its own tokens. docs/attachments.md gives the sources."""
+"""What a model charges for an image, a PDF or a recording, in its own tokens. The manual has the sources."""
 
 import math
 import re

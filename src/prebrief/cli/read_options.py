@@ -37,7 +37,7 @@ def _read_options(
     encoding: Annotated[str | None, _option("--encoding", "NAME", "If not Unicode or Windows-1252: cp1251.")] = None,
     file_format: Annotated[
         str | None,
-        _option("--format", "NAME", "jsonl, json, csv, openai, chatgpt, whatsapp, telegram or slack, if unclear."),
+        _option("--format", "NAME", "Such as csv, openai or claude, if it is not recognised."),
     ] = None,
 ) -> ReadOptions:
     return ReadOptions(

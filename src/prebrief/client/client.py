@@ -32,7 +32,9 @@ from prebrief.schemas.settings.providers import Point
 
 
 class Client(Answering):
-    """Safe to share between threads. Steps that build contexts are imported when first used, to keep ingest light."""
+    """One tenant's way in. Its calls block, and it is safe to share between threads."""
+
+    # Steps that build contexts are imported when first used, to keep ingest light.
 
     def __init__(self, settings: Settings | Json | str | Path | None = None, *, tenant: str = DEFAULT_TENANT) -> None:
         """`settings` is a settings file, or values that take the place of those in the usual file and environment."""
@@ -121,12 +123,15 @@ class Client(Answering):
         return (stored.whole(self._services, row.context()) for row in rows)
 
     def turn(self, turn: str) -> Context:
+        """One stored context."""
         return stored.context(self._services, self.tenant, turn)
 
     def turn_status(self, turn: str) -> TurnStatus:
+        """Its state, error, reply, usage and times, and the model that answered."""
         return stored.turn_status(self._services, self.tenant, turn)
 
     def profile(self, user: str) -> Profile:
+        """The user's name and time zone."""
         return edits.user_memory(self._services, self.tenant, user).profile
 
     def set_profile(self, user: str, *, name: str | None = None, timezone: str | None = None) -> Profile:
@@ -134,6 +139,7 @@ class Client(Answering):
         return edits.set_profile(self._services, self.tenant, user, name, timezone)
 
     def state(self, conversation: str) -> Json:
+        """The conversation's state."""
         return edits.state(self._services, self.tenant, conversation)
 
     def set_state(self, conversation: str, changes: Json) -> Json:
@@ -218,6 +224,7 @@ class Client(Answering):
         return rebuild(self._services, self.tenant, conversation)
 
     def status(self) -> Status:
+        """The backlog, the dead letters and the live workers."""
         return stored.status(self._services, self.tenant)
 
     @contextmanager
@@ -229,6 +236,7 @@ class Client(Answering):
             yield
 
     def close(self) -> None:
+        """Close its connections. A `with` block does this."""
         self._services.close()
 
     def __enter__(self) -> Self:

@@ -36,6 +36,7 @@ class DeadLetters:
         dead_letters.retry(self._services, self._tenant, letter)
 
     def drop(self, letter: str) -> None:
+        """Give it up."""
         dead_letters.drop(self._services, self._tenant, letter)
 
 

@@ -12,8 +12,8 @@ from prebrief.importers.branches import branch_of
 from prebrief.importers.document import Document
 from prebrief.importers.shapes import a_list, a_string, an_object
 from prebrief.importers.times import Times
-from prebrief.pipeline.rules.text.sentences import quotation
 from prebrief.schemas.base import Json
+from prebrief.schemas.quotation import quotation
 
 _DETAILS = re.compile(r'<details type="(\w+)"((?:[^>"]|"[^"]*+")*+)>.*?(?:</details>|\Z)', re.DOTALL)
 _ATTRIBUTE = re.compile(r'\b(\w{1,20})="([^"]*+)"')

@@ -7,8 +7,8 @@ from prebrief.importers.document import Document, folded
 from prebrief.importers.json_stream import Cursor
 from prebrief.importers.shapes import a_string, an_epoch, an_object, text_of_parts
 from prebrief.importers.times import Times
-from prebrief.pipeline.rules.text.sentences import quotation
 from prebrief.schemas.base import Json, digest
+from prebrief.schemas.quotation import quotation
 
 _SIGNS = re.compile(
     r'"(date_unixtime|text_entities|personal_information)"\s*:|"about"\s*:\s*"[^"]{0,200}(Telegram|data you requested)'

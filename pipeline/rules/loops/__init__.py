@@ -1,0 +1,1 @@
+"""Fitting tool loops to a room. Start at `window`."""
