@@ -17,11 +17,12 @@ from prebrief.pipeline.rules.recall.query import FOLLOW_UP_WEIGHTS, Query, read_
 from prebrief.pipeline.rules.recall.ranking import Ranking
 from prebrief.pipeline.rules.recall.segment import Author
 from prebrief.pipeline.rules.recall.selection import Selection, floor_for, room_for, select
+from prebrief.pipeline.rules.recall.terms import bounded
 from prebrief.pipeline.rules.text.labels import in_words
 from prebrief.pipeline.store import events
 from prebrief.schemas.base import Json, digest
 from prebrief.schemas.event import Placed
-from prebrief.schemas.recalled import Standing
+from prebrief.schemas.recalled import SEARCHED_CHARACTERS, Standing
 
 
 class Quote(NamedTuple):
@@ -138,7 +139,8 @@ class Recall:
 
     @property
     def _question(self) -> str:
-        return digest(self.turn.plan.policy, self.turn.plan.start, self.turn.text, length=8)
+        asked = bounded(self.turn.text, SEARCHED_CHARACTERS)
+        return digest(self.turn.plan.policy, self.turn.plan.start, asked, length=8)
 
     def _texts_before(self) -> list[str]:
         turn, plan = self.turn, self.turn.plan
