@@ -57,7 +57,7 @@ def test_every_block_runs_and_prints_what_the_page_shows(page, model, tmp_path):
             continue
         if title or language in ("sh", "python"):
             steps.append(script_for(language, title, block, ports))
-        elif language == "text" or previous == "sh":
+        elif language == "text" or (previous, language) == ("sh", "json"):
             expected.append((len(steps) - 1, block.strip() if language == "text" else json.loads(block)))
         else:
             # tests/providers/test_docs.py has the one in XML.

@@ -109,7 +109,9 @@ def test_a_route_opens_only_to_a_key_with_all_its_scopes(make_client, serving, k
     http, headers = serving(client), key_for(client, None, *held.split())
     for route, (needed, _) in ROUTES.items():
         is_enough = held == "admin" or set(needed.split()) <= set(held.split())
-        assert ask(http, route, headers).status_code in ((200, 201, 202, 204, 404, 409) if is_enough else (403,)), route
+        # That one names another tenant, or it would revoke the key.
+        opened = (422,) if route == "POST /v1/erase-tenant" else (200, 201, 202, 204, 404, 409)
+        assert ask(http, route, headers).status_code in (opened if is_enough else (403,)), route
 
 
 def test_another_tenants_key_sees_what_it_would_if_the_first_tenant_did_not_exist(

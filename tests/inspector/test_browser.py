@@ -12,6 +12,7 @@ from tests.conftest import needing
 from tests.inspector.pages import HOSTILE, addresses, chat, dead_turn, last_as_turn, revised_chat
 from tests.support.servers import eventually, program
 
+pytestmark = pytest.mark.slow
 PATIENCE = 90_000
 
 

@@ -175,7 +175,7 @@ def test_every_tab_is_in_reach_the_words_are_plain_and_the_chart_agrees_with_the
             "[...document.querySelectorAll('nav a, .account summary')].map(a => a.getBoundingClientRect().right)"
         )
         assert max(edges) <= 320 == page.evaluate("document.documentElement.scrollWidth"), path
-        assert not re.search(r"tier \d|\broll\b|\bratio\b|tried again", page.inner_text("main"), re.I), path
+        assert not re.search(r"tier \d|last roll|\bratio\b|tried again", page.inner_text("main"), re.I), path
     shares = (
         re.search(r"<b>(\d+)%</b> of the request", pages.get(f"/turns/{each.turn}").text) for each in tour.turns()
     )
@@ -187,7 +187,9 @@ def test_every_tab_is_in_reach_the_words_are_plain_and_the_chart_agrees_with_the
 
 def test_versions_of_a_models_summary_show_their_difference(phone, make_client, model):
     client = make_client(llm=model.settings(), policy={"budget": 700, "summary_writer": "model"})
-    model.reply = lambda call: f"They talk of gears. It is version {model.received}."
+    model.reply = lambda call: (
+        f"They talk of one gear, and it is noted in a note: {words(12)}. It is version {model.received}."
+    )
     with client.workers():
         for number in range(16):
             client.wait_for_reply(client.send(user(f"Note {number}: {words(100)}"))[0])

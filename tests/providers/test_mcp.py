@@ -49,7 +49,7 @@ def test_the_official_client_lists_and_calls_every_tool_over_standard_input_and_
             assert "Use SQLite." in package["text"]
             assert package["tokens"] <= 100
             assert "green" in (await call("handoff", conversation="4711"))["text"]
-            assert "r9" in await call("read_result", conversation="4711", handle="r9")
+            assert "no result with that handle" in await call("read_result", conversation="4711", handle="r9")
             assert called == {tool.name for tool in (await mcp.list_tools()).tools}
 
             assert "poetry" in await call("pack_context", items=items, purpose="poetry")

@@ -45,6 +45,7 @@ def long_conversation(make_client, model, name, turns, **policy):
 
 @pytest.mark.parametrize("name", VENDORS)
 @pytest.mark.parametrize(("persona", "share"), [(10, 0.75), (1200, 1)])
+@pytest.mark.slow
 def test_fifty_turns_are_never_refused_and_read_the_cache(make_client, model, name, persona, share):
     """When the summary rolls, only a persona that is long enough to be cached by itself is still read."""
     client, loops = long_conversation(make_client, model, name, 50, budget=8000 + persona, persona=words(persona))

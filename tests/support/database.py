@@ -15,7 +15,9 @@ def everything_in(client):
             values += [value for row in tx.all(f"SELECT * FROM {table}") for value in row]
         # The end of a request opens only with the pieces before it.
         values += [
-            row.context().request for row in contexts.by_pk(tx, [row[0] for row in tx.all("SELECT pk FROM turns")])
+            row.context().request
+            for row in contexts.by_pk(tx, [row[0] for row in tx.all("SELECT pk FROM turns")])
+            if row.opening
         ]
     return " ".join(str(opened(value)) for value in values).lower()
 

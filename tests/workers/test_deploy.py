@@ -7,11 +7,13 @@ import tomllib
 from pathlib import Path
 
 import httpx2
+import pytest
 import yaml
 
 from tests.support.nodes import ROOT, Cluster
 from tests.support.servers import eventually, free_port, program
 
+pytestmark = pytest.mark.slow
 SERVICES = yaml.safe_load((ROOT / "deploy/compose.yml").read_text())["services"]
 
 

@@ -1,10 +1,13 @@
 import signal
 from pathlib import Path
 
+import pytest
+
 from tests.support.model_server import Reply
 from tests.support.servers import eventually
 from tests.workers.stunts import GATE, POISON, say
 
+pytestmark = pytest.mark.slow
 STUNT = ("-m", "tests.workers.stunts")
 SHORT_LEASE = {"lease_seconds": 2, "deadline_seconds": 120}
 

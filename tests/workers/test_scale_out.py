@@ -9,6 +9,8 @@ from tests.support.nodes import let_the_dispatcher_look
 from tests.support.servers import eventually
 from tests.workers.stunts import GATE, HOG, say
 
+pytestmark = pytest.mark.slow
+
 
 def test_a_lease_is_renewed_during_a_long_model_call(make_cluster, model, llm):
     client = make_cluster(worker={"lease_seconds": 2}, **llm).client

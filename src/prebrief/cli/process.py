@@ -5,6 +5,8 @@ import gc
 import os
 import sys
 
+_TRIM_THRESHOLD, _MMAP_THRESHOLD = -1, -3
+
 
 def tune_for_starting() -> None:
     # Imports make many objects and no garbage, and the default of 700 has the collector walk them again and again.
@@ -20,8 +22,16 @@ def tune_for_starting() -> None:
 
 def tune_for_serving() -> None:
     """Threads that wait on I/O get their turn sooner, and the collector skips all that was loaded at the start."""
+    import ctypes
+    import platform
+
     sys.setswitchinterval(0.001)
     gc.freeze()
+    if platform.libc_ver()[0] == "glibc":
+        # It would raise these as it goes, and then each thread's heap would keep the room of every huge message.
+        libc = ctypes.CDLL(None)
+        libc.mallopt(_MMAP_THRESHOLD, 2 << 20)
+        libc.mallopt(_TRIM_THRESHOLD, 4 << 20)
     if sys.platform != "win32":
         import resource
 

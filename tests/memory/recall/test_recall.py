@@ -145,7 +145,7 @@ def test_a_standing_says_why_a_message_was_or_was_not_recalled(chat: Chat) -> No
     chat.say([DECISION, *chatter(99)])
     turn = chat.turn("Which database did we choose?")
     assert (standing_of(turn, 1).rank, standing_of(turn, 1).reason[:14]) == (1, "it was offered")
-    assert "under the floor" in standing_of(chat.turn("Which database?", floor=0.3), 50).reason
+    assert "under 0.300, the floor" in standing_of(chat.turn("Which database?", floor=0.3), 50).reason
     assert "recent window" in standing_of(turn, 99).reason
     assert "after this turn" in standing_of(turn, 500).reason
     assert "asks for nothing" in standing_of(chat.turn("ok thanks"), 1).reason
