@@ -115,6 +115,11 @@ class Policy(Model):
         return [RECALL_TOOL] * bool(self.recall_rounds) + [READ_TOOL] * bool(self.builtin_tools)
 
     @property
+    def offered_tools(self) -> list[Json]:
+        """All of them. A request carries fewer if the list is long."""
+        return [*self.tools, *self.own_tools]
+
+    @property
     def limit(self) -> int:
         """The budget: as set, or the window less the reply's share."""
         shares = self.shares

@@ -115,6 +115,7 @@ def test_a_resaved_file_gives_the_same_settings(saving: str) -> None:
 
 
 def test_a_reading_as_windows_1252_is_logged(caplog) -> None:
+    caplog.set_level("WARNING", "prebrief")
     loaded(CLEAN)
     assert caplog.text == ""
     loaded(CLEAN.encode("cp1252"))
