@@ -115,9 +115,9 @@ class Policy(Model):
         return [RECALL_TOOL] * bool(self.recall_rounds) + [READ_TOOL] * bool(self.builtin_tools)
 
     @property
-    def offered_tools(self) -> list[Json]:
+    def offered_tools(self) -> tuple[Json, ...]:
         """All of them. A request carries fewer if the list is long."""
-        return [*self.tools, *self.own_tools]
+        return (*self.tools, *self.own_tools)
 
     @property
     def limit(self) -> int:

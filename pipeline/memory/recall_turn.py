@@ -81,7 +81,10 @@ class Recall:
             return Selection([], [], 0, 0)
         turn = self.turn
         # The recent window, the summary and the system prompt leave no more than this.
-        cap = min(turn.policy.recall.cap, turn.policy.limit * 2 // 3)
+        cap = min(turn.policy.recall.cap, turn.policy.limit * 3 // 4)
+        if turn.plan.start > 1 and not turn.rooms.memories_are_short:
+            # A prompt cache pays for the long history, and never for what is recalled.
+            cap = cap * 4 // 5
         # "Write out the whole plan" names none of its parts. With the room for it, nothing is worth leaving out.
         is_little = 0 < turn.plan.tokens_before_start <= 1.25 * cap
         is_asked = self.query.wants_all or (is_little and self.query.need == 1)

@@ -80,5 +80,5 @@ def start_position(rooms: Rooms, total: int, session_position: int) -> int:
         position += -(-excess // step) * step
     if rooms.memories_are_short:
         # After a long pause no cache is left to protect, and what is recalled matters more than the last session's end.
-        return max(position, session_position - rooms.recent // 3)
+        return max(position, session_position - rooms.recent // 5)
     return position
