@@ -36,7 +36,7 @@ def violations_in(log, contexts, acknowledged, seen):
         places |= {mark: (name, number) for number, mark in enumerate(reading)}
     for answer, (marks, _) in seen.items():
         if not _reads_in_order(marks, places):
-            yield MODEL_ORDER, f"call {answer} saw {' '.join(marks)}"
+            yield MODEL_ORDER, f"call {answer} saw {' '.join(f'{mark} at {places.get(mark)}' for mark in marks)}"
 
 
 def _reads_in_order(marks, places):

@@ -5,7 +5,7 @@ from functools import cache
 
 from prebrief.pipeline.memory.extract_facts import Noticed, edits_from, facts_from
 from prebrief.pipeline.rules.facts import answers
-from prebrief.pipeline.rules.facts.changes import NOTES, Forgetting, Misdated, Note, Remark
+from prebrief.pipeline.rules.facts.changes import NOTES, Forgetting, Misdated, Note, Remark, aim_at
 from prebrief.pipeline.rules.facts.extract import extract
 from prebrief.pipeline.rules.facts.remarks import Watched, remarks_in, watched
 from prebrief.pipeline.services import Services
@@ -91,7 +91,13 @@ class Learner:
             stated = {each.key for each in noticed.findings}
             notes += [
                 Remark(
-                    digest(name, message.id, "remark", said.about, length=16), *source, *said, is_group, message.space
+                    digest(name, message.id, "remark", said.about, length=16),
+                    *source,
+                    aim_at(said.about),
+                    said.text,
+                    said.force,
+                    is_group,
+                    message.space,
                 )
                 for said in remarks_in(message.text, message.at, name, facts, just_said)
                 if said.about not in stated

@@ -141,3 +141,11 @@ def test_the_reply_to_a_burst_goes_with_any_user_who_spoke_in_it(client, is_repl
             assert next(client.contexts(timeout=30)).event_ids == ["b"]
     assert [event["text"] for event in client.export()] == ["Hello all"]
     assert "zanzibar" not in everything_in(client)
+
+
+def test_a_later_word_on_a_fact_keeps_nothing_of_that_facts_erased_message(client):
+    texts = ["My dog is called Biscuit.", "My dog is very old now."]
+    client.import_history([{"conversation": "c", "id": str(n), "text": text} for n, text in enumerate(texts)])
+    assert client.facts.list("c")[0].later
+    client.erase_message("c", "0")
+    assert "biscuit" not in everything_in(client)

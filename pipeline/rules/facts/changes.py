@@ -31,6 +31,11 @@ class Force(IntEnum):
     CORRECTS = 3
 
 
+def aim_at(key: str) -> str:
+    """A key can hold a fact's value, and a remark outlives the erasure of that fact's message."""
+    return key if key == NEWEST else digest(key, length=16)
+
+
 class Remark(NamedTuple):
     """Words of the user's that name a fact, or may correct it."""
 
@@ -39,7 +44,7 @@ class Remark(NamedTuple):
     source_conversation: str
     source_event: str
     about: str
-    """The fact's key."""
+    """What `aim_at` gives for the fact's key."""
     text: str
     force: int
     in_group: bool = False

@@ -12,6 +12,7 @@ from prebrief.pipeline.rules.facts.changes import (
     Misdated,
     Remark,
     Source,
+    aim_at,
     source_of,
     wording_of,
 )
@@ -134,7 +135,7 @@ def add_up(changes: Sequence[Change], view: View = WHOLE) -> UserMemory:
     current = []
     for fact in standing:
         update: dict[str, object] = {"pinned": log.pins[fact.id]} if fact.id in log.pins else {}
-        if remarks := log.remarks.get(fact.key or fact.id):
+        if remarks := log.remarks.get(aim_at(fact.key or fact.id)):
             since, source = said_again.get(fact.id) or log.place_of(fact), source_of(fact)
             later = [each for each in remarks if log.places[each.id] > since and source_of(each) != source]
             update["later"] = tuple(_as_said(each, gone, matters) for each in _last_words(later, log))
@@ -216,7 +217,7 @@ def _aim_at_newest(log: _Log, facts: Sequence[Fact]) -> None:
         end = bisect_left(learned, log.place_of(remark), key=log.place_of)
         for fact in learned[max(0, end - MOST_FINDINGS) : end]:
             if source_of(fact) == source_of(learned[end - 1]):
-                log.remarks.setdefault(fact.key or fact.id, []).append(remark)
+                log.remarks.setdefault(aim_at(fact.key or fact.id), []).append(remark)
 
 
 def _last_words(remarks: Sequence[Remark], log: _Log) -> list[Remark]:
