@@ -181,7 +181,9 @@ class Inspection:
         services, row, words = self._services, top.conversation, storable(words.strip())
         read_as, before = (plan.conversation, min(plan.as_of, row.head) + 1) if plan else (row.reference, row.head + 1)
         with self._database.read() as tx:
-            seqs = inspection.messages_holding(tx, read_as, words.split()[:_MOST_WORDS], before)
+            apart = words.split()[:_MOST_WORDS]
+            seqs = inspection.messages_holding(tx, read_as, [" ".join(apart)], before) if apart[1:] else []
+            seqs = seqs or inspection.messages_holding(tx, read_as, apart, before)
         seqs = sorted({*seqs, *(seq for seq in self.seqs_of(row.pk, [words]).values() if seq < before)}, reverse=True)
         first = sum(seq > (upto or LAST) for seq in seqs)
         shown = seqs[first : first + size]

@@ -144,8 +144,8 @@ def test_the_reply_to_a_burst_goes_with_any_user_who_spoke_in_it(client, is_repl
 
 
 def test_a_later_word_on_a_fact_keeps_nothing_of_that_facts_erased_message(client):
-    texts = ["My dog is called Biscuit.", "My dog is very old now."]
+    texts = ["My dog is called Biscuit.", "Sorry, I meant Pepper."]
     client.import_history([{"conversation": "c", "id": str(n), "text": text} for n, text in enumerate(texts)])
-    assert client.facts.list("c")[0].later
+    assert "remark" in everything_in(client)
     client.erase_message("c", "0")
     assert "biscuit" not in everything_in(client)

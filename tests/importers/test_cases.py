@@ -74,7 +74,7 @@ def test_no_fact_comes_from_words_that_are_anothers(client):
 
 def test_undated_messages_are_counted_for_a_warning(files):
     files.read(CASES / "undated-old-chat.jsonl")
-    assert files.reading.undated == 1
+    assert list(map(files.reading.undated, files.reading.understood)) == [1]
 
 
 @pytest.mark.parametrize("other", [{"from": "bard", "value": "I live in Cork."}, {"value": "I live in Cork."}])

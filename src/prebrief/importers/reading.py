@@ -57,7 +57,7 @@ class Reading:
         self.speakers: Counter[str] = Counter()
         """Messages by speaker, for the first few speakers."""
         self.roles: Counter[str] = Counter()
-        self.undated = 0
+        self._undated: Counter[int] = Counter()
         self.revisable: set[str] = set()
         """Conversations from exports in which an edited message keeps its id. There, the stored version stands."""
         self.understood: list[Understood] = []
@@ -96,8 +96,12 @@ class Reading:
             return self._recorded(self._recording, documents, total)
         return self._parsed(documents, total)
 
+    def undated(self, file: Understood) -> int:
+        """How many of its users' messages have no time."""
+        return self._undated[id(file)]
+
     def _parsed(self, documents: list[Document], total: int) -> Iterator[Event | Edit]:
-        self.skipped, self.speakers, self.roles, self.undated = Counter(), Counter(), Counter(), 0
+        self.skipped, self.speakers, self.roles, self._undated = Counter(), Counter(), Counter(), Counter()
         is_first, done, names = self._recording is None, 0, dict[PurePosixPath, dict[str, str]]()
         recording = self._cleanup.enter_context(closing(Recording()))
         if not is_first or total > MAX_RECORDED_BYTES:
@@ -182,7 +186,7 @@ class Reading:
         if self.options.user and not fields.get("user") and fields.get("role") in ("user", None, ""):
             fields["user"] = self.options.user
         event = document.validated(Event, fields)
-        self.undated += event.role == "user" and event.at is None
+        self._undated[id(document.understood)] += event.role == "user" and event.at is None
         if (revisable := document.understood.format in REVISABLE) or files or is_member:
             self.revisable.add(event.conversation)
         if has_id and contents and contents.contradicts(event, revisable):

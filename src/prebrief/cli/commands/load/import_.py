@@ -43,10 +43,10 @@ def import_(
             outcome = "Run the import again to add the rest." if bar.stored else "Nothing was imported."
             raise type(error)(f"{str(error).rstrip('.')}. {outcome}") from None
 
-    if reading.undated:
-        reading.understood[0].note(
-            f"{reading.undated:,} of the users' messages have no time, and are dated now. What they say will count as "
-            "newer than all that is stored. If they are old, give them a time."
+    for file in filter(reading.undated, reading.understood):
+        file.note(
+            f"{reading.undated(file):,} of the users' messages have no time, and are dated now. What they say will "
+            "count as newer than all that is stored. If they are old, give them a time."
         )
     import_report.warn(reading, skips=False)
     import_report.hint_at_roles(reading)
