@@ -23,7 +23,7 @@ def violations_in(log, contexts, acknowledged, seen):
             logs[event["conversation"]].append(event)
     for context in contexts:
         turns[context.conversation].append(context)
-    places = {}
+    places, of_tools = {}, set()
     for name in sorted({*acknowledged, *logs}):
         replies = defaultdict(list)
         for event in logs[name]:
@@ -34,18 +34,24 @@ def violations_in(log, contexts, acknowledged, seen):
         yield from _answered(name, turns[name], replies, seen)
         reading = [mark for turn in turns[name] for mark in (*turn.event_ids, *_marks_of(replies[turn.event_ids[-1]]))]
         places |= {mark: (name, number) for number, mark in enumerate(reading)}
+        calls = _marks_of(event for event in logs[name] if event.get("tool_calls") or event["role"] == "tool")
+        of_tools |= {places[mark] for mark in calls if mark in places}
     for answer, (marks, _) in seen.items():
-        if not _reads_in_order(marks, places):
+        if not reads_in_order(marks, places, of_tools):
             yield MODEL_ORDER, f"call {answer} saw {' '.join(f'{mark} at {places.get(mark)}' for mark in marks)}"
 
 
-def _reads_in_order(marks, places):
-    """With no gap from the first user message on. A reply before that may answer what the summary now holds."""
-    if not marks or not places.keys() >= set(marks) or len({places[mark][0] for mark in marks}) > 1:
+def reads_in_order(marks, places, may_lack):
+    """With no gap from the first user message on. A reply before that may answer what the summary now holds.
+
+    `may_lack` has the places of tool rounds. Under a small budget those leave before the words around them do.
+    """
+    if not marks or not places.keys() >= set(marks) or len(names := {places[mark][0] for mark in marks}) > 1:
         return False
     numbers = [places[mark][1] for mark in marks]
     recent = [places[mark][1] for mark in dropwhile(lambda mark: not mark.startswith("u"), marks)]
-    return all(a < b for a, b in pairwise(numbers)) and all(a + 1 == b for a, b in pairwise(recent))
+    lacking = [(*names, number) for a, b in pairwise(recent) for number in range(a + 1, b)]
+    return all(a < b for a, b in pairwise(numbers)) and all(place in may_lack for place in lacking)
 
 
 def _marks_of(events):
