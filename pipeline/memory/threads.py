@@ -7,6 +7,7 @@ import uuid
 from bisect import bisect
 from collections import Counter
 from collections.abc import Sequence
+from itertools import chain
 from typing import NamedTuple
 
 from prebrief.pipeline.rules import resent
@@ -44,7 +45,7 @@ class Sought(NamedTuple):
         return resent.mark_of(self.scope, self.prints[at])
 
     def mark_of_first(self, count: int) -> str:
-        return digest(self.scope, "history", "\0".join(part for each in self.prints[:count] for part in each))
+        return digest(self.scope, "history", "\0".join(chain.from_iterable(self.prints[:count])))
 
 
 class Place(NamedTuple):
@@ -119,8 +120,9 @@ def _candidates(tx: Tx, sought: Sought, named: ConversationRow | None) -> list[C
     """A rare message says more than a common one, and the whole of the last request says most."""
     count, weights = len(sought.prints), dict[int, float]()
     wholes = {sought.mark_of_first(each) for each in (count, resent.answered(sought.prints) - 1) if each > 0}
-    for hashed in wholes | {sought.mark(at) for at in (0, *range(count)[-_PROBES:])}:
-        for pk in (found := marks.conversations_with(tx, hashed)):
+    probes = wholes | {sought.mark(at) for at in (0, *range(count)[-_PROBES:])}
+    for hashed, found in marks.conversations_with_each(tx, probes).items():
+        for pk in found:
             weights[pk] = weights.get(pk, 0) + 1 / len(found) + (hashed in wholes)
     pks = [sought.within, named and named.pk, *sorted(weights, key=lambda pk: (-weights[pk], -pk))[:_CANDIDATES]]
     return list(filter(None, (conversations.by_pk(tx, pk) for pk in dict.fromkeys(pks) if pk)))

@@ -1,7 +1,6 @@
 """What a request of the gateway would be given, with nothing stored: its model, and its size."""
 
 from prebrief.pipeline.memory import threads
-from prebrief.pipeline.rules.event_order import as_message
 from prebrief.pipeline.rules.request.messages import as_chat_message
 from prebrief.pipeline.services import Services
 from prebrief.pipeline.steps.append import assistant_of
@@ -37,5 +36,5 @@ def tokens_of(services: Services, tenant: str, request: Request) -> int:
     last = Event(conversation=f"{place.name[:400]}#count", text=".", user=request.user, assistant=request.assistant)
     frame = preview(services, tenant, last.model_copy(update={"options": request.options}), caller=request.caller)
     counter = services.counter(services.settings.policy.changed(model=frame.model, counter=frame.counter))
-    said = sum(counter.message(as_chat_message(as_message(event))) for event in request.history)
+    said = sum(counter.message(as_chat_message(each)) for each in request.messages())
     return min(frame.budget, frame.tokens + said)

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Collection, Mapping, Sequence
+from operator import attrgetter
 from typing import NamedTuple
 
 import orjson
@@ -43,12 +44,11 @@ class Match(NamedTuple):
 
 def print_of(message: Message) -> Print:
     text = _THOUGHT.sub("", message.text) if message.role == "assistant" and "<" in message.text else message.text
-    return Print(message.role, "".join(text.split()), _rest_of(message))
+    rest = _rest_of(message) if message.tool_calls or message.attachments or message.extra else ""
+    return tuple.__new__(Print, (message.role, "".join(text.split()), rest))
 
 
 def _rest_of(message: Message) -> str:
-    if not (message.tool_calls or message.attachments or message.extra):
-        return ""
     calls = callers_calls(message)
     files = [each.get("hash") or each.get("url") for each in message.attachments or ()]
     passed = (message.extra or {}).get(PASSED) if message.role == "user" else None
@@ -80,7 +80,7 @@ def as_the_caller_saw(log: Sequence[Message]) -> list[Message]:
             return message.id.startswith(RESULT_PREFIX) or message.text == NO_RESULT
         return bool(message.tool_calls) and not callers_calls(message)
 
-    return sorted((each for each in log if not is_ours(each)), key=lambda each: (each.anchor, each.seq))
+    return sorted((each for each in log if not is_ours(each)), key=attrgetter("anchor", "seq"))
 
 
 def answered(prints: Sequence[Print]) -> int:
@@ -130,9 +130,11 @@ def _match_from(
             at += ahead.index(logged[place]) if is_there else max(0, min(gap, old - at))
             if at > start[0] and (kept[1:] == (place, len(same), len(edited)) if kept else place == len(logged)):
                 kept = at, place, len(same), len(edited)
-        if place == len(logged) or (resent[at].role, resent[at].rest) != (logged[place].role, logged[place].rest):
+        if place == len(logged):
             break
         if resent[at] != logged[place]:
+            if (resent[at].role, resent[at].rest) != (logged[place].role, logged[place].rest):
+                break
             edited.append((at, place))
         else:
             same.append(place)

@@ -33,8 +33,8 @@ _FROM_A_RESPONSE, _INTO_A_BRANCH = 200, 2000
 
 
 class Request(NamedTuple):
-    history: Sequence[Event]
-    """Their conversation is not known yet. The last is a user's message or a tool's result."""
+    history: Sequence[Event | Message]
+    """Their conversation is not known yet. A `Message` is only words. The last is a user's event or a tool's."""
     options: Options
     caller: Caller
     digest: str
@@ -43,6 +43,9 @@ class Request(NamedTuple):
     assistant: str | None = None
     previous: str | None = None
     """A turn, whose conversation up to its reply comes before the history."""
+
+    def messages(self) -> list[Message]:
+        return [each if isinstance(each, Message) else as_message(each) for each in self.history]
 
 
 class Taken(NamedTuple):
@@ -57,7 +60,7 @@ def located(tx: Tx, tenant: str, request: Request) -> tuple[Request, Sought]:
         request, within, scope = _after_its_response(tx, tenant, request)
     scope = scope or digest(tenant, request.user, request.conversation, request.caller.remembers)
     name = request.conversation if request.caller.remembers else None
-    prints = [resent.print_of(as_message(event)) for event in request.history]
+    prints = list(map(resent.print_of, request.messages()))
     request = request._replace(caller=request.caller.model_copy(update={"scope": scope}))
     return request, Sought(tenant, scope, request.user, name, prints, resent.voice_of(request.options.system), within)
 
@@ -119,9 +122,11 @@ def new_events(request: Request, place: Place) -> list[Event]:
     if place.known and (logged := next((each for each in reversed(place.shared) if each.role != "tool"), None)):
         theirs = next((each for each in reversed(request.history[: place.known]) if each.role != "tool"), None)
         ours = [call["id"] for call in resent.callers_calls(logged)]
-        ids = dict(zip([call.id for call in (theirs and theirs.tool_calls) or ()], ours, strict=False))
+        calls = theirs.tool_calls if isinstance(theirs, Event) else None
+        ids = dict(zip([call.id for call in calls or ()], ours, strict=False))
     new = []
-    for event in request.history[place.known :]:
+    for each in request.history[place.known :]:
+        event = each if isinstance(each, Event) else Event(conversation="-", role=each.role, text=each.text)
         ids = {} if event.tool_calls else ids
         own = {
             "conversation": place.name,

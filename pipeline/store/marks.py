@@ -45,9 +45,21 @@ def note_taken_up(tx: Tx, conversation: int) -> None:
 
 
 def conversations_with(tx: Tx, hashed: str) -> list[int]:
-    """The newest few."""
-    sql = "SELECT DISTINCT conversation FROM marks WHERE hash = :hash ORDER BY conversation DESC LIMIT :limit"
-    return [row[0] for row in tx.all(sql, hash=hashed, limit=_CONVERSATIONS_A_HASH)]
+    return conversations_with_each(tx, [hashed])[hashed]
+
+
+def conversations_with_each(tx: Tx, hashes: Collection[str]) -> dict[str, list[int]]:
+    """The newest few, for each of a few hashes."""
+    named = {f"hash{number}": hashed for number, hashed in enumerate(hashes)}
+    sql = " UNION ALL ".join(
+        f"""SELECT * FROM (SELECT DISTINCT hash, conversation FROM marks WHERE hash = :{name}
+        ORDER BY conversation DESC LIMIT {_CONVERSATIONS_A_HASH}) m"""
+        for name in named
+    )
+    found: dict[str, list[int]] = {hashed: [] for hashed in hashes}
+    for hashed, conversation in tx.all(sql, **named):
+        found[hashed].append(conversation)
+    return found
 
 
 def requests_at(tx: Tx, conversation: int, seqs: Collection[int]) -> dict[int, Mark]:

@@ -1,6 +1,7 @@
 """Anthropic's Messages API, from the caller's side."""
 
 from collections.abc import Iterator
+from itertools import filterfalse
 from typing import Any
 
 import orjson
@@ -27,7 +28,7 @@ def read(body: Json) -> Asked:
     asked.user = (body.get("metadata") or {}).get("user_id")
     for part in parts_of(body.get("system")):
         asked.add("system", _content([part]))
-    for message in body["messages"]:
+    for message in filterfalse(asked.add_if_plain, body["messages"]):
         parts = parts_of(message["content"])
         by_type = {kind: [part for part in parts if part["type"] == kind] for kind in ("tool_result", "tool_use")}
         for part in by_type["tool_result"]:

@@ -12,7 +12,7 @@ from prebrief.gateway.headers import crossing
 from prebrief.schemas.base import MAX_NAME_LENGTH, Json, explain, storable, storable_json
 from prebrief.schemas.caller import Caller
 from prebrief.schemas.errors import InputError
-from prebrief.schemas.event import Event, as_event
+from prebrief.schemas.event import MAX_EVENT_BYTES, Event, Message, as_event
 from prebrief.schemas.files import kind_of
 from prebrief.schemas.options import Options
 from prebrief.schemas.request_formats.media_support import kinds_taken
@@ -47,9 +47,9 @@ def request_from(relayed: Relayed, dialect: Dialect, raw: bytes, body: Json, hea
         )
         if memory not in (None, "on", "off"):
             raise InputError('The header Prebrief-Memory is "on" or "off".')
-        history = _history(asked, conversation, user := user or asked.user)
+        earlier, last = _history(asked, conversation, user or asked.user)
         named, endpoint = relayed.model_for(model, conversation, assistant)
-        _check_files(history[-1], endpoint, endpoint.family if named or model == endpoint.model else model)
+        _check_files(last, endpoint, endpoint.family if named or model == endpoint.model else model)
         params = asked.params if endpoint.api == asked.api else _carried(asked, dialect, DIALECTS[endpoint.api])
         given = {"system": "\n\n".join(asked.system) or None, "tools": asked.tools or None, "params": params or None}
         relayed.check(Options.model_validate(given))
@@ -73,7 +73,7 @@ def request_from(relayed: Relayed, dialect: Dialect, raw: bytes, body: Json, hea
             raise
         raise InputError("A field of the request is not of the type that this API wants.") from None
     digest = hashlib.sha256(raw + (assistant or "").encode()).hexdigest()
-    return Request(history, options, caller, digest, history[-1].user, conversation, assistant, asked.previous)
+    return Request([*earlier, last], options, caller, digest, last.user, conversation, assistant, asked.previous)
 
 
 def _header(headers: Headers, name: str) -> str | None:
@@ -81,20 +81,30 @@ def _header(headers: Headers, name: str) -> str | None:
     return (value.lower() if name == "memory" else value) or None
 
 
-def _history(asked: Asked, conversation: str | None, user: str | None) -> list[Event]:
+def _history(asked: Asked, conversation: str | None, user: str | None) -> tuple[list[Event | Message], Event]:
     if len(asked.messages) > MOST_MESSAGES:
         raise InputError(f"A request may have {MOST_MESSAGES:,} messages.")
     if not asked.messages:
         raise InputError("The request has no message of a user's.")
     if asked.messages[-1]["role"] == "assistant":
         raise InputError("The last message is the assistant's. A prefill is not supported: end with a user's message.")
-    history = []
-    for number, message in enumerate(asked.messages, 1):
+
+    def checked(number: int, message: Json) -> Event:
         try:
-            history.append(as_event(message | {"conversation": conversation or "-", "user": user}))
+            return as_event(message | {"conversation": conversation or "-", "user": user})
         except InputError as error:
             raise InputError(f"message {number}: {error}") from None
-    return history
+
+    earlier = [_as_plain(each) or checked(number, each) for number, each in enumerate(asked.messages[:-1], 1)]
+    return earlier, checked(len(asked.messages), asked.messages[-1])
+
+
+def _as_plain(message: Json) -> Message | None:
+    """If it is only words, which cannot fail an event's checks. The log has most of them, and those need no event."""
+    role, text = message["role"], message["text"]
+    has_more = len(message) > 2 and any(map(message.get, message.keys() - {"role", "text"}))
+    is_plain = not has_more and role != "tool" and len(text) <= MAX_EVENT_BYTES // 4
+    return Message(0, "", role, storable(text), 0.0) if is_plain else None
 
 
 def _check_files(new: Event, endpoint: LlmSettings, model: str | None) -> None:

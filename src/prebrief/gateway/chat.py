@@ -2,6 +2,7 @@
 
 import time
 from collections.abc import Iterator
+from itertools import filterfalse
 from typing import Any
 
 from prebrief.gateway.dialect import Asked, Content, ServerEvent, event, file_at, parts_of, unmarked, without
@@ -23,7 +24,7 @@ def read(body: Json) -> Asked:
         raise InputError('"audio" in "modalities" is not supported.')
     asked = Asked(API, without(body, "model", "messages", "tools", "stream", "stream_options", "n"))
     asked.user = body.get("user") or body.get("safety_identifier")
-    for message in map(unmarked, body["messages"]):
+    for message in map(unmarked, filterfalse(asked.add_if_plain, body["messages"])):
         own = {"tool_call_id": message.get("tool_call_id"), "tool_calls": message.get("tool_calls")}
         if message["role"] == "assistant":
             own["extra"] = without(message, *_KNOWN, "function_call")

@@ -35,6 +35,15 @@ class Asked:
     user: str | None = None
     previous: str | None = None
 
+    def add_if_plain(self, message: Json) -> bool:
+        """A role and a string, as most of a long history is, mean the same in every API."""
+        is_plain = (
+            len(message) == 2 and message["role"] in ("user", "assistant") and type(message.get("content")) is str
+        )
+        if is_plain:
+            self.messages.append({"role": message["role"], "text": message["content"]})
+        return is_plain
+
     def add(self, role: str, content: "Content", fields: Json | None = None, **own: Any) -> None:
         """`fields` are those of the message that we do not know."""
         text = "\n".join(content.texts)
