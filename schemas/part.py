@@ -34,7 +34,9 @@ class PartItem(NamedTuple):
     seq: int | None = None
     order: int = 0
     conversation: str | None = None
+    """Of a recalled message that was said in another."""
     needs: Sequence[str] = ()
+    """The sources of items before it. It is dropped if one of them is."""
 
 
 class Part(NamedTuple):

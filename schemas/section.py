@@ -25,16 +25,6 @@ class Item(Model):
     seq: int | None = Field(None, description="The message that it quotes. Such items are printed in this order.")
 
 
-class Quoted(Item):
-    """A recalled message."""
-
-    order: int = 0
-    conversation: str | None = None
-    """If it was said in another."""
-    needs: tuple[str, ...] = ()
-    """The sources of items before it. It is dropped if one of them is."""
-
-
 class Section(Model):
     """What a provider gives a turn."""
 

@@ -127,7 +127,7 @@ class Bus:
         key = _parts(batch)
         with self.reaching() as connection:
             # Two branches may each find itself the last. Only one of their joins gets the parts.
-            pipe = connection.pipeline(transaction=False).hset(key, branch, part).expire(key, _PARTS_SECONDS)
+            pipe = connection.pipeline(transaction=False).hset(key, branch, part)
             if _OPEN in (fields := pipe.hkeys(key).execute()[-1]):
                 return len(fields) - 1
             connection.delete(key)
@@ -202,7 +202,8 @@ class Bus:
         """Remove the stream entries that `gone` picks, and every batch in flight that holds one of the turns."""
         with self.reaching() as connection:
             for key in connection.scan_iter(_parts("*"), count=1000):
-                if set(orjson.loads(connection.hget(key, _OPEN) or b"[]")).intersection(turns):
+                # One that is not open is a late branch's, whose worker died before it could remove it.
+                if not (own := connection.hget(key, _OPEN)) or set(orjson.loads(own)).intersection(turns):
                     connection.delete(key)
             for key in connection.scan_iter(_draft(tenant, "*"), count=1000):
                 connection.delete(key)

@@ -99,19 +99,19 @@ class Recall:
         turn, index, picks = self.turn, self.source.index, self.selection.picks
         if not picks or index is None or self.ranking is None:
             return []
-        place = index.messages.place
         later = last_words(index, [pick.row for pick in picks], self.source.allowed)
         rows = [*(pick.row for pick in picks), *(row for own in later.values() for row in own)]
-        found = self.reach.read(place[rows].tolist(), turn.plan)
+        place = dict(zip(rows, index.messages.place[rows].tolist(), strict=True))
+        found = self.reach.read(place.values(), turn.plan)
         asked = {message.text for message in in_words(turn.asked)}
         found = {key: each for key, each in found.items() if each.message.text not in asked}
         wanted = {} if all(pick.is_whole for pick in picks) else worth_of_stems(index, self.ranking.match)
         quotes: dict[int, Quote] = {}
         for pick in picks:
-            if not (placed := found.get(int(place[pick.row]))):
+            if not (placed := found.get(place[pick.row])):
                 continue
-            needs = [each for each in place[later.get(pick.row, [])].tolist() if each in found]
-            if len({*quotes, *needs, placed.place}) > turn.policy.recall.count:
+            needs = [place[row] for row in later.get(pick.row, ()) if place[row] in found]
+            if len(quotes) + len({*needs, placed.place}.difference(quotes)) > turn.policy.recall.count:
                 continue
             for each in needs:
                 quotes.setdefault(each, Quote(found[each], reason="a later word on a recalled message"))
@@ -126,7 +126,10 @@ class Recall:
         if self.why_not or self.reach.extent is None:
             return None
         chosen = [
-            each.placed.place if not (each.spans or each.needs) else [each.placed.place, *each[1:3]] for each in quotes
+            each.placed.place
+            if not (each.spans or each.needs)
+            else [each.placed.place, [*map(list, each.spans)], each.needs]
+            for each in quotes
         ]
         return {"generation": self.reach.extent.generation, "for": self._question, "quotes": chosen}
 

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from datetime import date, datetime
 from functools import lru_cache
+from typing import Any
 
 from prebrief.pipeline.memory.recall import vectors_for
 from prebrief.pipeline.memory.recall_turn import Quote, Recall
@@ -18,12 +19,11 @@ from prebrief.pipeline.rules.text.markup import one_line
 from prebrief.schemas.base import Json
 from prebrief.schemas.context import ReceiptRow
 from prebrief.schemas.fact import Fact, LaterWord
-from prebrief.schemas.part import Traits
+from prebrief.schemas.part import PartItem, Traits
 from prebrief.schemas.policy import Policy
-from prebrief.schemas.section import Item, Layer, Quoted, Section
+from prebrief.schemas.section import Item, Layer, Section
 
 _BYTES_A_READING = 700
-_QUOTE = Quoted(text="", tier=2, shortenable=False, group="recalled")
 
 
 class Facts(BuiltIn):
@@ -71,8 +71,14 @@ class Facts(BuiltIn):
             ("recalled", selection.under_floor, "not relevant enough"),
         ]
         data: Json = {"degraded": ["embedder"]} if cited is None and recall.source.is_degraded else {}
-        return Section(
-            items=[*(_item(each, turn) for each in leading), *recalled, *(_item(each, turn) for each in background)],
+        # Stored text is valid already, and a turn may recall a hundred lines.
+        items: list[Any] = [
+            *(_item(one, turn) for one in leading),
+            *recalled,
+            *(_item(one, turn) for one in background),
+        ]
+        return Section.model_construct(
+            items=items,
             left_out=[_row(*row) for row in passed_over if row[1] > 0],
             data=data | {"cites": citation} if (citation := recall.citation(fresh)) else data,
         )
@@ -127,7 +133,7 @@ def _adding_to(facts: Sequence[RankedFact], quotes: Sequence[Quote]) -> list[Quo
     ]
 
 
-def _quote_items(quotes: Sequence[Quote], turn: Turn) -> list[Item]:
+def _quote_items(quotes: Sequence[Quote], turn: Turn) -> list[PartItem]:
     """Each conversation's lines are printed together, the oldest first and the turn's own last."""
     own = turn.conversation
     by_time = sorted(
@@ -135,23 +141,26 @@ def _quote_items(quotes: Sequence[Quote], turn: Turn) -> list[Item]:
     )
     numbers = {name: number for number, name in enumerate(dict.fromkeys(each.name for each in by_time), 1)}
     sources = {each.place: source_in(own, each.name, each.message.id) for each in by_time}
-    items: list[Item] = []
+    items = []
     for quote in quotes:
         place, _, name, message = quote.placed
         where = f"Other conversation {numbers[name]}, " if name != own else "This conversation, " * (len(numbers) > 1)
         speaker = message.speaker or (message.user if turn.is_group and message.role == "user" else "")
-        fields = {
-            "text": f"{one_line(speaker) or message.role.capitalize()}: {quote.text}",
-            "source": sources[place],
-            "reason": quote.reason,
-            "score": quote.belief,
-            "heading": where + _date(datetime.fromtimestamp(message.at, turn.zone).date()),
-            "order": (numbers[name] << 32) + message.seq,
-            "needs": tuple(sources[each] for each in quote.needs if each in sources),
-        }
-        # Stored text is valid already, and a copy costs a third of a validation.
         items.append(
-            _QUOTE.model_copy(update=fields | ({"seq": message.seq} if name == own else {"conversation": name}))
+            PartItem(
+                f"{one_line(speaker) or message.role.capitalize()}: {quote.text}",
+                sources[place],
+                tier=2,
+                group="recalled",
+                reason=quote.reason,
+                score=quote.belief,
+                shortenable=False,
+                heading=where + _date(datetime.fromtimestamp(message.at, turn.zone).date()),
+                seq=message.seq if name == own else None,
+                order=(numbers[name] << 32) + message.seq,
+                conversation=None if name == own else name,
+                needs=[sources[each] for each in quote.needs if each in sources],
+            )
         )
     return items
 

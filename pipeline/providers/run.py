@@ -15,7 +15,7 @@ from prebrief.pipeline.providers.registry import Bound, providers_of
 from prebrief.schemas.base import storable
 from prebrief.schemas.errors import TurnError, UnavailableError
 from prebrief.schemas.part import Part, PartItem, as_lists
-from prebrief.schemas.section import Item, Quoted, Section
+from prebrief.schemas.section import Item, Section
 
 log = logging.getLogger(__name__)
 
@@ -139,7 +139,9 @@ def part_of(bound: Bound, section: Section | str | None) -> Part | None:
         raise TypeError(f"build returned a {type(section).__name__}, and not a Section, a string or None")
     name, provider, settings = bound.name, bound.provider, bound.settings
     pieces = [
-        PartItem(
+        item
+        if isinstance(item, PartItem)
+        else PartItem(
             item.text,
             item.source or name,
             item.tier or provider.tier,
@@ -149,7 +151,6 @@ def part_of(bound: Bound, section: Section | str | None) -> Part | None:
             item.shortenable,
             item.heading,
             item.seq,
-            *((item.order, item.conversation, item.needs) if isinstance(item, Quoted) else ()),
         )
         for item in section.items
         if item.text.strip()

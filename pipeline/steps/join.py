@@ -17,6 +17,7 @@ from prebrief.pipeline.steps.claim import try_again
 from prebrief.pipeline.steps.focus import decide
 from prebrief.pipeline.steps.gather import Gathered, collect, decode, held_turns
 from prebrief.pipeline.store import blobs, contexts, conversations, events, jobs, pieces, policies, turns
+from prebrief.pipeline.store.conversations import ConversationRow
 from prebrief.pipeline.store.database import Tx, to_json
 from prebrief.pipeline.store.turns import TurnRow
 from prebrief.pipeline.telemetry import metrics, tracing
@@ -63,7 +64,7 @@ def finish(services: Services, batch: Batch, gathered: Mapping[str, Gathered], b
         outcomes = {claim.pk: _build(turn, batch, gathered) for claim, turn in held}
     timeline = {branch: (own.began, own.ended) for branch, own in gathered.items()} | {"join": (began, time.time())}
     with services.database.write() as tx:
-        conversations.lock(tx, {turn.plan.conversation.pk for _, turn in held})
+        locked = conversations.lock(tx, {turn.plan.conversation.pk for _, turn in held})
         done, rows = [], turns.held(tx, [claim for claim, _ in held], TurnState.GATHERING, lock=True)
         for row in rows:
             outcome = outcomes[row.pk]
@@ -76,10 +77,11 @@ def finish(services: Services, batch: Batch, gathered: Mapping[str, Gathered], b
                 )
             else:
                 try_again(tx, services, row, cause_of(outcome))
-        outgoing = _commit(tx, done, to_json(timeline), services.settings.worker.answer_seconds)
+        outgoing = _commit(tx, done, locked, to_json(timeline), services.settings.worker.answer_seconds)
         metrics.count_contexts(tx, [(row, built.context) for row, built in done], timeline)
-    publish.publish(services, outgoing)
+    # First, so that a model's call need not wait for the stream.
     services.wake()
+    publish.publish(services, outgoing)
     for _, built in done:
         _log(built.context)
     for row in rows:
@@ -120,9 +122,14 @@ def _is_quick_and_needed(bound: Bound) -> bool:
 
 
 def _commit(
-    tx: Tx, done: Sequence[tuple[TurnRow, _Built]], timeline: str, answer_seconds: float
+    tx: Tx,
+    done: Sequence[tuple[TurnRow, _Built]],
+    locked: Mapping[int, ConversationRow],
+    timeline: str,
+    answer_seconds: float,
 ) -> list[publish.Outgoing]:
-    replies = events.replies_to(tx, {(row.conversation, row.last_seq) for row, _ in done if row.mode == "live"})
+    followed = [row for row, _ in done if row.mode == "live" and row.last_seq < locked[row.conversation].head]
+    replies = events.replies_to(tx, {(row.conversation, row.last_seq) for row in followed})
     marks, closed, outgoing = [], [], []
     for row, built in done:
         reply = replies.get((row.conversation, row.last_seq))

@@ -3,7 +3,7 @@
 Queries are SQL with `:name` parameters and five portable forms: `IN :list`, `{now}` for the database's clock,
 `{lock}` to lock the selected rows, `{claim}` or `{claim alias}` to lock those that nobody else holds, and `{keep}` to
 stop their deletion. SQLite needs no lock, since it has one writer at a time. Lock in this order: conversations, users,
-turns, jobs.
+turns, jobs. SQL for PostgreSQL alone can also take a list as `{array :name type}`.
 
 SQLAlchemy compiles each statement once, and it then goes straight to the driver, since SQLAlchemy's own execution
 would cost more than most of them do.

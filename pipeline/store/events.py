@@ -245,7 +245,7 @@ def _matching(tx: Tx, column: str, kind: str, pairs: Collection[tuple[int, T]]) 
         return {}
     if tx.is_postgres:
         # LIMIT keeps the planner to one index probe a pair, whatever its statistics say.
-        sql = f"""SELECT e.*, p.* FROM unnest(CAST(:owners AS bigint[]), CAST(:wanted AS {kind}[])) p (owner, wanted),
+        sql = f"""SELECT e.*, p.* FROM unnest({{array :owners bigint}}, {{array :wanted {kind}}}) p (owner, wanted),
             LATERAL (SELECT {_ENTRY} FROM events WHERE conversation = p.owner AND {column} = p.wanted LIMIT 1) e"""
         rows = tx.all(sql, owners=[pair[0] for pair in pairs], wanted=[pair[1] for pair in pairs])
     else:

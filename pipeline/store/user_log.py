@@ -89,30 +89,35 @@ def ended_by(tx: Tx, owner: int, place: int) -> list[int]:
 
 
 def between(tx: Tx, owner: int, first: int, before: int, limit: int) -> list[Placed]:
-    condition = "l.place >= :first AND l.place < :before ORDER BY l.place LIMIT :limit"
-    return _read(tx, owner, condition, first=first, before=before, limit=limit)
+    lines = (
+        "(SELECT * FROM user_log WHERE owner = :owner AND place >= :first AND place < :before ORDER BY place LIMIT :n)"
+    )
+    return sorted(_read(tx, lines, "1 = 1", owner=owner, first=first, before=before, n=limit))
 
 
 def at_places(tx: Tx, owner: int, places: Collection[int], beside: Plan | None = None) -> list[Placed]:
     """Less those whose text the recent window of `beside` has."""
+    lines = "(SELECT * FROM user_log WHERE owner = :owner AND place IN :places)"
+    if tx.is_postgres:
+        lines = """unnest({array :places bigint}) p (wanted),
+            LATERAL (SELECT * FROM user_log WHERE owner = :owner AND place = p.wanted LIMIT 1)"""
     if beside is None:
-        return _read(tx, owner, "l.place IN :places", places=places)
+        return _read(tx, lines, "1 = 1", owner=owner, places=set(places))
     seen = {"pk": beside.conversation.pk, "revision": beside.conversation.revision, "as_of": beside.as_of}
-    condition = f"l.place IN :places AND (l.revision > 0 OR {IS_NOT_RECENT})"
-    return _read(
-        tx, owner, condition, places=places, asked=(beside.asked or beside.seqs)[0], start=beside.start, **seen
-    )
+    seen |= {"asked": (beside.asked or beside.seqs)[0], "start": beside.start}
+    return _read(tx, lines, f"(l.revision > 0 OR {IS_NOT_RECENT})", owner=owner, places=set(places), **seen)
 
 
-def _read(tx: Tx, owner: int, condition: str, /, **parameters: object) -> list[Placed]:
+def _read(tx: Tx, lines: str, condition: str, /, **parameters: object) -> list[Placed]:
+    # Left to choose, PostgreSQL would read all of a small table rather than probe its index a hundred times.
+    own = "e.conversation = l.conversation AND e.seq = l.seq"
+    said = f"LATERAL (SELECT * FROM events e WHERE {own} LIMIT 1)" if tx.is_postgres else "events"
     rows = tx.all(
         f"""SELECT {skimmed(SEARCHED_CHARACTERS)}, l.place, l.conversation,
             (SELECT name FROM conversations WHERE pk = l.conversation),
             CASE WHEN l.revision > 0 THEN
                 (SELECT text FROM revisions WHERE conversation = l.conversation AND version = l.revision) END
-        FROM user_log l CROSS JOIN events e
-        WHERE l.owner = :owner AND e.conversation = l.conversation AND e.seq = l.seq AND {condition}""",
-        owner=owner,
+        FROM {lines} l CROSS JOIN {said} e WHERE {own} AND {condition}""",
         **parameters,
     )
     return [

@@ -26,7 +26,8 @@ SHORT = 80
 def last_words(index: Index, rows: Sequence[int], allowed: Array | None) -> dict[int, list[int]]:
     """For each of the rows that has any, the later rows that it must not be shown without."""
     messages = index.messages
-    said = np.array([row for row in rows if messages.authors[messages.author[row]].role == "user"], np.intp)
+    said = np.array(rows, np.intp)
+    said = said[index.is_user[said]]
     if not len(said):
         return {}
     owner, later, share = _sharing(index, said)
@@ -40,8 +41,10 @@ def last_words(index: Index, rows: Sequence[int], allowed: Array | None) -> dict
     tells = (share >= SHARED_BY_A_STATEMENT) & (traits.questions == 0)
     is_link = (corrects | tells) & _is_later(index, later, said[owner], allowed)
     found: dict[int, dict[bool, int]] = {}
-    for link in sorted(np.flatnonzero(is_link), key=lambda link: (messages.at[later[link]], later[link])):
-        found.setdefault(int(said[owner[link]]), {})[bool(corrects[link])] = int(later[link])
+    linked = np.flatnonzero(is_link)
+    linked = linked[np.lexsort((later[linked], messages.at[later[linked]]))]
+    for row, kind, last in np.column_stack([said[owner[linked]], corrects[linked], later[linked]]).tolist():
+        found.setdefault(row, {})[kind] = last
     links = {row: sorted(set(last.values())) for row, last in found.items()}
     for stray in _strays(index, allowed)[-2:] if said[0] == rows[0] else ():
         if _is_later(index, stray, said[0], allowed):
@@ -58,7 +61,7 @@ def _is_later(index: Index, later: Array, earlier: Array, allowed: Array | None)
 
 
 def _sharing(index: Index, said: Array) -> tuple[Array, Array, Array]:
-    """Each pair of one of them and a message with a word in common, and the share of its weight that is common."""
+    """Each pair of one of them and a message with enough words in common, and their share of its weight."""
     messages = index.messages
     words = messages.word[spans(index.starts[said], messages.size[said])]
     owner = np.repeat(np.arange(len(said)), messages.size[said])
@@ -67,7 +70,9 @@ def _sharing(index: Index, said: Array) -> tuple[Array, Array, Array]:
     telling = np.flatnonzero(index.frequency[words] <= COMMON)
     rows, use = index.users_of(words[telling], telling)
     pairs, pair = np.unique(owner[use] * len(index) + rows, return_inverse=True)
-    return pairs // len(index), pairs % len(index), np.bincount(pair, weight[use], len(pairs))
+    share = np.bincount(pair, weight[use], len(pairs))
+    is_enough = share >= SHARED_BY_A_CORRECTION
+    return *np.divmod(pairs[is_enough], len(index)), share[is_enough]
 
 
 def _strays(index: Index, allowed: Array | None) -> Array:

@@ -10,6 +10,7 @@ import sqlalchemy as sa
 from sqlalchemy.dialects import postgresql, sqlite
 
 _LIST = re.compile(r"\bIN :(\w+)")
+_ARRAY = re.compile(r"\{array :(\w+) (\w+)\}")
 _LOCK = re.compile(r"\{(lock|claim)( \w+)?\}")
 
 
@@ -32,6 +33,9 @@ class Statement:
 def written(sql: str, is_postgres: bool) -> Statement:
     lists = set(_LIST.findall(sql))
     if is_postgres:
+        lists |= {name for name, _ in _ARRAY.findall(sql)}
+        # A planner that could see the array's length would plan the statement anew each time.
+        sql = _ARRAY.sub(r"(SELECT CAST(:\1 AS \2[]))", sql)
         sql = _LIST.sub(r"= ANY(:\1)", sql.replace("{keep}", "FOR KEY SHARE")).replace(
             "{now}", "date_part('epoch', statement_timestamp())"
         )

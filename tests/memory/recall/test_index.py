@@ -58,7 +58,7 @@ def test_a_turn_reads_the_index_as_it_was_whatever_is_cached_or_stored(chat_on_e
     for step, count in enumerate([20, 3, 40, 700, 9, 50, 1, 300]):
         head = chat.say([*chatter(count, step), f"The kettle has a new name, teapot{'s' * step}."])
         live[head] = chat.section(ASKED)
-    assert len({section.model_dump_json() for section in live.values()}) == len(live)
+    assert len({repr(section) for section in live.values()}) == len(live)
     assert all(chat.section(ASKED, at=head) == section for head, section in live.items())
     chat.services.cache.clear()
     assert all(chat.section(ASKED, at=head) == live[head] for head in reversed(live))
