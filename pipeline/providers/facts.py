@@ -79,6 +79,7 @@ class Facts(BuiltIn):
         ]
         return Section.model_construct(
             items=items,
+            messages=[],
             left_out=[_row(*row) for row in passed_over if row[1] > 0],
             data=data | {"cites": citation} if (citation := recall.citation(fresh)) else data,
         )

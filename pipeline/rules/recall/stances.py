@@ -22,7 +22,9 @@ _STANCE = re.compile(
     r"|\b(?:me (?:gustan?|encantan?)|odio|prefiero|no (?:soporto|como|bebo)|(?:não )?gosto d\w+|odeio|prefiro|adoro"
     r"|j'(?:aime|adore)|je (?:déteste|préfère|n'aime pas|ne supporte)|ich (?:mag|hasse|liebe|bevorzuge|vertrage)"
     r"|mi piace|preferisco|al+[eé]rgi\w+|люблю|ненавижу|предпочитаю)\b"
-    r"|喜[欢歡]|讨厌|討厭|不[爱愛]?吃|不能[吃喝]|[过過]敏|受不了"
+)
+_UNSPACED_STANCE = re.compile(
+    r"喜[欢歡]|讨厌|討厭|不[爱愛]?吃|不能[吃喝]|[过過]敏|受不了"
     r"|好きです|が好き|嫌い|苦手|アレルギー|좋아해|싫어|못 먹|알레르기|ชอบ|แพ้"
 )
 _WANTS_ADVICE = re.compile(
@@ -34,7 +36,8 @@ _WANTS_ADVICE = re.compile(
 
 
 def states_a_stance(text: str) -> bool:
-    return bool(_STANCE.search(text.lower().replace("’", "'")))
+    said = text.lower().replace("’", "'")
+    return bool(_STANCE.search(said) or (not said.isascii() and _UNSPACED_STANCE.search(said)))
 
 
 def wants_advice(folded: str) -> bool:

@@ -6,7 +6,7 @@ from prebrief.pipeline.rules.text import sentences
 
 _CUES = re.compile(
     r"^\W*(?:no|nope|nah|wait|não|non|nein|nee|nie|нет|hayır)\b(?! (?:problem|worries|thanks|idea))|^\*\w|^\S+\*$"
-    r"|, not \w|\b(?:"
+    r"|, not \w|\b(?=\w)(?:"
     # English
     r"actually|sorry|oops|whoops|typo|correction|meant|i mean|mistake\w*|misspoke|misread|mixed up|wrong|incorrect"
     r"|my bad|instead|rather|make (?:that|it)|(?:scratch|scrap|strike|ignore|disregard|forget) (?:that|it|what|the|my)"
@@ -26,7 +26,11 @@ _CUES = re.compile(
     r"|vazgeçtim|maaf|maksud\w*|batal\w*|nhầm|xin lỗi|hủy"
     # Russian, Ukrainian
     r"|извини\w*|прости\w*|вибач\w*|ошиб\w+|опечатк\w|имела? в виду|на самом деле|точнее|вернее|(?:больше|уже) не"
-    r"|отмен\w+|передумал\w*|перен[её]с\w*|скасов\w+)\b|[说說写寫打搞记記弄][错錯]|不[对對]|更正|其[实實]|应该是|抱歉"
+    r"|отмен\w+|передумал\w*|перен[её]с\w*|скасов\w+)\b"
+)
+# Apart, since a pattern that need not start at a word is tried at every character.
+_UNSPACED_CUES = re.compile(
+    r"[说說写寫打搞记記弄][错錯]|不[对對]|更正|其[实實]|应该是|抱歉"
     r"|对不起|不好意思|不再|取消|改[成为為到了主]|算了|不是.{1,12}是|不\w{1,6}了|間違|訂正|やっぱり|実は|ではなく"
     r"|じゃなく|ごめん|すみません|キャンセル|中止|変更|やめ|아니[라고요,]|잘못|정정|사실은?|죄송|미안|취소|변경"
     r"|더 이상|ขอโทษ|ผิด|ยกเลิก|ที่จริง|เปลี่ยน|آسف|أقصد|خطأ|إلغاء|ألغي|गलत|माफ़?|रद्द|दरअसल"
@@ -35,4 +39,5 @@ _CUES = re.compile(
 
 def looks_like_correction(text: str) -> bool:
     """Generous, since a message that passes is only shown beside what it may correct."""
-    return bool(_CUES.search(sentences.own_words(sentences.ends(text)).lower().strip()))
+    said = sentences.own_words(sentences.ends(text)).lower().strip()
+    return bool(_CUES.search(said) or (not said.isascii() and _UNSPACED_CUES.search(said)))
