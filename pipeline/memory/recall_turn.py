@@ -16,7 +16,7 @@ from prebrief.pipeline.rules.recall.passages import Spans, best_spans, excerpt
 from prebrief.pipeline.rules.recall.query import FOLLOW_UP_WEIGHTS, Query, read_query
 from prebrief.pipeline.rules.recall.ranking import Ranking
 from prebrief.pipeline.rules.recall.segment import Author
-from prebrief.pipeline.rules.recall.selection import Selection, floor_for, room_for, select
+from prebrief.pipeline.rules.recall.selection import Selection, floor_for, room_for, select, with_later_words
 from prebrief.pipeline.rules.recall.terms import bounded
 from prebrief.pipeline.rules.text.labels import in_words
 from prebrief.pipeline.store import events
@@ -82,16 +82,12 @@ class Recall:
         turn = self.turn
         # The recent window, the summary and the system prompt leave no more than this.
         cap = min(turn.policy.recall.cap, turn.policy.limit * 3 // 4)
-        if turn.plan.start > 1 and not turn.rooms.memories_are_short:
-            # A prompt cache pays for the long history, and never for what is recalled.
-            cap = cap * 4 // 5
+        room = room_for(self.query, cap, is_beside_a_cache=turn.plan.start > 1 and not turn.rooms.memories_are_short)
         # "Write out the whole plan" names none of its parts. With the room for it, nothing is worth leaving out.
-        is_little = 0 < turn.plan.tokens_before_start <= 1.25 * cap
+        is_little = 0 < turn.plan.tokens_before_start <= 1.25 * room
         is_asked = self.query.wants_all or (is_little and self.query.need == 1)
         filler = turn.plan.conversation.pk if turn.plan.start > 1 and is_asked else None
-        return select(
-            self.source.index, self.query, self.ranking, turn.policy.recall, room_for(self.query, cap), filler
-        )
+        return select(self.source.index, self.query, self.ranking, turn.policy.recall, room, filler)
 
     @lazy
     def quotes(self) -> list[Quote]:
@@ -107,7 +103,7 @@ class Recall:
         found = {key: each for key, each in found.items() if each.message.text not in asked}
         wanted = {} if all(pick.is_whole for pick in picks) else worth_of_stems(index, self.ranking.match)
         quotes: dict[int, Quote] = {}
-        for pick in picks:
+        for pick in with_later_words(index, picks, later):
             if not (placed := found.get(place[pick.row])):
                 continue
             needs = [place[row] for row in later.get(pick.row, ()) if place[row] in found]

@@ -1,5 +1,6 @@
 """Spends the room for recall: the most belief for each token, and nothing under the floor."""
 
+from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -13,6 +14,8 @@ LINE_TOKENS = 5
 """A name, a line break and a part of a date."""
 STATEMENT_SHARE = 0.12
 """Of the cap. A statement seldom needs the past, and what is recalled for it no prompt cache pays for."""
+BESIDE_A_CACHE = 0.8, 0.4
+"""Of a question's room and of a statement's, beside a long history that a prompt cache does pay for."""
 STATEMENT_FLOOR = 3.0
 """Times the floor of a question."""
 CHANCE, CERTAINTY = 0.1, 0.3
@@ -34,6 +37,7 @@ class Pick(NamedTuple):
     relevance: float
     is_whole: bool
     """If not, it is cut to passages."""
+    cost: int
 
 
 class Selection(NamedTuple):
@@ -49,8 +53,10 @@ def floor_for(query: Query, settings: RecallSettings) -> float:
     return min(1.0, settings.floor * (STATEMENT_FLOOR - (STATEMENT_FLOOR - 1) * query.need))
 
 
-def room_for(query: Query, cap: int) -> int:
-    return round(cap * (STATEMENT_SHARE + (1 - STATEMENT_SHARE) * query.need**2))
+def room_for(query: Query, cap: int, *, is_beside_a_cache: bool = False) -> int:
+    question, statement = BESIDE_A_CACHE if is_beside_a_cache else (1, 1)
+    least = STATEMENT_SHARE * statement
+    return round(cap * (least + (question - least) * query.need**2))
 
 
 def select(
@@ -87,7 +93,18 @@ def select(
     # Passages seldom take all that they may.
     spent = np.where(is_whole[best], cost[best], cost[best] // 2)
     best = best[np.cumsum(spent) - spent < left]
-    columns = (rows[best], belief[best], ranking.relevance[above[best]], is_whole[best])
+    columns = (rows[best], belief[best], ranking.relevance[above[best]], is_whole[best], cost[best])
     picks = list(map(Pick, *(column.tolist() for column in columns)))
     repeats = rows[np.delete(order, distinct)].tolist()
     return Selection(picks, repeats, len(index) - len(above), len(distinct) - len(picks))
+
+
+def with_later_words(index: Index, picks: Sequence[Pick], later: Mapping[int, Sequence[int]]) -> list[Pick]:
+    """In order of worth again, now that some must bring along messages that were not picked for themselves."""
+    own, cost = {pick.row for pick in picks}, index.messages.cost
+
+    def worth(pick: Pick) -> float:
+        brought = sum(int(cost[row]) + LINE_TOKENS for row in later.get(pick.row, ()) if row not in own)
+        return pick.belief / (pick.cost + brought)
+
+    return sorted(picks, key=worth, reverse=True)

@@ -21,6 +21,8 @@ __all__ = ["amended", "fitted", "fold", "render"]
 
 HEADINGS_SHARE, ORDINARY_SHARE = 0.15, 0.4
 """Of the room. What they leave goes to recall, which knows the question."""
+_ONLY_FOR_SETTLED = 250
+"""Tokens of the room in which ordinary lines have no share. Under a small budget, each displaces a recalled message."""
 _TIERS = {"routine": 0, "ordinary": 1, "constraint": 2, "correction": 2, "open": 2, "decision": 3, "change": 3}
 # Rows are counted one by one. A counter may find a few more tokens in the whole, so a large room keeps this
 # many spare, and a small one, where they would be missed, is counted again.
@@ -131,7 +133,7 @@ def _fill(stretches: Sequence[Stretch], lines: Sequence[Line], room: int, counte
     date_cost = counter.text(date_row("2000-12-28") + "\n")
     wanted = settled = ordinary = 0
     for place, line in enumerate(ranked):
-        if wanted > room or ordinary > room * ORDINARY_SHARE:
+        if wanted > room or ordinary > max(0, room - _ONLY_FOR_SETTLED) * ORDINARY_SHARE:
             del ranked[place:]
             break
         if not line.tokens:

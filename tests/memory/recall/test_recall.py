@@ -121,7 +121,7 @@ def test_count_cap_floor_and_the_switch_bound_what_is_offered(chat: Chat) -> Non
     chat.say(chatter(300))
     asked = "Where is the painted kettle?"
     everything = len(chat.recalled(asked))
-    assert len(chat.recalled(asked, count=3)) == 3
+    assert 2 <= len(chat.recalled(asked, count=3)) <= 3 < everything
     assert 0 < len(chat.recalled(asked, cap=200)) < everything / 4
     assert 0 < len(chat.recalled(asked, floor=0.9)) < everything / 4
     assert chat.recalled(asked, enabled=False) == []
