@@ -45,7 +45,9 @@ class Match(NamedTuple):
 def print_of(message: Message) -> Print:
     text = _THOUGHT.sub("", message.text) if message.role == "assistant" and "<" in message.text else message.text
     rest = _rest_of(message) if message.tool_calls or message.attachments or message.extra else ""
-    return tuple.__new__(Print, (message.role, "".join(text.split()), rest))
+    # Frameworks lay out a model's words anew. A user who changes the indentation of code asks something else.
+    text = text.strip().replace("\r\n", "\n") if message.role == "user" else "".join(text.split())
+    return tuple.__new__(Print, (message.role, text, rest))
 
 
 def _rest_of(message: Message) -> str:
@@ -90,8 +92,9 @@ def answered(prints: Sequence[Print]) -> int:
 
 def quotes_last_exchange(message: Print, logged: Sequence[Print]) -> bool:
     """As a UI does when it asks for a title or tags."""
-    said = [each.text[:_LONGEST_QUOTE] for each in logged[-2:]]
-    return len(said) == 2 and sum(map(len, said)) >= _SHORTEST_QUOTE and all(each in message.text for each in said)
+    *said, asked = ("".join(each.text.split()) for each in (*logged[-2:], message))
+    said = [each[:_LONGEST_QUOTE] for each in said]
+    return len(said) == 2 and sum(map(len, said)) >= _SHORTEST_QUOTE and all(each in asked for each in said)
 
 
 def best_match(resent: Sequence[Print], logged: Sequence[Print], erased: Mapping[int, int]) -> Match | None:

@@ -1,5 +1,6 @@
 import base64
 import gzip
+import itertools
 import json
 import random
 
@@ -201,6 +202,20 @@ def test_keys_part_tenants_and_the_upstreams_key_reaches_no_caller(make_gateway,
         with pytest.raises(openai.APIStatusError) as raised:
             one.ask("chat", HELLO)
         assert upstream_key not in f"{raised.value.response.text} {dict(raised.value.response.headers)}"
+
+
+def test_a_malformed_message_is_named_by_its_place_in_the_body(make_gateway, model):
+    gateway, said = make_gateway(), {"role": "assistant", "content": "Hi."}
+    wrong = [None, 5, {"role": "user"}, {"role": "user", "contnet": "Hi."}]
+    wrong += [{"role": "user", "content": each} for each in (None, 0, False, {}, 5, ["x"])]
+    for api, message in itertools.product(APIS, wrong):
+        name = "input" if api == "responses" else "messages"
+        answer = gateway.post(PATHS[api], json={"model": "m", name: [*HELLO, said, message, *HELLO]})
+        assert (answer.status_code, answer.json()["error"]["message"].split(":")[0]) == (400, f"{name}[2]"), message
+    history = [{"role": "system", "content": "Be brief."}, *HELLO, said, {"role": "tool", "content": "r"}, *HELLO]
+    assert "messages[3]: " in gateway.post(PATHS["chat"], json={"model": "m", "messages": history}).text
+    assert "tools[0]: " in gateway.post(PATHS["chat"], json={"model": "m", "messages": HELLO, "tools": [5]}).text
+    assert not gateway.logged() and not model.received
 
 
 def mutated(value, chance):

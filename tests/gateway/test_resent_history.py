@@ -174,3 +174,13 @@ def test_a_long_conversation_fits_its_budget_and_recalls_its_opening(make_gatewa
     assert "heron statue" in str(model.calls[-1].body) and len(model.calls[-1].blocks) < 300
     assert len(gateway.logged()) == 600
     eventually(lambda: gateway.client.replay.verify().matched == 3)
+
+
+@pytest.mark.parametrize("headers", [{}, NAMED], ids=str)
+def test_other_indentation_is_another_question(desk, replies, headers):
+    chat = [user("Hello.")]
+    chat += [desk.ask(chat, **headers)]
+    for code in ("if x:\n    a()\n    b()", "if x:\n    a()\nb()"):
+        desk.ask([*chat, user(code)], **headers)
+        assert desk.seen()[-1] == code.splitlines()[-1]
+    assert len(live(desk)) == 1

@@ -23,17 +23,17 @@ _DELTAS["input"] = ("input_json_delta", "partial_json")
 _KINDS = {401: "authentication", 403: "permission", 404: "not_found", 429: "rate_limit", 529: "overloaded"}
 
 
-def read(body: Json) -> Asked:
-    asked = Asked(API, without(body, "model", "messages", "system", "tools", "stream", "cache_control"))
+def read(body: Json, asked: Asked) -> None:
+    asked.params = without(body, "model", "messages", "system", "tools", "stream", "cache_control")
     asked.user = (body.get("metadata") or {}).get("user_id")
-    for part in parts_of(body.get("system")):
+    for part in parts_of(body.get("system") or []):
         asked.add("system", _content([part]))
-    for message in filterfalse(asked.add_if_plain, body["messages"]):
+    for message in filterfalse(asked.add_if_plain, asked.each("messages", body["messages"])):
         parts = parts_of(message["content"])
         by_type = {kind: [part for part in parts if part["type"] == kind] for kind in ("tool_result", "tool_use")}
         for part in by_type["tool_result"]:
             failed = {"is_error": True} if part.get("is_error") else None
-            asked.add("tool", _content(part.get("content")), failed, tool_call_id=part["tool_use_id"])
+            asked.add("tool", _content(part.get("content") or []), failed, tool_call_id=part["tool_use_id"])
         content = _content([part for part in parts if part["type"] not in (*by_type, *THINKING_BLOCKS)])
         calls = [
             {"id": use["id"], "function": {"name": use["name"], "arguments": use["input"]}}
@@ -46,13 +46,12 @@ def read(body: Json) -> Asked:
         if content != Content() or not by_type["tool_result"]:
             own = {"tool_calls": calls, "extra": {"thinking_blocks": thinking} if thinking else {}}
             asked.add(message["role"], content, without(unmarked(message), "role", "content"), **own)
-    for tool in map(unmarked, body.get("tools") or ()):
+    for tool in map(unmarked, asked.each("tools", body.get("tools"))):
         if tool.get("type", "custom") == "custom":
             asked.tools.append({name: tool[name] for name in ("name", "description", "input_schema") if name in tool})
             asked.tool_fields |= {tool["name"]: own} if (own := without(tool, *asked.tools[-1], "type")) else {}
         else:
             asked.other_tools.append(tool)
-    return asked
 
 
 def _content(given: Any) -> Content:

@@ -40,8 +40,9 @@ def request_from(relayed: Relayed, dialect: Dialect, raw: bytes, body: Json, hea
         raise InputError('The body must have a "model", which is a name.')
     if wrong := [name for name, kind in _TYPES.items() if not isinstance(body.get(name), kind | None)]:
         raise InputError(f'The field "{wrong[0]}" is not of the type that this API wants.')
+    asked = Asked(dialect.API)
     try:
-        asked = dialect.read(body)
+        dialect.read(body, asked)
         user, conversation, assistant, memory = (
             _header(headers, name) for name in ("user", "conversation", "assistant", "memory")
         )
@@ -64,16 +65,20 @@ def request_from(relayed: Relayed, dialect: Dialect, raw: bytes, body: Json, hea
         )
         # With none of its own, the caller could not answer a call of the assistant's tools.
         options = Options.model_validate(given | {"tools": asked.tools, "params": params, "model": named})
-    except ValidationError as error:
-        raise InputError(explain(error)) from None
-    except KeyError as error:
-        raise InputError(f'The request lacks the field "{storable(str(error.args[0]))[:100]}".') from None
-    except (TypeError, AttributeError, ValueError, RecursionError) as error:
-        if isinstance(error, InputError):
+    except (InputError, KeyError, TypeError, AttributeError, ValueError, RecursionError) as error:
+        if isinstance(error, InputError) and not asked.place:
             raise
-        raise InputError("A field of the request is not of the type that this API wants.") from None
+        raise InputError(f"{asked.place}: " * bool(asked.place) + _cause(error)) from None
     digest = hashlib.sha256(raw + (assistant or "").encode()).hexdigest()
     return Request([*earlier, last], options, caller, digest, last.user, conversation, assistant, asked.previous)
+
+
+def _cause(error: Exception) -> str:
+    if isinstance(error, ValidationError):
+        return explain(error)
+    if isinstance(error, KeyError):
+        return f'The field "{storable(str(error.args[0]))[:100]}" is missing.'
+    return str(error) if isinstance(error, InputError) else "A field is not of the type that this API wants."
 
 
 def _header(headers: Headers, name: str) -> str | None:
@@ -89,14 +94,14 @@ def _history(asked: Asked, conversation: str | None, user: str | None) -> tuple[
     if asked.messages[-1]["role"] == "assistant":
         raise InputError("The last message is the assistant's. A prefill is not supported: end with a user's message.")
 
-    def checked(number: int, message: Json) -> Event:
+    def checked(place: str, message: Json) -> Event:
         try:
             return as_event(message | {"conversation": conversation or "-", "user": user})
         except InputError as error:
-            raise InputError(f"message {number}: {error}") from None
+            raise InputError(f"{place}: {error}") from None
 
-    earlier = [_as_plain(each) or checked(number, each) for number, each in enumerate(asked.messages[:-1], 1)]
-    return earlier, checked(len(asked.messages), asked.messages[-1])
+    *earlier, last = zip(asked.places, asked.messages, strict=True)
+    return [_as_plain(each) or checked(place, each) for place, each in earlier], checked(*last)
 
 
 def _as_plain(message: Json) -> Message | None:

@@ -17,26 +17,31 @@ _KNOWN = ("role", "content", "name", "tool_calls", "tool_call_id", "refusal", "a
 _KINDS = {400: "invalid_request_error", 401: "authentication_error", 403: "permission_error", 429: "rate_limit_error"}
 
 
-def read(body: Json) -> Asked:
+def read(body: Json, asked: Asked) -> None:
     if body.get("n") not in (None, 1):
         raise InputError('"n" over 1 is not supported, since a conversation has one reply to each message.')
     if "audio" in (body.get("modalities") or ()):
         raise InputError('"audio" in "modalities" is not supported.')
-    asked = Asked(API, without(body, "model", "messages", "tools", "stream", "stream_options", "n"))
+    asked.params = without(body, "model", "messages", "tools", "stream", "stream_options", "n")
     asked.user = body.get("user") or body.get("safety_identifier")
-    for message in map(unmarked, filterfalse(asked.add_if_plain, body["messages"])):
+    for message in map(unmarked, filterfalse(asked.add_if_plain, asked.each("messages", body["messages"]))):
         own = {"tool_call_id": message.get("tool_call_id"), "tool_calls": message.get("tool_calls")}
         if message["role"] == "assistant":
             own["extra"] = without(message, *_KNOWN, "function_call")
         elif message["role"] == "user":
             own["speaker"] = message.get("name")
         unknown = without(message, *_KNOWN) if message["role"] != "assistant" else None
-        asked.add(message["role"], _content(message.get("content") or message.get("refusal")), unknown, **own)
-    for tool in body.get("tools") or ():
+        # Frameworks send null for a reply that is only calls, and for a tool that returned nothing.
+        said = message["content"] if message["role"] in ("user", "system", "developer") else _said_in(message)
+        asked.add(message["role"], _content(said), unknown, **own)
+    for tool in asked.each("tools", body.get("tools")):
         if tool["type"] == "custom":
             raise InputError('A tool of the type "custom" is not supported. Make it a function.')
         (asked.tools if tool["type"] == "function" else asked.other_tools).append(unmarked(tool))
-    return asked
+
+
+def _said_in(message: Json) -> Any:
+    return message.get("content") or message.get("refusal") or []
 
 
 def _content(given: Any) -> Content:

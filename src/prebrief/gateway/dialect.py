@@ -1,7 +1,7 @@
 """What each API's module gives the gateway, and what they share."""
 
 import mimetypes
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
 from typing import Any, Protocol
 
@@ -23,7 +23,7 @@ class Asked:
     """A request, apart from its API. `params` and the `passed` parts are still in that API's words."""
 
     api: Api
-    params: Json
+    params: Json = field(default_factory=dict)
     system: list[str] = field(default_factory=list)
     messages: list[Json] = field(default_factory=list)
     """With the fields of events."""
@@ -34,11 +34,24 @@ class Asked:
     """The names of what only its own API can take."""
     user: str | None = None
     previous: str | None = None
+    place: str = ""
+    """The part of the body that is being read, for an error to name."""
+    places: list[str] = field(default_factory=list)
+    """Of each of the `messages`."""
+
+    def each(self, name: str, items: Iterable[Json] | None) -> Iterator[Json]:
+        for number, item in enumerate(items or ()):
+            self.place = f"{name}[{number}]"
+            if not isinstance(item, dict):
+                raise InputError("It must be an object.")
+            yield item
+            self.places += [self.place] * (len(self.messages) - len(self.places))
+        self.place = ""
 
     def add_if_plain(self, message: Json) -> bool:
         """A role and a string, as most of a long history is, mean the same in every API."""
         is_plain = (
-            len(message) == 2 and message["role"] in ("user", "assistant") and type(message.get("content")) is str
+            len(message) == 2 and message.get("role") in ("user", "assistant") and type(message.get("content")) is str
         )
         if is_plain:
             self.messages.append({"role": message["role"], "text": message["content"]})
@@ -92,7 +105,7 @@ class Dialect(Protocol):
     @property
     def Writing(self) -> type[Writer]: ...
 
-    def read(self, body: Json) -> Asked: ...
+    def read(self, body: Json, asked: Asked) -> None: ...
 
     def common(self, name: str, value: Any) -> Json | None:
         """A parameter in the words of Chat Completions. None if they have none for it."""
@@ -106,9 +119,10 @@ class Dialect(Protocol):
 
 
 def parts_of(content: Any) -> list[Json]:
-    return [
-        unmarked(part) for part in ([{"type": "text", "text": content}] if isinstance(content, str) else content or [])
-    ]
+    parts = [{"type": "text", "text": content}] if isinstance(content, str) else content
+    if not isinstance(parts, list) or not all(isinstance(part, dict) for part in parts):
+        raise InputError("Its content must be a string, or a list of objects.")
+    return list(map(unmarked, parts))
 
 
 def unmarked(part: Json) -> Json:

@@ -28,13 +28,13 @@ _EMPTY: dict[str, Json] = {
 error = chat.error
 
 
-def read(body: Json) -> Asked:
-    asked = Asked(API, without(body, *_OURS, *(["background"] if not body.get("background") else [])))
+def read(body: Json, asked: Asked) -> None:
+    asked.params = without(body, *_OURS, *(["background"] if not body.get("background") else []))
     asked.user = body.get("user") or body.get("safety_identifier")
     asked.system += [body["instructions"]] if body.get("instructions") else []
     asked.previous = storable(body.get("previous_response_id") or "").removeprefix(ID_PREFIX) or None
     given, items = body["input"], list[Json]()
-    for item in [{"role": "user", "content": given}] if isinstance(given, str) else given:
+    for item in asked.each("input", [{"role": "user", "content": given}] if isinstance(given, str) else given):
         kind = item.get("type") or ("message" if "role" in item else "item_reference")
         last = asked.messages[-1] if asked.messages and asked.messages[-1]["role"] == "assistant" else None
         if kind == "item_reference":
@@ -65,9 +65,8 @@ def read(body: Json) -> Asked:
             items = []
     if items:
         raise InputError(f'An input that ends with an item of the type "{items[-1]["type"]}" is not supported.')
-    for tool in body.get("tools") or ():
+    for tool in asked.each("tools", body.get("tools")):
         (asked.tools if tool.get("type") == "function" else asked.other_tools).append(without(tool))
-    return asked
 
 
 def _content(given: Any) -> Content:
