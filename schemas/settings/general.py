@@ -58,7 +58,9 @@ class Expiry(Model):
 class RetentionSettings(Expiry):
     request_days: float = Field(30, gt=0, description="How long requests and providers' outputs are kept.")
     watch_seconds: float = Field(300, gt=0, description="How long the stream keeps contexts that need no answer.")
-    tenants: dict[str, Expiry] = Field(default_factory=dict, description="Each is laid over the two days above.")
+    tenants: dict[str, Expiry] = Field(
+        default_factory=dict, description="A tenant's own message_days and attachment_days."
+    )
 
     def of(self, tenant: str) -> Expiry:
         own = self.tenants.get(tenant, Expiry())

@@ -1,5 +1,6 @@
 """The Helm chart: rendered, checked against Kubernetes's schemas, and its containers run as local processes."""
 
+import json
 import signal
 import subprocess
 from contextlib import suppress
@@ -29,6 +30,13 @@ def test_every_object_is_valid_and_every_pod_is_locked_down():
     for pod in pods:
         assert pod["securityContext"]["runAsNonRoot"]
         assert pod["containers"][0]["securityContext"]["readOnlyRootFilesystem"]
+
+
+def test_a_tag_that_yaml_read_as_a_number_is_refused(tmp_path):
+    (values := tmp_path / "values.yaml").write_text("image: {tag: 1.10}")
+    command = [needing(lambda: program("helm")), "template", "shop", ROOT / "deploy/helm/prebrief", "-f", values]
+    assert "Put image.tag in quotes" in subprocess.run(command, capture_output=True, text=True).stderr
+    assert '"prebrief:20261231"' in json.dumps(rendered("image.tag=20261231")["Job", "shop-migrate"])
 
 
 @pytest.mark.slow

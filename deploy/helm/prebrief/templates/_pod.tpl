@@ -22,6 +22,7 @@ volumes:
   {{- end }}
 containers:
   - name: {{ .part }}
+    {{- if kindIs "float64" .root.Values.image.tag }}{{ fail "Put image.tag in quotes: YAML read it as a number." }}{{ end }}
     image: "{{ .root.Values.image.repository }}:{{ .root.Values.image.tag | default .root.Chart.AppVersion }}"
     envFrom: [{secretRef: {name: {{ .root.Values.secret | quote }}}}]
     {{- if .settings }}
