@@ -38,6 +38,8 @@ class Pick(NamedTuple):
     is_whole: bool
     """If not, it is cut to passages."""
     cost: int
+    is_closest: bool
+    """No other message covers as much of the question, so it comes before cheaper ones."""
 
 
 class Selection(NamedTuple):
@@ -76,7 +78,9 @@ def select(
         is_relevant |= (messages.conversation[ranking.rows] == filler) & (messages.cost[ranking.rows] > 1)
         left = room * SPARE
     above = np.flatnonzero(is_relevant)
-    rows, belief = ranking.rows[above], ranking.belief[above]
+    rows, belief, relevance = ranking.rows[above], ranking.belief[above], ranking.relevance[above]
+    is_closest = relevance == relevance.max(initial=0)
+    is_closest &= is_closest.sum() == 1
     cost = messages.cost[rows]
     # One who asks what the assistant wrote mostly wants all of it: the list, the recipe, the code.
     needed = WHOLE_BELIEF / 10 if query.about_assistant or filler is not None else WHOLE_BELIEF
@@ -86,15 +90,15 @@ def select(
     cost = np.where(is_whole, cost, settings.snippet) + LINE_TOKENS
 
     # Of equals, the newest.
-    order = np.lexsort((-rows, -belief / cost))
+    order = np.lexsort((-rows, -belief / cost, ~is_closest))
     wording = messages.checksum[rows[order]] + (messages.author[rows[order]].astype(np.int64) << 32)
     distinct = np.sort(np.unique(wording, return_index=True)[1])
     best = order[distinct[: settings.count]]
     # Passages seldom take all that they may.
     spent = np.where(is_whole[best], cost[best], cost[best] // 2)
     best = best[np.cumsum(spent) - spent < left]
-    columns = (rows[best], belief[best], ranking.relevance[above[best]], is_whole[best], cost[best])
-    picks = list(map(Pick, *(column.tolist() for column in columns)))
+    columns = (rows, belief, relevance, is_whole, cost, is_closest)
+    picks = list(map(Pick, *(column[best].tolist() for column in columns)))
     repeats = rows[np.delete(order, distinct)].tolist()
     return Selection(picks, repeats, len(index) - len(above), len(distinct) - len(picks))
 
@@ -103,8 +107,8 @@ def with_later_words(index: Index, picks: Sequence[Pick], later: Mapping[int, Se
     """In order of worth again, now that some must bring along messages that were not picked for themselves."""
     own, cost = {pick.row for pick in picks}, index.messages.cost
 
-    def worth(pick: Pick) -> float:
+    def worth(pick: Pick) -> tuple[bool, float]:
         brought = sum(int(cost[row]) + LINE_TOKENS for row in later.get(pick.row, ()) if row not in own)
-        return pick.belief / (pick.cost + brought)
+        return pick.is_closest, pick.belief / (pick.cost + brought)
 
     return sorted(picks, key=worth, reverse=True)

@@ -149,3 +149,11 @@ def test_a_standing_says_why_a_message_was_or_was_not_recalled(chat: Chat) -> No
     assert "recent window" in standing_of(turn, 99).reason
     assert "after this turn" in standing_of(turn, 500).reason
     assert "asks for nothing" in standing_of(chat.turn("ok thanks"), 1).reason
+
+
+@pytest.mark.parametrize("role", ["user", "assistant"])
+def test_the_one_message_that_names_the_subject_comes_before_cheaper_ones(chat: Chat, role) -> None:
+    chat.say([f"I keep my ticket for row {row}." for row in range(30)], role="user")
+    chat.say([f"The ticket for Quillfeather is void. {' '.join(chatter(4))}"], role=role)
+    chat.say(chatter(20, seed=1))
+    assert "Quillfeather" in chat.recalled("What did I say about my Quillfeather ticket?")[0]
