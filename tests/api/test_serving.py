@@ -25,6 +25,8 @@ from tests.support.events import user
 from tests.support.nodes import Cluster
 from tests.support.servers import eventually, free_port, program
 
+pytestmark = pytest.mark.slow
+
 PAGE = (Path(__file__).parents[2] / "docs/how-to/http.md").read_text("utf-8")
 NEXT = "-- next example --"
 

@@ -14,6 +14,8 @@ from tests.support.events import exchanges, user
 from tests.support.model_server import FAILURES, Reply
 from tests.support.servers import eventually
 
+pytestmark = pytest.mark.slow
+
 
 def wait_for_line(stream, words):
     for line in stream:

@@ -13,6 +13,8 @@ from tests.inspector.test_browser import browser, visit  # noqa: F401
 from tests.support.events import assistant, user, words
 from tests.support.servers import eventually
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.fixture
 def phone(visit):  # noqa: F811

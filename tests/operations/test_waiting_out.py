@@ -7,6 +7,8 @@ from tests.support.model_server import Reply
 from tests.support.servers import eventually
 from tests.support.tables import select
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.fixture(autouse=True)
 def _quickly(monkeypatch):

@@ -14,6 +14,8 @@ from tests.support.events import user
 from tests.support.gateway import Gateway
 from tests.support.servers import eventually, free_port
 
+pytestmark = pytest.mark.slow
+
 
 @contextmanager
 def reading(address, event, **headers):

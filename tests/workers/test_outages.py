@@ -13,6 +13,8 @@ from tests.support.requests import text_of
 from tests.support.servers import eventually
 from tests.workers.stunts import say
 
+pytestmark = pytest.mark.slow
+
 
 def test_ingest_works_while_redis_is_down_and_the_turns_follow_when_it_is_back(make_cluster, redis_server):
     client = make_cluster().client

@@ -10,6 +10,8 @@ from redis import ResponseError
 from tests.support.servers import eventually
 from tests.workers.stunts import GATE, say
 
+pytestmark = pytest.mark.slow
+
 STREAM = "prebrief:contexts:default"
 
 
