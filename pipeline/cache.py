@@ -15,20 +15,31 @@ class Cache:
         self._capacity = capacity
         self._entries: OrderedDict[Hashable, tuple[Any, int]] = OrderedDict()
         self._lock = threading.Lock()
+        self._large: dict[Hashable, Any] = {}
         self.size = 0
+
+    @property
+    def is_empty(self) -> bool:
+        return not (self._entries or self._large)
 
     def get(self, key: Hashable) -> Any:
         with self._lock:
             entry = self._entries.get(key)
             if entry is None:
-                return None
+                return self._large.get(key)
             self._entries.move_to_end(key)
             return entry[0]
 
-    def put(self, key: Hashable, value: object, size: int) -> None:
-        """`size` is the value's bytes in memory. One larger than the whole cache is not kept."""
+    def put(self, key: Hashable, value: object, size: int, *, is_dear: bool = False) -> None:
+        """`size` is the value's bytes in memory. One larger than the whole cache is not kept, unless it `is_dear`.
+
+        The latest dear one that would take over half is held beside the rest, so that neither pushes the other out.
+        """
         with self._lock:
-            self.size -= self._entries.pop(key, (None, 0))[1]
+            self._drop(key)
+            if is_dear and size > self._capacity / 2 > 0:
+                self._large = {key: value}
+                return
             if size > self._capacity:
                 return
             self._entries[key] = (value, size)
@@ -38,13 +49,18 @@ class Cache:
 
     def discard(self, key: Hashable) -> None:
         with self._lock:
-            self.size -= self._entries.pop(key, (None, 0))[1]
+            self._drop(key)
 
     def clear(self) -> None:
         with self._lock:
             self._entries.clear()
+            self._large.clear()
             self.size = 0
 
     def close(self) -> None:
         self._capacity = -1
         self.clear()
+
+    def _drop(self, key: Hashable) -> None:
+        self._large.pop(key, None)
+        self.size -= self._entries.pop(key, (None, 0))[1]

@@ -45,7 +45,7 @@ class Cluster:
 
     @property
     def has_cached(self) -> bool:
-        return bool(self._services.cache.size)
+        return not self._services.cache.is_empty
 
     def counts(self) -> Counter[str]:
         """Under the keys that `telemetry.metrics` describes."""

@@ -41,7 +41,10 @@ class WorkerSettings(Model):
     tool_timeout_seconds: float = Field(60, gt=0, description="When a placeholder result closes an open tool call.")
     drain_seconds: float = Field(25, ge=0, description="How long a node that is told to stop finishes its work.")
     cache_megabytes: int = Field(
-        72, ge=1, description="A worker's cache of indexes, summaries, facts and recent messages."
+        72,
+        ge=1,
+        description="A worker's cache of indexes, summaries, facts and recent messages. One index that would take over "
+        "half of it is held beside it.",
     )
 
 

@@ -5,11 +5,13 @@ from datetime import timedelta
 import pytest
 
 from prebrief.pipeline.adapters.static_vectors import word_vectors
+from prebrief.pipeline.cache import Cache
 from prebrief.pipeline.memory.recall import search
 from prebrief.pipeline.memory.recall_index import in_place
 from prebrief.pipeline.memory.recall_reach import Reach
 from prebrief.pipeline.rules.recall.indexing import Indexer
 from prebrief.pipeline.rules.recall.segment import Segment, joined, without
+from prebrief.pipeline.store import segments
 from prebrief.schemas.errors import InputError
 from prebrief.schemas.event import Message
 from tests.memory.recall.chats import OPENED, Chat, chatter, policy
@@ -122,3 +124,26 @@ def test_search_keeps_to_its_times_its_seq_and_its_limit(chat: Chat) -> None:
         found(since=OPENED + timedelta(days=1), until=OPENED)
     with pytest.raises(InputError, match="empty"):
         search(whole, policy(), " ")
+
+
+@pytest.mark.parametrize("share", [0.1, 0.99, 1.5, 10])
+def test_a_large_index_is_read_once_whatever_the_caches_size(chat: Chat, monkeypatch, share: float) -> None:
+    chat.index(policy(), chat.say(chatter(2000)))
+    expected = chat.recalled(ASKED)
+    capacity = round(chat.services.cache.size * share)
+    cache = chat.services.cache = Cache(capacity)
+    assert chat.recalled(ASKED) == expected
+    cache.put("another conversation", object(), capacity // 2)
+
+    monkeypatch.setattr(segments, "after", lambda *_: pytest.fail("The index was read again."))
+    assert chat.recalled(ASKED) == expected
+    assert cache.size <= capacity
+
+
+def test_an_erasure_empties_the_cache_of_a_large_index_too() -> None:
+    cache = Cache(10)
+    cache.put("index", "A walrus", 100, is_dear=True)
+    assert not cache.is_empty
+    cache.close()
+    cache.put("index", "A walrus", 100, is_dear=True)
+    assert cache.is_empty and cache.get("index") is None
