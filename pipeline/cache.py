@@ -15,7 +15,7 @@ class Cache:
         self._capacity = capacity
         self._entries: OrderedDict[Hashable, tuple[Any, int]] = OrderedDict()
         self._lock = threading.Lock()
-        self._large: dict[Hashable, Any] = {}
+        self._large: dict[str, tuple[Hashable, Any]] = {}
         self.size = 0
 
     @property
@@ -26,19 +26,20 @@ class Cache:
         with self._lock:
             entry = self._entries.get(key)
             if entry is None:
-                return self._large.get(key)
+                return next((value for own, value in self._large.values() if own == key), None)
             self._entries.move_to_end(key)
             return entry[0]
 
-    def put(self, key: Hashable, value: object, size: int, *, is_dear: bool = False) -> None:
-        """`size` is the value's bytes in memory. One larger than the whole cache is not kept, unless it `is_dear`.
+    def put(self, key: Hashable, value: object, size: int, *, kind: str | None = None) -> None:
+        """`size` is the value's bytes in memory. One larger than the whole cache is not kept, unless it has a `kind`.
 
-        The latest dear one that would take over half is held beside the rest, so that neither pushes the other out.
+        That is for what grows with a history, and is dear to read again. Of each kind, the latest that would take over
+        a third of the cache is held beside it, so that the parts of one turn do not push each other out.
         """
         with self._lock:
             self._drop(key)
-            if is_dear and size > self._capacity / 2 > 0:
-                self._large = {key: value}
+            if kind and size > self._capacity / 3 > 0:
+                self._large[kind] = key, value
                 return
             if size > self._capacity:
                 return
@@ -62,5 +63,5 @@ class Cache:
         self.clear()
 
     def _drop(self, key: Hashable) -> None:
-        self._large.pop(key, None)
+        self._large = {kind: held for kind, held in self._large.items() if held[0] != key}
         self.size -= self._entries.pop(key, (None, 0))[1]

@@ -18,7 +18,7 @@ SECTIONS = {
     "scaling": (queueing.scaling, report.scaling),
     "default": (growth.default_budget, report.default_budget),
     "proxy": (proxy.measure, report.proxy),
-    "users": (growth.users, report.one_row("A user with 1,000 conversations", "1000", "one with 10", "10")),
+    "users": (growth.users, report.users),
     "loop": (growth.loop, report.one_row("A loop's 500th call", "500", "its 50th", "50")),
     "flood": (neighbours.flood, report.one_row("A quiet tenant's p99 beside a flood", "beside", "alone", "alone")),
     "oversize": (neighbours.oversize, report.oversize),

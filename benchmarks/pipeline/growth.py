@@ -20,7 +20,7 @@ _OUTGROWN, _TURNS = 2300, 100
 
 
 def users(stage: Stage) -> Samples:
-    samples, ways = defaultdict(list), {}
+    samples, ways, turns = defaultdict(list), {}, {}
     questions = [question.text for chat in stage.chats for question in chat.questions]
     clients = {count: stage.client(stage.postgres.new_database(), shared=False) for count in (10, 1000)}
     for count, client in clients.items():
@@ -32,12 +32,19 @@ def users(stage: Stage) -> Samples:
         stage.sql(client.settings.database_url, "VACUUM ANALYZE")
         new = {"user": "one", "conversation": "new", "at": events[-1]["at"] + timedelta(days=1)}
         ways[count] = partial(lambda client, new, text: client.preview(new | {"text": text}), client, new)
+        turns[count] = partial(
+            lambda client, new, text: list(client.run([new | {"text": text}], inline=True)), client, new
+        )
         if not ways[count](events[0]["text"]).messages_recalled:
             raise RuntimeError("nothing was recalled, so less work was done")
     for number in range(stage.rounds):
         for count, way in ways.items():
             asked = questions[number * _QUESTIONS : (number + 1) * _QUESTIONS]
             samples[str(count)].append(median(timed(way, text) for text in asked))
+    for number in range(stage.rounds):
+        said = [event["text"] for event in stage.events(1, number * _QUESTIONS, _QUESTIONS)]
+        for count, way in turns.items():
+            samples[f"{count} turn"].append(median(timed(way, text) for text in said))
     for client in clients.values():
         client.close()
     return samples

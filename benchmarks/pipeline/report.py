@@ -124,6 +124,11 @@ def one_row(measure: str, ours: str, beside: str, other: str) -> Callable[[Sampl
     return lambda samples: table(_VERSUS, [_versus(samples, measure, ours, beside, other, " ms")])
 
 
+def users(samples: Samples) -> str:
+    rows = {"A question's preview, with 1,000 conversations": "", "A stored turn, with 1,000 conversations": " turn"}
+    return table(_VERSUS, [_versus(samples, row, f"1000{of}", "with 10", f"10{of}", " ms") for row, of in rows.items()])
+
+
 def oversize(samples: Samples) -> str:
     return table(("After", "Highest memory so far"), [[name, figure(own, " MB")] for name, own in samples.items()])
 

@@ -107,7 +107,7 @@ def index_before(
     if read_as and revised and not (visible := _as_revised(services, read_as, recipe, visible, revised)):
         return None
     index, size = Index(visible, earlier), held.segment.nbytes + (visible.nbytes if revised else 0)
-    cache.put(key, replace(held, index=index, before=before, revision=revision), size + index.nbytes, is_dear=True)
+    cache.put(key, replace(held, index=index, before=before, revision=revision), size + index.nbytes, kind="index")
     return index
 
 

@@ -8,7 +8,8 @@ from zoneinfo import ZoneInfo
 from prebrief.pipeline.cache import Cache
 from prebrief.pipeline.lazy import lazy
 from prebrief.pipeline.memory.user_memory import memory_of, memory_with
-from prebrief.pipeline.rules.facts.user_memory import Change, UserMemory, View
+from prebrief.pipeline.rules.facts.log import View
+from prebrief.pipeline.rules.facts.user_memory import Change, UserMemory
 from prebrief.pipeline.rules.request.window import Rooms
 from prebrief.pipeline.rules.tokens.counter import TokenCounter
 from prebrief.pipeline.services import Services
@@ -121,7 +122,7 @@ class Turn:
     @lazy
     def user_memories(self) -> list[UserMemory]:
         if self.unsaved:
-            return [memory_with(self.services, self.plan.users[0], self.unsaved, self.view)]
+            return [memory_with(self.services, self.cache, self.plan.users[0], self.unsaved, self.view)]
         return [memory_of(self.services, self.cache, user, self.view) for user in self.plan.users]
 
     @lazy

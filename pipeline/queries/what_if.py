@@ -155,7 +155,7 @@ def _reworded(turn: Turn, text: str) -> Turn:
     # Had "I moved to Lyon" never been said, the home before it would still be current.
     unsaved = changes_from(prepared.noticed, name, message)
     changed.user_memories = [
-        memory_with(services, user, unsaved if user.name == real.user else (), turn.view, (name, real.id))
+        memory_with(services, turn.cache, user, unsaved if user.name == real.user else (), turn.view, (name, real.id))
         for user in plan.users
     ]
     return changed

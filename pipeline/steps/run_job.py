@@ -12,7 +12,7 @@ from prebrief.pipeline.memory.user_memory import memory_of
 from prebrief.pipeline.providers.registry import providers_of
 from prebrief.pipeline.providers.run import cause_of, parts_for
 from prebrief.pipeline.rules.facts.answers import question_in
-from prebrief.pipeline.rules.facts.user_memory import View
+from prebrief.pipeline.rules.facts.log import View
 from prebrief.pipeline.services import Services
 from prebrief.pipeline.steps.build import turns_for
 from prebrief.pipeline.steps.deliver import deliver

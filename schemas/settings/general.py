@@ -43,8 +43,8 @@ class WorkerSettings(Model):
     cache_megabytes: int = Field(
         72,
         ge=1,
-        description="A worker's cache of indexes, summaries, facts and recent messages. One index that would take over "
-        "half of it is held beside it.",
+        description="A worker's cache of indexes, summaries, facts and recent messages. One very large index, and "
+        "one user's very large memory, are held beside it.",
     )
 
 

@@ -10,7 +10,7 @@ from prebrief.pipeline.adapters.tokenizer import counter_for
 from prebrief.pipeline.lazy import lazy
 from prebrief.pipeline.rules.event_order import as_message
 from prebrief.pipeline.rules.request import messages
-from prebrief.pipeline.store import events
+from prebrief.pipeline.store import edits, events
 from prebrief.schemas.event import as_event
 from prebrief.schemas.policy import Policy
 from tests.support.events import START, assistant, calling, exchanges, result, user
@@ -153,3 +153,14 @@ def test_a_slow_value_of_one_turn_does_not_hold_up_that_of_another():
     assert second.value == second.value
     thread.join()
     assert {first.value, second.value} == {0, 1}
+
+
+def test_a_memory_that_is_larger_than_the_cache_is_read_once(make_client, monkeypatch):
+    client = make_client(worker={"cache_megabytes": 1})
+    said = {"conversation": "c", "user": "ana"}
+    client.import_history([said | {"text": f"I live in Town{number}."} for number in range(800)])
+    client.preview(said | {"text": "Where do I live?"})
+
+    monkeypatch.setattr(edits, "of_user", lambda *_: pytest.fail("The user's edits were read again."))
+    assert "Lives in Town799" in str(client.preview(said | {"text": "Where do I live?"}).request)
+    assert "Lives in Town" not in str(client.preview(said | {"text": "I live in Lima. Where do I live?"}).request)

@@ -5,6 +5,7 @@ import pytest
 
 from prebrief.pipeline.rules.facts.extract import MOST_FINDINGS, extract
 from prebrief.pipeline.rules.facts.index import may_state
+from prebrief.pipeline.rules.facts.log import Log
 from prebrief.pipeline.rules.facts.rule import phrases
 from prebrief.pipeline.rules.facts.table import RULES
 from prebrief.pipeline.rules.facts.user_memory import add_up
@@ -24,7 +25,7 @@ def fact(finding, number=0):
 
 def current(*messages):
     facts = [fact(finding, number) for number, message in enumerate(messages) for finding in extract(message)]
-    return [each.text for each in add_up(facts).current]
+    return [each.text for each in add_up(Log(facts)).current]
 
 
 @pytest.mark.parametrize(

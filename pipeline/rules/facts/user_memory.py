@@ -8,8 +8,6 @@ from typing import NamedTuple
 from prebrief.pipeline.rules.facts.changes import (
     NEWEST,
     Force,
-    Forgetting,
-    Misdated,
     Remark,
     Source,
     aim_at,
@@ -20,11 +18,12 @@ from prebrief.pipeline.rules.facts.changes import Change as Change
 from prebrief.pipeline.rules.facts.changes import Standing as Standing
 from prebrief.pipeline.rules.facts.extract import MOST_FINDINGS
 from prebrief.pipeline.rules.facts.forgotten import Forgotten, Place, forgotten_of
+from prebrief.pipeline.rules.facts.log import Log
 from prebrief.pipeline.rules.facts.naming import stems, stems_said
 from prebrief.pipeline.rules.text import sentences
 from prebrief.schemas.base import moment
 from prebrief.schemas.context import Verbosity
-from prebrief.schemas.fact import Fact, FactChange, LaterWord, Profile
+from prebrief.schemas.fact import Fact, LaterWord, Profile
 
 
 class UserMemory(NamedTuple):
@@ -57,69 +56,8 @@ def _names_any(forgotten: Sequence[tuple[set[str], float]], text: str, at: float
     return bool(matters) and any(map(stems_said(text).issuperset, matters))
 
 
-class _Log:
-    """A user's changes by kind, less those that were taken back."""
-
-    def __init__(self, changes: Sequence[Change]) -> None:
-        self.facts: dict[str, Fact] = {}
-        self.pins: dict[str, bool] = {}
-        self.forgotten: dict[str, Place] = {}
-        self.requests: list[Forgetting] = []
-        self.remarks: dict[str, list[Remark]] = {}
-        self.places: dict[str, Place] = {}
-        self.profile, self.standing = Profile(), Standing(-math.inf, None)
-        retracted = {change.fact for change in changes if type(change) is FactChange and change.retracted}
-        misdated = {source_of(change) for change in changes if type(change) is Misdated}
-        latest = -math.inf
-        for index, change in enumerate(changes):
-            if type(change) is Fact or type(change) is Remark or type(change) is Forgetting:
-                if change.id in retracted:
-                    continue
-                at = change.valid_from.timestamp() if isinstance(change, Fact) else change.at
-                # A date in the future would outrank all that is said until then, so only its arrival counts.
-                at = latest if misdated and source_of(change) in misdated else at
-                latest, self.places[change.id] = max(latest, at), (at, index)
-                if isinstance(change, Remark):
-                    self.remarks.setdefault(change.about, []).append(change)
-                elif isinstance(change, Forgetting):
-                    self.requests.append(change)
-                else:
-                    self.facts[change.id] = change
-            elif isinstance(change, Standing):
-                if change.at >= self.standing.at and change.id not in retracted:
-                    self.standing = change
-            elif isinstance(change, FactChange):
-                if change.forgotten:
-                    self.forgotten[change.fact] = change.at, index
-                if change.pinned is not None:
-                    self.pins[change.fact] = change.pinned
-            elif isinstance(change, Profile):
-                self.profile = change
-
-    def place_of(self, change: Fact | Remark) -> Place:
-        return self.places[change.id]
-
-
-class View(NamedTuple):
-    """Who reads a user's memory. By default, the application."""
-
-    group: str | None = None
-    """It sees only what was learned in it, or is marked as shared."""
-    space: str | None = None
-    is_whole: bool = True
-    """If not, it sees only what was learned in its space."""
-
-    def sees(self, change: Change) -> bool:
-        if self.is_whole or not isinstance(change, Fact | Remark):
-            return True
-        return change.space == self.space or (isinstance(change, Fact) and not (change.space or change.source_event))
-
-
-WHOLE = View()
-
-
-def add_up(changes: Sequence[Change], view: View = WHOLE) -> UserMemory:
-    log, group = _Log(list(filter(view.sees, changes))), view.group
+def add_up(log: Log) -> UserMemory:
+    group = log.view.group
     facts = sorted(log.facts.values(), key=log.place_of)
     visible = [fact for fact in facts if group is None or fact.shared or fact.source_conversation == group]
     echoes = _echoes(visible, log)
@@ -130,15 +68,15 @@ def add_up(changes: Sequence[Change], view: View = WHOLE) -> UserMemory:
     standing = [fact for fact in standing if fact.id not in gone.facts]
     matters = tuple((words, at) for matter, at in gone.matters if (words := stems(matter)))
 
-    _aim_at_newest(log, visible)
+    aimed = _aimed_at_newest(log, visible)
     said_again = {kept.id: log.places[echo] for echo, kept in echoes.items()}
     current = []
     for fact in standing:
         update: dict[str, object] = {"pinned": log.pins[fact.id]} if fact.id in log.pins else {}
-        if remarks := log.remarks.get(aim_at(fact.key or fact.id)):
-            since, source = said_again.get(fact.id) or log.place_of(fact), source_of(fact)
-            later = [each for each in remarks if log.places[each.id] > since and source_of(each) != source]
-            update["later"] = tuple(_as_said(each, gone, matters) for each in _last_words(later, log))
+        about, since = aim_at(fact.key or fact.id), said_again.get(fact.id) or log.place_of(fact)
+        lists = [*(log.remarks.get((about, force), []) for force in Force), *([each] for each in aimed.get(about, ()))]
+        if any(lists):
+            update["later"] = tuple(_as_said(each, gone, matters) for each in _last_words(lists, since, fact))
         current.append(fact.model_copy(update=update) if update else fact)
     return UserMemory(
         current,
@@ -152,7 +90,7 @@ def add_up(changes: Sequence[Change], view: View = WHOLE) -> UserMemory:
     )
 
 
-def _echoes(facts: Sequence[Fact], log: _Log) -> dict[str, Fact]:
+def _echoes(facts: Sequence[Fact], log: Log) -> dict[str, Fact]:
     """Facts that repeat a pinned one, or the words that a correction put right; each with the one that stays."""
     echoes: dict[str, Fact] = {}
     holders: dict[str | None, tuple[Fact, set[str]]] = {}
@@ -174,7 +112,7 @@ def _echoes(facts: Sequence[Fact], log: _Log) -> dict[str, Fact]:
     return echoes
 
 
-def _compete(facts: Sequence[Fact], log: _Log) -> tuple[list[Fact], list[tuple[Fact, Fact]]]:
+def _compete(facts: Sequence[Fact], log: Log) -> tuple[list[Fact], list[tuple[Fact, Fact]]]:
     """A forgotten fact still supersedes: forgetting a new address must not bring the old one back."""
     corrections = {fact.replaces: fact for fact in log.facts.values() if fact.replaces}
     newer: dict[str, Fact] = {}
@@ -211,21 +149,26 @@ def _rivals(fact: Fact, newer: Mapping[str, Fact], denials: Mapping[str, Mapping
     return rivals
 
 
-def _aim_at_newest(log: _Log, facts: Sequence[Fact]) -> None:
-    learned = [fact for fact in facts if fact.source_event] if NEWEST in log.remarks else []
-    for remark in log.remarks.get(NEWEST, ()):
-        end = bisect_left(learned, log.place_of(remark), key=log.place_of)
+def _aimed_at_newest(log: Log, facts: Sequence[Fact]) -> dict[str, list[tuple[Place, Remark]]]:
+    learned = [fact for fact in facts if fact.source_event]
+    aimed: dict[str, list[tuple[Place, Remark]]] = {}
+    for place, remark in (each for force in Force for each in log.remarks.get((NEWEST, force), ())):
+        end = bisect_left(learned, place, key=log.place_of)
         for fact in learned[max(0, end - MOST_FINDINGS) : end]:
             if source_of(fact) == source_of(learned[end - 1]):
-                log.remarks.setdefault(aim_at(fact.key or fact.id), []).append(remark)
+                aimed.setdefault(aim_at(fact.key or fact.id), []).append((place, remark))
+    return aimed
 
 
-def _last_words(remarks: Sequence[Remark], log: _Log) -> list[Remark]:
-    """The last, and the last of the most forceful, so that a passing mention does not hide a correction."""
-    if not remarks:
+def _last_words(lists: Sequence[Sequence[tuple[Place, Remark]]], since: Place, fact: Fact) -> list[Remark]:
+    """The last, and the last of the most forceful, so that a passing mention does not hide a correction.
+
+    Each list is of one force, and in order.
+    """
+    ends = [next((each for each in reversed(own) if source_of(each[1]) != source_of(fact)), None) for own in lists]
+    if not (later := [each for each in ends if each and each[0] > since]):
         return []
-    last = max(remarks, key=log.place_of)
-    strongest = max(remarks, key=lambda each: (each.force, log.place_of(each)))
+    (_, last), (_, strongest) = max(later), max(later, key=lambda each: (each[1].force, each[0]))
     return [strongest] if source_of(strongest) == source_of(last) else [strongest, last]
 
 

@@ -142,8 +142,8 @@ def test_a_large_index_is_read_once_whatever_the_caches_size(chat: Chat, monkeyp
 
 def test_an_erasure_empties_the_cache_of_a_large_index_too() -> None:
     cache = Cache(10)
-    cache.put("index", "A walrus", 100, is_dear=True)
+    cache.put("index", "A walrus", 100, kind="index")
     assert not cache.is_empty
     cache.close()
-    cache.put("index", "A walrus", 100, is_dear=True)
+    cache.put("index", "A walrus", 100, kind="index")
     assert cache.is_empty and cache.get("index") is None
