@@ -42,22 +42,29 @@ class Log:
         """By what they are about and their force, the oldest first."""
         self.places: dict[str, Place] = {}
         self.profile, self.standing, self._latest = Profile(), Standing(-math.inf, None), -math.inf
-        self._retracted: frozenset[str] = frozenset()
-        self._misdated: frozenset[Source] = frozenset()
+        self._retracted: set[str] = set()
+        self._misdated: set[Source] = set()
+        self._sources: set[Source] = set()
         known = 0
-        is_prefix = earlier and earlier.view == view and earlier.count <= self.count
-        if earlier and is_prefix and not any(map(_reaches_back, changes[earlier.count :])):
+        if earlier and earlier.leads_to(changes, view):
             vars(self).update({name: copy(value) for name, value in vars(earlier).items()}, count=self.count)
             known = earlier.count
-        else:
-            self._retracted = frozenset(each.fact for each in changes if type(each) is FactChange and each.retracted)
-            self._misdated = frozenset(source_of(each) for each in changes if type(each) is Misdated)
         self._add(changes[known:], known)
+
+    def leads_to(self, changes: Sequence[Change], view: View) -> bool:
+        """Not if one of the further changes alters how this log's own are read."""
+        return (self.view == view and self.count <= len(changes)) and not any(
+            (type(each) is Misdated and source_of(each) in self._sources)
+            or (type(each) is FactChange and each.retracted)
+            for each in changes[self.count :]
+        )
 
     def place_of(self, fact: Fact) -> Place:
         return self.places[fact.id]
 
     def _add(self, changes: Sequence[Change], first: int) -> None:
+        self._retracted |= {each.fact for each in changes if type(each) is FactChange and each.retracted}
+        self._misdated |= {source_of(each) for each in changes if type(each) is Misdated}
         remarks: dict[tuple[str, int], list[tuple[Place, Remark]]] = {}
         for index, change in enumerate(changes, first):
             if not self.view.sees(change):
@@ -67,7 +74,8 @@ class Log:
                     continue
                 at = change.valid_from.timestamp() if isinstance(change, Fact) else change.at
                 # A date in the future would outrank all that is said until then, so only its arrival counts.
-                at = self._latest if self._misdated and source_of(change) in self._misdated else at
+                at = self._latest if source_of(change) in self._misdated else at
+                self._sources.add(source_of(change))
                 self._latest = max(self._latest, at)
                 if isinstance(change, Remark):
                     remarks.setdefault((change.about, change.force), []).append(((at, index), change))
@@ -88,7 +96,3 @@ class Log:
             elif isinstance(change, Profile):
                 self.profile = change
         self.remarks |= {key: sorted(self.remarks.get(key, []) + added) for key, added in remarks.items()}
-
-
-def _reaches_back(change: Change) -> bool:
-    return type(change) is Misdated or (type(change) is FactChange and change.retracted)
