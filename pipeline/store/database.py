@@ -151,13 +151,16 @@ class Database:
             raise self._unavailable(getattr(error, "orig", None) or error) from error
 
     def end_stalled(self) -> None:
-        """End the transactions of nodes that froze or vanished in mid-statement, which no server timeout reaches."""
+        """End the transactions of nodes that froze or vanished where no server timeout reaches.
+
+        That is in mid-statement, or after a pipeline, whose closing Flush stops the server's timer for idleness.
+        """
         if self.is_postgres:
             with self.read() as tx:
                 tx.run(
                     """SELECT pg_terminate_backend(pid) FROM pg_stat_activity WHERE application_name = 'prebrief'
                     AND datname = current_database() AND usename = current_user AND backend_xid IS NOT NULL
-                    AND state = 'active' AND wait_event IN ('ClientRead', 'ClientWrite')
+                    AND wait_event IN ('ClientRead', 'ClientWrite')
                     AND state_change < now() - CAST(:stalled AS interval)""",
                     stalled=STALLED,
                 )

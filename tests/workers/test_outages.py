@@ -1,7 +1,7 @@
 import signal
 import threading
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager
+from contextlib import closing, contextmanager
 
 import psycopg
 import pytest
@@ -121,6 +121,21 @@ def test_only_our_own_transaction_is_ended_when_it_stalls_in_mid_pipeline(
 
     assert isinstance(transaction.exception(), psycopg.Error) == is_ended
     assert (cluster.rows("SELECT updated_at FROM conversations")[0].updated_at == 2) != is_ended
+
+
+def test_a_transaction_that_stalls_after_a_pipeline_is_ended(make_cluster, postgres_url, monkeypatch):
+    cluster = make_cluster()
+    cluster.client.send(say("a"))
+    monkeypatch.setattr(database, "STALLED", "0ms")
+    with closing(psycopg.connect(postgres_url, application_name="prebrief")) as frozen:
+        frozen.cursor().executemany("UPDATE conversations SET updated_at = %s", [[1], [2]])
+        assert not cluster.rows("SELECT pk FROM conversations {claim}")
+
+        def is_freed():
+            cluster.client._services.database.end_stalled()
+            return cluster.rows("SELECT pk FROM conversations {claim}")
+
+        eventually(is_freed)
 
 
 def test_a_locked_turn_holds_up_neither_the_sweep_nor_other_leases(make_cluster, postgres_url):
