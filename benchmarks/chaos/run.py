@@ -60,7 +60,8 @@ class Report:
         broken = Counter(check for check, _ in self.violations)
         rows += ["", "| Check | Violations |", "|---|---|"]
         rows += [f"| {one} | {broken[one]} |" for one in (*checks.CHECKS, *operation_checks.CHECKS)]
-        return "\n".join([*rows, "", *(f"- {detail}" for _, detail in self.violations[:20])]).rstrip()
+        details = [[detail for check, detail in self.violations if check == one][:10] for one in broken]
+        return "\n".join([*rows, "", *(f"- {detail}" for own in details for detail in own)]).rstrip()
 
 
 def run(options, folder, say=lambda line: None):
