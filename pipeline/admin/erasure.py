@@ -1,6 +1,6 @@
 """The work of one erasure inside its transaction: the rows themselves, and all that quotes them."""
 
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass, field
 from typing import Literal
 
@@ -53,6 +53,8 @@ class Erasure:
     turns: set[int] = field(default_factory=set)
     touched: set[int] = field(default_factory=set)
     """The conversations of those turns."""
+    learned: dict[int, int] = field(default_factory=dict)
+    """The users who had facts from what is erased, each with the version that the first of them made."""
     conversations: int = 0
     events: int = 0
     edits: int = 0
@@ -79,7 +81,8 @@ class Erasure:
         row = conversations.lock_named(tx, self.tenant, [name], create=False).get(name)
         if row is None:
             return
-        self._unquote(row, None, erasure.first_versions(tx, row.pk))
+        self.learned = erasure.first_versions(tx, row.pk)
+        self._unquote(row, None)
         self.delete_conversation(row)
 
     def of_message(self, name: str, message_id: str) -> None:
@@ -97,7 +100,8 @@ class Erasure:
         gone = [message, *copies_of(name, message, texts, searches)]
         erasure.add_tombstones(tx, [erasure.tombstone(self.tenant, name, each.id) for each in gone])
         self.events += len(gone)
-        self._unquote(row, gone, self._unlearn(row, [message]))
+        self._unlearn(row, [message])
+        self._unquote(row, gone)
         self._remove(row, entry, {each.seq for each in gone})
 
     def of_the_rest(self, policy_ids: Collection[str]) -> None:
@@ -120,7 +124,8 @@ class Erasure:
             gone = list({each.seq: each for each in (*old, *copies)}.values())
             erasure.add_tombstones(tx, [erasure.tombstone(self.tenant, name, each.id) for each in gone])
             self.events += len(gone)
-            self._unquote(row, gone, self._unlearn(row, old))
+            self._unlearn(row, old)
+            self._unquote(row, gone)
             self._take_out(row, {each.seq for each in gone})
 
     def of_attachments_before(self, name: str, moment: float) -> None:
@@ -177,8 +182,7 @@ class Erasure:
             if turn.last_seq > result.message.seq and (plan := turn.plan()).asked == before.asked:
                 erasure.rewrite_plan(self.tx, turn.pk, plan.model_copy(update=earlier).model_dump_json())
 
-    def _unlearn(self, row: ConversationRow, messages: Sequence[Message]) -> dict[int, int]:
-        """Returns the users who had facts from them, each with the version that the first of them made."""
+    def _unlearn(self, row: ConversationRow, messages: Sequence[Message]) -> None:
         tx, sources = self.tx, sources_of(row.name, messages)
         learned = [
             (user, each)
@@ -189,7 +193,11 @@ class Erasure:
         erasure.add_tombstones(tx, [erasure.tombstone(self.tenant, user, each.id, "edit") for user, each in learned])
         erasure.delete_edits(tx, row.pk, [each.id for _, each in learned])
         self.edits += len(learned)
-        return {users[user].pk: each.version for user, each in sorted(learned, reverse=True)}
+        self.learned = {users[user].pk: each.version for user, each in sorted(learned, reverse=True)}
+
+    def _knew(self, plan: Plan) -> bool:
+        """A turn that was built again has its user's newest facts, even those from messages after its own."""
+        return any(user.pk in self.learned and user.version >= self.learned[user.pk] for user in plan.users)
 
     def _close_gap(self, row: ConversationRow, entry: Entry) -> ConversationRow:
         """Later messages move up, so that the budget holds all that it would have without this one."""
@@ -205,18 +213,17 @@ class Erasure:
         conversations.save(tx, [row := row._replace(revision=version)], "revision")
         return row
 
-    def _unquote(self, row: ConversationRow, gone: Sequence[Message] | None, learned: Mapping[int, int]) -> None:
+    def _unquote(self, row: ConversationRow, gone: Sequence[Message] | None) -> None:
         """Remove what other conversations hold of these messages, by default all, and of the facts that they gave."""
         tx = self.tx
         places = user_log.places_of(tx, row.pk, [each.seq for each in gone] if gone else None)
-        others = conversations.lock(tx, erasure.conversations_of(tx, {*learned, *places}) - {row.pk})
+        others = conversations.lock(tx, erasure.conversations_of(tx, {*self.learned, *places}) - {row.pk})
         sources = {source_in("", row.name, each.id) for each in gone or ()}
         for other in others.values():
             for turn in erasure.turns_of(tx, other.pk):
                 plan = turn.plan()
-                knew = any(user.pk in learned and user.version >= learned[user.pk] for user in plan.users)
                 saw = any(user.pk in places and user.place >= places[user.pk][0] for user in plan.users)
-                if knew or (saw and (turn.due_at is not None or self._recalled(turn, row.name, sources))):
+                if self._knew(plan) or (saw and (turn.due_at is not None or self._recalled(turn, row.name, sources))):
                     self._void(turn, plan, ())
         for owner, own in sorted(places.items()):
             take_out(tx, owner, own)
@@ -256,7 +263,7 @@ class Erasure:
             seqs |= self._tombstone_shared_answers(row, seqs)
             # Before it was a group, it may have been in another user's log.
             if user_log.places_of(self.tx, row.pk, seqs):
-                self._unquote(row, events.at_seqs(self.tx, row.pk, seqs), {})
+                self._unquote(row, events.at_seqs(self.tx, row.pk, seqs))
             self._take_out(row, seqs, user)
 
     def _take_out(self, row: ConversationRow, seqs: set[int], user: str | None = None) -> None:
@@ -273,7 +280,7 @@ class Erasure:
                 self._delete_turn(row, turn, [seq for seq in plan.asked if seq in plan.seqs and seq not in seqs])
             elif turn.pk == row.open_turn:
                 self._void(turn, plan.model_copy(update={"conversation": row.reference}), seqs)
-            elif plan.as_of >= first or turn.due_at is not None:
+            elif plan.as_of >= first or turn.due_at is not None or self._knew(plan):
                 self._void(turn, plan, seqs)
 
     def _delete_turn(self, row: ConversationRow, turn: TurnRow, others: list[int]) -> None:

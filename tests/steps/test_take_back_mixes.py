@@ -177,3 +177,15 @@ def test_a_run_may_begin_with_the_agents_words(app):
 def test_the_top_level_settings_cannot_be_stored_as_an_assistant(client):
     with pytest.raises(InputError, match="top-level"):
         client.assistants.put("default", {"policy": {"persona": "Mine."}})
+
+
+@pytest.mark.parametrize("change", ["edit", "rewind", "erase_message"])
+def test_erasing_reaches_an_earlier_turn_that_was_built_again_with_its_facts(app, change):
+    sent = app.send(user("Where do I live?", id="1"))[0]
+    built(app, sent)
+    app.send([user("I live in Zanzibar.", id="2"), user("Hello?", id="3")])
+    getattr(app, change)("c", "3", *["Hello!"] * (change == "edit"))
+    app.reply(built(app, sent), "I do not know.")
+    app.erase_message("c", "2")
+    assert "zanzibar" not in str([each.request for each in app.turns()]).lower()
+    assert app.replay.verify().differed == 0
