@@ -18,7 +18,7 @@ def main():
             parser.add_argument(f"--{name}", type=type(default), default=default, help=f"default: {default}")
     parser.add_argument("--faults", nargs="+", choices=FAULTS, default=tuple(FAULTS), help="each comes once a round")
     parser.add_argument("--without", choices=SAFEGUARDS, help="take a safeguard out, to see the checks fail")
-    parser.add_argument("--keep", type=Path, help="a new folder for the nodes' logs")
+    parser.add_argument("--keep", type=Path, help="a new folder for the nodes' logs, and a failed run's database")
     given = vars(parser.parse_args())
     # So that the nodes and servers are stopped too.
     signal.signal(signal.SIGTERM, signal.default_int_handler)

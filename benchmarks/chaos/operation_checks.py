@@ -9,7 +9,7 @@ from contextlib import suppress
 from typing import NamedTuple
 
 from benchmarks.chaos.model import said_in
-from benchmarks.chaos.operations import TENANT, Setup, words_in
+from benchmarks.chaos.operations import TENANT, Setup, setup_of, words_in
 
 TAKEN_BACK = "No request that began after a take-back holds what was taken back"
 CANCELLED = "A cancelled turn's late reply is neither logged nor delivered"
@@ -158,8 +158,14 @@ def _own_setup(ledger, found):
         whole = json.dumps(request)
         got = Setup(re.findall(r"prompt_\w+", whole), re.findall(r'"name": "(tool_\w+)"', whole), request["model"])
         asked = [owners[word] for word in words_in(said_in(request)) if word in owners]
-        if asked and got != asked[-1].setup:
+        if asked and got != asked[-1].setup and got not in _after_erasures(ledger, asked[-1]):
             yield OWN_SETUP, f"call {answer} for {asked[-1].id} has {got}, and not {asked[-1].setup}"
+
+
+def _after_erasures(ledger, said):
+    """A conversation keeps the assistant that an erased message chose, and that one answers a regenerate."""
+    later = [each for each in ledger.said[ledger.said.index(said) :] if each.conversation == said.conversation]
+    return [setup_of(each.assistant, said.options) for each in later if each.fate == "erased"]
 
 
 def _erased(ledger, found):

@@ -27,7 +27,7 @@ _WEIGHTS = {
     "regenerate": 1.5,
     "cancel": 1,
     "cancel with text": 1,
-    "erase": 0.5,
+    "erase": 2,
 }
 _SENDS = ("send", "run", "interrupt")
 _TEXTS = ("I live in {}.", "My dog is called {}.", "Is the saddle that I ordered from {} on its way? It is urgent.")
@@ -54,6 +54,8 @@ class Said:
     steps: list[str] = field(default_factory=list)
     """The words of the agent's run that came with it, which are its events' ids too."""
     fate: str = "stands"
+    assistant: str = ""
+    options: dict = field(default_factory=dict)
 
 
 class Done(NamedTuple):
@@ -86,6 +88,12 @@ def words_in(text):
 def assistant(name):
     tool = {"type": "function", "function": TOOLS[0]["function"] | {"name": f"tool_{name}"}}
     return {"model": name, "policy": {"budget": 1500, "persona": f"You are prompt_{name}.", "tools": [*TOOLS, tool]}}
+
+
+def setup_of(name, options):
+    return Setup(
+        re.findall(r"prompt_\w+", options.get("system", f"prompt_{name}")), [f"tool_{name}"], options.get("model", name)
+    )
 
 
 def operations(seed, count, conversations):
@@ -134,7 +142,7 @@ class Reviser(Traffic):
                 said.words.append(word)
             else:
                 self._until_acknowledged(self._client.erase_message, name, said.id)
-                said.fate = "erased"
+                said.fate = "unknown" if self._stopped.is_set() else "erased"
                 standing.remove(said)
         now = math.inf if self._stopped.is_set() else time.time()
         self.ledger.done.append(Done(kind, name, began, now))
@@ -145,8 +153,7 @@ class Reviser(Traffic):
         own = chance.choice([*DECLARED, STORED])
         choices = {"system": f"You are prompt_{number}.", "model": chance.choice(DECLARED), "budget": 1200}
         options = {option: value for option, value in choices.items() if chance.random() < 0.2}
-        prompt = f"prompt_{number if 'system' in options else own}"
-        said = Said(f"m{number}", name, Setup([prompt], [f"tool_{own}"], options.get("model", own)), words_in(text))
+        said = Said(f"m{number}", name, setup_of(own, options), words_in(text), assistant=own, options=options)
         options["interrupt"] = kind == "interrupt"
         events = [{"id": said.id, "text": text, "assistant": own, "options": options}]
         if kind == "run":

@@ -21,7 +21,7 @@ from tests.channels.vendors import SECRETS, StandIn
 from tests.support.managed import PooledPostgres, SentinelRedis
 from tests.support.model_server import ModelServer
 from tests.support.nodes import Cluster
-from tests.support.servers import PostgresServer, RedisServer
+from tests.support.servers import PostgresServer, RedisServer, program
 
 
 class Options(NamedTuple):
@@ -105,6 +105,8 @@ def run(options, folder, say=lambda line: None):
             cluster.kill(process)
         _check(report, cluster, traffic, model)
         _check_operations(report, cluster, reviser.ledger, model, webhook)
+        if report.violations:
+            subprocess.run([program("pg_dump"), "-Fc", "-f", folder / "database.dump", urls["database_url"]])
     return report
 
 
