@@ -54,9 +54,12 @@ def _with_files_after_results(messages: list[Json]) -> list[Json]:
     """Only a user's message can hold files."""
     result: list[Json] = []
     for role, run in groupby(messages, lambda message: message["role"]):
+        if role != "tool":
+            result += run
+            continue
         files: list[Json] = []
         for message in run:
-            parts = media.parts_in(message) if role == "tool" else []
+            parts = media.parts_in(message)
             files += [part for part in parts if part["type"] != "text"]
             words = [part for part in parts if part["type"] == "text"]
             result.append(media.with_parts(message, words) if parts else message)

@@ -69,6 +69,9 @@ def _sharing(index: Index, said: Array) -> tuple[Array, Array, Array]:
     weight /= np.bincount(owner, weight, len(said))[owner]
     telling = np.flatnonzero(index.frequency[words] <= COMMON)
     rows, use = index.users_of(words[telling], telling)
+    # Most are earlier, or another's, and sorting them would cost more than all the rest.
+    theirs = np.flatnonzero(index.is_user[rows] & (messages.at[rows] >= messages.at[said][owner][use]))
+    rows, use = rows[theirs], use[theirs]
     pairs, pair = np.unique(owner[use] * len(index) + rows, return_inverse=True)
     share = np.bincount(pair, weight[use], len(pairs))
     is_enough = share >= SHARED_BY_A_CORRECTION
