@@ -5,6 +5,7 @@ import socket
 import time
 import uuid
 from collections.abc import Sequence
+from contextlib import suppress
 from typing import Self
 
 from prebrief.pipeline.memory.extract_facts import extractor_named
@@ -12,6 +13,7 @@ from prebrief.pipeline.memory.recall import vectors_for
 from prebrief.pipeline.providers.registry import providers_of
 from prebrief.pipeline.services import Services
 from prebrief.pipeline.store import conversations
+from prebrief.schemas.completion import ModelError
 from prebrief.schemas.event import as_event
 from prebrief.schemas.plan import Scope
 from prebrief.schemas.settings.general import Setup
@@ -45,13 +47,17 @@ def warm_up(services: Services, queues: Sequence[str]) -> None:
     assistants = [settings.setup([each.layer]) for each in settings.assistants.values()]
     for policy, reply, model in (Setup(settings.policy, settings.reply), *assistants):
         providers_of(policy)
-        services.counter(policy)
+        services.counter(policy).text("Counting builds the vocabulary.")
         if ASSEMBLE in queues and policy.recall.enabled:
             vectors_for(policy.recall)
         if PROVIDERS in queues and (policy.strategy, policy.focus.decider) == ("focused", "model"):
             services.models.side.connect()
         for llm in services.models.with_fallbacks(model) if MODEL in queues and reply == "llm" else ():
             llm.connect()
+    if MODEL in queues and settings.redis_url and settings.llm.model:
+        # For the gateway, whose callers are told of a missing key.
+        with suppress(ModelError):
+            services.models.with_fallbacks(None)[0].connect()
 
 
 def scope_of(services: Services, tenant: str, conversation: str | None) -> Scope:
