@@ -41,7 +41,7 @@ class WorkerSettings(Model):
     tool_timeout_seconds: float = Field(60, gt=0, description="When a placeholder result closes an open tool call.")
     drain_seconds: float = Field(25, ge=0, description="How long a node that is told to stop finishes its work.")
     cache_megabytes: int = Field(
-        72,
+        64,
         ge=1,
         description="A worker's cache of indexes, summaries, facts and recent messages. One very large index, and "
         "one user's very large memory, are held beside it.",
