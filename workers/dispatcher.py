@@ -12,7 +12,7 @@ from typing import NamedTuple
 
 from prebrief.pipeline.admin.erase import withdraw_what_is_gone
 from prebrief.pipeline.providers.registry import CORE_BRANCHES, branches_of, providers_of
-from prebrief.pipeline.steps import claim, publish, respond_external
+from prebrief.pipeline.steps import claim, gather, publish, respond_external
 from prebrief.pipeline.store import contexts, inbox, jobs, nodes, outages, turns
 from prebrief.pipeline.store.database import Tx
 from prebrief.pipeline.store.nodes import DueWork
@@ -205,6 +205,7 @@ class Dispatcher:
             batch = Batch(uuid.uuid4().hex, [pair[0] for pair in own], branches)
             deadline = self._last_sent + seconds if claimed.has_deadline else None
             self._sent[batch.id] = _Sent(batch, deadline, required, [pair[1] for pair in own])
+            gather.keep_read(self._services, batch, claimed.read)
             enqueue.begin(self._app, policy, batch)
 
     def _join_late_batches(self) -> None:

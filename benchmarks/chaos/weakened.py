@@ -5,12 +5,10 @@ import sys
 from prebrief.pipeline.steps import claim
 from prebrief.pipeline.store import turns
 
-
-def _held_by_anyone(tx, claims, state, *, lock=False):
-    return tx.rows(turns.TurnRow, f"SELECT {turns.COLUMNS} FROM turns WHERE pk IN :pks ORDER BY pk", pks=dict(claims))
-
-
-SAFEGUARDS = {"fencing": (turns, "held", _held_by_anyone), "sweep": (claim, "sweep", lambda services, scope: None)}
+SAFEGUARDS = {
+    "fencing": (turns, "_still_held", lambda rows, claims, state: list(rows)),
+    "sweep": (claim, "sweep", lambda services, scope: None),
+}
 
 if __name__ == "__main__":
     from prebrief.cli import main

@@ -5,7 +5,7 @@ import uuid
 from prebrief import load_settings
 from prebrief.cli.process import tune_for_serving, tune_for_starting
 from prebrief.pipeline.services import Services
-from prebrief.pipeline.steps import claim, join
+from prebrief.pipeline.steps import claim, gather, join
 from prebrief.schemas.plan import Batch, Scope
 from prebrief.workers.node import warm_up
 
@@ -19,7 +19,8 @@ def main() -> None:
     while True:
         batches = claim.claim_live(services, Scope(), "direct", services.settings.worker.batch)
         for claimed in batches:
-            join.join_inline(services, Batch(uuid.uuid4().hex, claimed.claims, []))
+            gather.keep_read(services, batch := Batch(uuid.uuid4().hex, claimed.claims, []), claimed.read)
+            join.join_inline(services, batch)
         if not batches:
             services.bus.wait(0.5)
 

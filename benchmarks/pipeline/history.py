@@ -2,13 +2,14 @@
 
 import time
 from collections import defaultdict
-from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from collections.abc import Callable, Sequence
 from datetime import timedelta
 from functools import partial
 from itertools import islice
 from statistics import median
 from typing import Any
+
+import psycopg
 
 from benchmarks.pipeline import peers
 from benchmarks.pipeline.queueing import Samples
@@ -16,8 +17,7 @@ from benchmarks.pipeline.stage import Stage
 from prebrief import Client
 from prebrief.pipeline.adapters import tokenizer
 from prebrief.pipeline.steps import ingest
-from prebrief.pipeline.store.database import Database, Tx
-from prebrief.pipeline.store.sql.statements import Statement
+from prebrief.pipeline.store.database import Database
 
 SIZES = (1000, 10_000, 100_000)
 LARGE_BUDGET = 16_000
@@ -128,22 +128,19 @@ def bytes_of(stage: Stage, database: str, *kinds: str) -> int:
 
 
 def _note_statements(database: Database, statements: list[str]) -> None:
-    """Less those that only begin and end a transaction."""
-    read = database.read
+    """As the driver gets them, less those that only begin and end a transaction."""
 
-    @contextmanager
-    def noting() -> Iterator[Tx]:
-        with read() as tx:
-            execute = tx._execute
+    class Noting(psycopg.RawCursor):
+        def execute(self, sql: str, *values: Any, **options: Any) -> Any:
+            statements.extend([sql] * (sql != "COMMIT"))
+            return super().execute(sql, *values, binary=True, **options)
 
-            def noted(statement: Statement, rows: Sequence[Mapping[str, Any]]) -> Any:
-                statements.extend([statement.sql] * (bool(rows) and statement.sql not in ("BEGIN", "COMMIT")))
-                return execute(statement, rows)
+        def executemany(self, sql: str, rows: Sequence[Any], **options: Any) -> None:
+            statements.append(sql)
+            self.format = psycopg.pq.Format.BINARY
+            super().executemany(sql, rows, **options)
 
-            tx._execute = noted
-            yield tx
-
-    database.read = noting
+    database._cursor = Noting
 
 
 def _count_turns(stage: Stage, database: str, size: int, samples: Samples) -> None:

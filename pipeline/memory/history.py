@@ -89,9 +89,9 @@ def _window(turn: Turn) -> list[Message]:
     known = messages[bisect_left(messages, plan.start, key=_seq) : bisect_left(messages, end, key=_seq)]
     last = known[-1:]
     with services.database.read() as tx:
-        read = events.between(tx, plan.conversation, last[0].seq if last else plan.start, end)
-        # Messages that wait for later turns may be many and huge. Only replies can stand between them.
-        later = events.answering(tx, plan.conversation, end, plan.as_of, plan.until[0]) if plan.as_of > end else []
+        # Not all up to `as_of`, since messages that wait for later turns may be many and huge.
+        found = events.around(tx, plan, last[0].seq if last else plan.start)
+    read, later = [each for each in found if each.seq < end], [each for each in found if each.seq > end]
     if read[: len(last)] != last:
         # A failover lost commits, and other messages have their places now. A proxy can hide it from the connection.
         services.forget()
@@ -101,7 +101,7 @@ def _window(turn: Turn) -> list[Message]:
         size += sum(map(_size, new))
         known += new
         turn.cache.put(key, _Held(plan.conversation, plan.start, known, size), _BYTES_A_MESSAGE + size)
-    return known + [each for each in later if each.seq >= plan.start]
+    return known + later
 
 
 def _size(message: Message) -> int:

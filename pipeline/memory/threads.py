@@ -80,7 +80,9 @@ def place_for(tx: Tx, sought: Sought) -> tuple[Place, Place]:
 
 
 def is_busy(tx: Tx, row: ConversationRow) -> bool:
-    return row.open_turn is not None or (row.ready_at is not None and bool(inbox.first_of(tx, [row.pk], 1)[row.pk]))
+    if row.open_turn is not None:
+        return True
+    return row.ready_at is not None and bool(inbox.first_of(tx, [row.pk], 1).waiting[row.pk])
 
 
 def as_sent(tx: Tx, conversation: int, messages: Sequence[Message]) -> list[Message]:

@@ -1,6 +1,6 @@
 """From a plan to a turn that providers can read, and from its parts to a context and what replay will need."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from copy import deepcopy
 
 from prebrief.pipeline.cache import Cache
@@ -17,7 +17,7 @@ from prebrief.pipeline.store.database import Tx
 from prebrief.schemas.base import Json
 from prebrief.schemas.context import Context
 from prebrief.schemas.errors import TurnError
-from prebrief.schemas.event import Message
+from prebrief.schemas.event import Entry, Message
 from prebrief.schemas.part import Part, as_lists, from_lists
 from prebrief.schemas.plan import Plan
 from prebrief.schemas.policy import Policy
@@ -33,18 +33,19 @@ def turns_for(tx: Tx, services: Services, plans: Sequence[Plan]) -> list[Turn | 
     """None for one whose events have been erased."""
     cache = services.follow_erasures(tx)
     found = events.entries_in(tx, [(plan.conversation, plan.seqs + plan.asked) for plan in plans])
-    turns: list[Turn | None] = []
-    for plan, entries in zip(plans, found, strict=True):
-        if not entries.keys() >= {*plan.seqs, *plan.asked}:
-            turns.append(None)
-            continue
-        new, asked = ([entries[seq].message for seq in seqs] for seqs in (plan.seqs, plan.asked))
-        turn = turn_of(services, cache, plan, services.policy(tx, plan.policy), new, asked)
-        origin = contexts.by_id(tx, plan.conversation.tenant, [plan.origin]).get(plan.origin) if plan.origin else None
-        if origin and origin.inputs is not None:
-            turn.reused, turn.cited = recorded_parts(origin), contexts.unpack(origin.inputs)["cites"]
-        turns.append(turn)
-    return turns
+    return [turn_from(tx, services, cache, plan, entries) for plan, entries in zip(plans, found, strict=True)]
+
+
+def turn_from(tx: Tx, services: Services, cache: Cache, plan: Plan, entries: Mapping[int, Entry]) -> Turn | None:
+    """None unless the entries hold all of its events."""
+    if not entries.keys() >= {*plan.seqs, *plan.asked}:
+        return None
+    new, asked = ([entries[seq].message for seq in seqs] for seqs in (plan.seqs, plan.asked))
+    turn = turn_of(services, cache, plan, services.policy(tx, plan.policy), new, asked)
+    origin = contexts.by_id(tx, plan.conversation.tenant, [plan.origin]).get(plan.origin) if plan.origin else None
+    if origin and origin.inputs is not None:
+        turn.reused, turn.cited = recorded_parts(origin), contexts.unpack(origin.inputs)["cites"]
+    return turn
 
 
 def recorded_parts(row: ContextRow) -> dict[str, Part]:

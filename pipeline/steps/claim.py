@@ -3,14 +3,16 @@
 import logging
 import random
 import uuid
-from collections.abc import Collection, Hashable, Iterable, Sequence
+from collections.abc import Collection, Hashable, Iterable, Mapping, Sequence
 from itertools import accumulate, takewhile
 from typing import NamedTuple
 
 from prebrief.pipeline.cache import Cache
+from prebrief.pipeline.memory.turn import Turn
 from prebrief.pipeline.rules.request.messages import NO_RESULT
 from prebrief.pipeline.services import Services
 from prebrief.pipeline.steps.append import Arrival, append, prepare
+from prebrief.pipeline.steps.build import turn_from
 from prebrief.pipeline.steps.choose import in_a_loop, setup_for
 from prebrief.pipeline.steps.plan import Draft, loop_of, plan_for
 from prebrief.pipeline.store import conversations, edits, events, inbox, jobs, policies, turns
@@ -28,8 +30,6 @@ from prebrief.schemas.settings.general import Setup
 
 log = logging.getLogger(__name__)
 
-Saved = dict[Hashable, Cache]
-
 _MOST_IN_A_TURN = 100
 _BUDGETS_IN_A_TURN = 8
 _LEAST_TOKENS_AN_EVENT = 40
@@ -45,6 +45,16 @@ class Claimed(NamedTuple):
     has_deadline: bool
     tenants: list[str]
     """Of each claim."""
+    read: Mapping[int, Turn]
+    """Those that the claim has read whole, by row."""
+
+
+class _Opened(NamedTuple):
+    rows: list[TurnRow]
+    """Those that can be built."""
+    read: dict[int, Turn]
+    saved: dict[Hashable, Cache]
+    """Where to note their policies as saved, once that is committed."""
 
 
 class _Taken(NamedTuple):
@@ -60,20 +70,20 @@ def claim_live(
     try:
         with services.database.write() as tx:
             rows = inbox.lock_ready(tx, scope, limit, tenants)
-            made, saved = _claim(tx, services, rows, node)
+            opened = _claim(tx, services, rows, node)
     except UnavailableError:
         raise
     except Exception:
         if not rows:
             raise
         return [each for row in rows for each in _claim_alone(services, scope, node, row)]
-    return _noted(services, made, saved)
+    return _noted(services, opened)
 
 
 def _claim_alone(services: Services, scope: Scope, node: str, row: ConversationRow) -> list[Claimed]:
     try:
         with services.database.write() as tx:
-            made, saved = _claim(tx, services, inbox.lock_ready(tx, scope, 1, pk=row.pk), node)
+            opened = _claim(tx, services, inbox.lock_ready(tx, scope, 1, pk=row.pk), node)
     except UnavailableError:
         raise
     except Exception as error:
@@ -83,40 +93,44 @@ def _claim_alone(services: Services, scope: Scope, node: str, row: ConversationR
             inbox.stop_looking(tx, row.pk)
             jobs.add_dead(tx, jobs.NewJob(row.tenant, row.pk, "conversation", {}, digest("unread", row.pk)), cause)
         return []
-    return _noted(services, made, saved)
+    return _noted(services, opened)
 
 
-def _claim(tx: Tx, services: Services, rows: Sequence[ConversationRow], node: str) -> tuple[list[TurnRow], Saved]:
+def _claim(tx: Tx, services: Services, rows: Sequence[ConversationRow], node: str) -> _Opened:
     if not rows:
-        return [], {}
-    waiting = inbox.first_of(tx, [row.pk for row in rows], _MOST_IN_A_TURN + 1)
-    now, taken, settled = tx.now(), list[_Taken](), []
+        return _Opened([], {}, {})
+    waiting, now, erasures, incarnation = inbox.first_of(tx, [row.pk for row in rows], _MOST_IN_A_TURN + 1)
+    services.note_erasures(erasures, incarnation)
+    taken, settled = list[_Taken](), []
     for row in rows:
         burst, look_at = _next_burst(tx, services, row, waiting[row.pk], now)
         settled.append(row._replace(ready_at=look_at))
         if burst:
             taken.append(_Taken(row, burst))
-    made, saved = _open(tx, services, taken, node)
-    opened = {turn.conversation: turn.pk for turn in made}
-    conversations.save(tx, [row._replace(open_turn=opened.get(row.pk)) for row in settled], "open_turn", "ready_at")
-    return made, saved
+    opened = _open(tx, services, taken, node)
+    pks = {turn.conversation: turn.pk for turn in opened.rows}
+    with tx.together():
+        inbox.remove(tx, [each for _, burst in taken for each in burst])
+        conversations.save(tx, [row._replace(open_turn=pks.get(row.pk)) for row in settled], "open_turn", "ready_at")
+    return opened
 
 
-def _noted(services: Services, made: Sequence[TurnRow], saved: Saved) -> list[Claimed]:
-    for key, cache in saved.items():
+def _noted(services: Services, opened: _Opened) -> list[Claimed]:
+    for key, cache in opened.saved.items():
         cache.put(key, True, _BYTES_A_NOTE)
-    return _batches(services, made)
+    return _batches(services, opened.rows, opened.read)
 
 
 def take_early(tx: Tx, services: Services, row: ConversationRow, burst: list[Waiting]) -> list[TurnRow]:
     """Make the turn of events that still wait, out of its order, for a caller that is about to cancel it."""
-    return _open(tx, services, [_Taken(row, burst)], "cancel")[0]
+    inbox.remove(tx, burst)
+    return _open(tx, services, [_Taken(row, burst)], "cancel").rows
 
 
 def bursts_of(tx: Tx, row: ConversationRow) -> list[list[Waiting]]:
     """All that waits, by the turns that it would make."""
     bursts: list[list[Waiting]] = []
-    for each in inbox.first_of(tx, [row.pk], row.head)[row.pk]:
+    for each in inbox.first_of(tx, [row.pk], row.head).waiting[row.pk]:
         if not (bursts and _go_together(each, bursts[-1][0])):
             bursts.append([])
         bursts[-1].append(each)
@@ -125,27 +139,26 @@ def bursts_of(tx: Tx, row: ConversationRow) -> list[list[Waiting]]:
 
 def give_up(services: Services, claims: Sequence[Claim], cause: str) -> None:
     with services.database.write() as tx:
-        conversations.lock(tx, {row.conversation for row in turns.held(tx, claims, TurnState.GATHERING)})
-        for row in turns.held(tx, claims, TurnState.GATHERING, lock=True):
+        for row in turns.lock_held(tx, claims, TurnState.GATHERING):
             turns.end(tx, row, TurnState.DEAD, cause)
 
 
 def claim_queued(services: Services, scope: Scope, node: str, limit: int) -> list[Claimed]:
     with services.database.write() as tx:
         rows = turns.claim_queued(tx, scope, node, limit, services.settings.worker.lease_seconds)
-    return _batches(services, rows)
+    return _batches(services, rows, {})
 
 
-def _batches(services: Services, rows: Iterable[TurnRow]) -> list[Claimed]:
+def _batches(services: Services, rows: Iterable[TurnRow], read: Mapping[int, Turn]) -> list[Claimed]:
     batches: dict[object, Claimed] = {}
     for row in sorted(rows):
         try:
-            policy = row.plan().policy
+            policy = (read[row.pk].plan if row.pk in read else row.plan()).policy
         except ValueError:
             give_up(services, [row.claim], "Its plan cannot be read. Drop it, and send the message again.")
             continue
         batch = batches.setdefault(
-            (policy, row.mode, row.is_solo and row.pk), Claimed(policy, [], row.mode == "live", [])
+            (policy, row.mode, row.is_solo and row.pk), Claimed(policy, [], row.mode == "live", [], read)
         )
         batch.claims.append(row.claim)
         batch.tenants.append(row.tenant)
@@ -219,22 +232,22 @@ def close_calls(tx: Tx, services: Services, row: ConversationRow, calls: Sequenc
     append(tx, services, row.tenant, [prepare(services, event) for event in results], Arrival(is_live))
 
 
-def _open(tx: Tx, services: Services, taken: Sequence[_Taken], node: str) -> tuple[list[TurnRow], Saved]:
-    """Returns the turns that can be built, and the keys under which to note their policies as saved."""
+def _open(tx: Tx, services: Services, taken: Sequence[_Taken], node: str) -> _Opened:
     if not taken:
-        return [], {}
+        return _Opened([], {}, {})
+    cache = services.cache
     found = events.entries_in(tx, [(row.reference, [each.seq for each in burst]) for row, burst in taken])
     authors: dict[str, set[str]] = {}
     for (row, _), entries in zip(taken, found, strict=True):
         authors.setdefault(row.tenant, set()).update(entry.message.user for entry in entries.values())
     users = {tenant: edits.find_users(tx, tenant, names) for tenant, names in authors.items()}
-    new, failures, saved = [], {}, Saved()
+    new, failures, read, saved = [], {}, {}, dict[Hashable, Cache]()
     for (row, burst), entries in zip(taken, found, strict=True):
         own, turn = [entries[each.seq] for each in burst], uuid.uuid4().hex[:24]
         choice, follows_loop = _choice_for(tx, row, burst, own)
         setup, failures[turn] = _setup(tx, services, row, choice)
         key = ("saved", setup.policy.id, *choice.blobs.values())
-        if key not in saved and not (cache := services.cache).get(key):
+        if key not in saved and not cache.get(key):
             policies.save(tx, setup.policy, choice)
             saved[key] = cache
         services.remember(setup.policy)
@@ -243,12 +256,12 @@ def _open(tx: Tx, services: Services, taken: Sequence[_Taken], node: str) -> tup
         draft = draft._replace(follows_loop=follows_loop, choice=choice, model=setup.model)
         plan = plan_for(tx, services, setup.policy, draft, users[row.tenant])
         new.append(turns.NewTurn(plan, own[-1].message.at, burst[0].received_at, setup.reply))
-    turns.add(tx, new, node, services.settings.worker.lease_seconds)
-    inbox.remove(tx, [each for _, burst in taken for each in burst])
-    made = turns.by_id(tx, failures).values()
+        read[turn] = turn_from(tx, services, cache, plan, entries)
+    made = turns.add(tx, new, node, services.settings.worker.lease_seconds)
     for failed in (each for each in made if failures[each.id]):
         turns.end(tx, failed, TurnState.DEAD, failures[failed.id])
-    return [each for each in made if not failures[each.id]], saved
+    rows = [each for each in made if not failures[each.id]]
+    return _Opened(rows, {each.pk: whole for each in rows if (whole := read[each.id])}, saved)
 
 
 def _choice_for(tx: Tx, row: ConversationRow, burst: Sequence[Waiting], own: Sequence[Entry]) -> tuple[Choice, bool]:

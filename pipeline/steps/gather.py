@@ -1,7 +1,7 @@
 """One branch of the fan-out: its parts for every turn of a batch."""
 
 import time
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
 import orjson
@@ -36,6 +36,14 @@ def held_turns(services: Services, batch: Batch) -> list[Held]:
         with services.reading_batch:
             held = services.batches.get(batch.id) or _read(services, batch)
     return held
+
+
+def keep_read(services: Services, batch: Batch, read: Mapping[int, Turn]) -> None:
+    """What its claim has read, by the turns' rows, so that branches on this node need not read it again."""
+    batches, held = services.batches, [Held(claim, read[claim.pk]) for claim in batch.claims if claim.pk in read]
+    # An erasure since then has replaced the cache.
+    if len(held) == len(batch.claims) and all(turn.cache is services.cache for _, turn in held):
+        batches.put(batch.id, held, 1)
 
 
 def _read(services: Services, batch: Batch) -> list[Held]:

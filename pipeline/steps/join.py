@@ -16,8 +16,7 @@ from prebrief.pipeline.steps.build import context_from, inputs_of
 from prebrief.pipeline.steps.claim import try_again
 from prebrief.pipeline.steps.focus import decide
 from prebrief.pipeline.steps.gather import Gathered, collect, decode, held_turns
-from prebrief.pipeline.store import blobs, contexts, conversations, events, jobs, pieces, policies, turns
-from prebrief.pipeline.store.conversations import ConversationRow
+from prebrief.pipeline.store import blobs, contexts, events, jobs, pieces, policies, turns
 from prebrief.pipeline.store.database import Tx, to_json
 from prebrief.pipeline.store.turns import TurnRow
 from prebrief.pipeline.telemetry import metrics, tracing
@@ -58,14 +57,14 @@ def join_inline(services: Services, batch: Batch) -> None:
 
 
 def finish(services: Services, batch: Batch, gathered: Mapping[str, Gathered], began: float) -> None:
+    batches = services.batches
     with services.leases.keeping(turns.renew, batch.claims):
         held = held_turns(services, batch)
-        services.batches.discard(batch.id)
+        batches.discard(batch.id)
         outcomes = {claim.pk: _build(turn, batch, gathered) for claim, turn in held}
     timeline = {branch: (own.began, own.ended) for branch, own in gathered.items()} | {"join": (began, time.time())}
     with services.database.write() as tx:
-        locked = conversations.lock(tx, {turn.plan.conversation.pk for _, turn in held})
-        done, rows = [], turns.held(tx, [claim for claim, _ in held], TurnState.GATHERING, lock=True)
+        done, rows = [], turns.lock_held(tx, [claim for claim, _ in held], TurnState.GATHERING)
         for row in rows:
             outcome = outcomes[row.pk]
             if isinstance(outcome, _Built):
@@ -77,8 +76,9 @@ def finish(services: Services, batch: Batch, gathered: Mapping[str, Gathered], b
                 )
             else:
                 try_again(tx, services, row, cause_of(outcome))
-        outgoing = _commit(tx, done, locked, to_json(timeline), services.settings.worker.answer_seconds)
-        metrics.count_contexts(tx, [(row, built.context) for row, built in done], timeline)
+        outgoing = _commit(tx, done, rows, timeline, services.settings.worker.answer_seconds)
+    if len(done) == 1 and done[0][0].reply_mode == "llm":
+        batches.put((done[0][0].id, to_json(timeline)), done[0][1].context, 1)
     # First, so that a model's call need not wait for the stream.
     services.wake()
     publish.publish(services, outgoing)
@@ -124,13 +124,13 @@ def _is_quick_and_needed(bound: Bound) -> bool:
 def _commit(
     tx: Tx,
     done: Sequence[tuple[TurnRow, _Built]],
-    locked: Mapping[int, ConversationRow],
-    timeline: str,
+    heads: Mapping[TurnRow, int],
+    timeline: metrics.Timeline,
     answer_seconds: float,
 ) -> list[publish.Outgoing]:
-    followed = [row for row, _ in done if row.mode == "live" and row.last_seq < locked[row.conversation].head]
+    followed = [row for row, _ in done if row.mode == "live" and row.last_seq < heads[row]]
     replies = events.replies_to(tx, {(row.conversation, row.last_seq) for row in followed})
-    marks, closed, outgoing = [], [], []
+    marks, closed, outgoing, times = [], [], [], to_json(timeline)
     for row, built in done:
         reply = replies.get((row.conversation, row.last_seq))
         waits_for = row.reply_mode if reply is None else "none"
@@ -138,18 +138,20 @@ def _commit(
         due_in = {"none": None, "llm": 0.0, "external": _PUBLISH_WITHIN_SECONDS}[waits_for]
         reply_seq, context = reply.message.seq if reply else None, built.context
         ends_in = answer_seconds if waits_for == "external" else None
-        marks.append(turns.Built(row.pk, state, due_in, context.tokens, reply_seq, timeline, _stats(context), ends_in))
+        marks.append(turns.Built(row.pk, state, due_in, context.tokens, reply_seq, times, _stats(context), ends_in))
         if waits_for == "none":
             closed.append(row)
         outgoing.append(publish.Outgoing(row.claim, built.context, waits_for == "external"))
     # An earlier release may have claimed them, and kept no stretches.
     for built in {built.turn.plan.policy: built for _, built in done}.values():
         policies.keep_stretches(tx, built.stretches, built.turn.plan.choice)
-    contexts.save(tx, [(row.pk, built.packed) for row, built in done])
+    with tx.together():
+        contexts.save(tx, [(row.pk, built.packed) for row, built in done])
+        turns.mark_built(tx, marks)
+        turns.release(tx, closed)
+        metrics.count_contexts(tx, [(row, built.context) for row, built in done], timeline)
     # A request that is replaced may have quoted what the new one does not, and an erasure would not find it.
     pieces.sweep(tx, {row.conversation for row, _ in done if row.timeline})
-    turns.mark_built(tx, marks)
-    turns.release(tx, closed)
     _add_jobs(tx, [built for _, built in done])
     return outgoing
 

@@ -19,7 +19,7 @@ from prebrief.pipeline.steps.close import reply_id
 from prebrief.pipeline.steps.own_tools import with_results
 from prebrief.pipeline.steps.plan import plan_under
 from prebrief.pipeline.steps.relay import Relay
-from prebrief.pipeline.store import blobs, contexts, conversations, marks, outages, policies, turns
+from prebrief.pipeline.store import blobs, contexts, marks, outages, policies, turns
 from prebrief.pipeline.store.database import Tx, to_json
 from prebrief.pipeline.store.turns import TurnRow
 from prebrief.pipeline.telemetry import metrics, tracing
@@ -44,18 +44,22 @@ _MORE_ROOM, _LEAST_ROOM = 4, 1024
 def respond(services: Services, claim: Claim) -> None:
     with services.database.read() as tx:
         rows = turns.held(tx, [claim], TurnState.RESPONDING)
-        stored = contexts.by_pk(tx, [claim.pk]) if rows else ()
-        if not stored:
+        if not rows or not (context := _context_of(tx, services, rows[0])):
             return
-        context = blobs.with_attachments(tx, stored[0].context())
+        context = blobs.with_attachments(tx, context)
     if (model := rows[0].plan().model) is not None and model not in services.settings.models:
         with services.database.write() as tx:
-            conversations.lock(tx, [rows[0].conversation])
-            for turn in turns.held(tx, [claim], TurnState.RESPONDING, lock=True):
+            for turn in turns.lock_held(tx, [claim], TurnState.RESPONDING):
                 turns.end(tx, turn, TurnState.DEAD, f"The worker that calls models has no [models.{model}].")
     else:
         _Response(services, rows[0], context).run()
     services.wake()
+
+
+def _context_of(tx: Tx, services: Services, turn: TurnRow) -> Context | None:
+    """Each build has a timeline of its own."""
+    built_here: Context | None = services.batches.get((turn.id, turn.timeline))
+    return built_here or next((stored.context() for stored in contexts.by_pk(tx, [turn.pk])), None)
 
 
 class _Response:
@@ -149,8 +153,7 @@ class _Response:
     def _write(self, work: Callable[[Tx], None]) -> None:
         """Unless the turn has gone to another worker, or was closed meanwhile."""
         with self._services.database.write() as tx:
-            conversations.lock(tx, [self._turn.conversation])
-            if turns.held(tx, [self._turn.claim], TurnState.RESPONDING, lock=True):
+            if turns.lock_held(tx, [self._turn.claim], TurnState.RESPONDING):
                 work(tx)
         told, self._after_commit = self._after_commit, None
         if told is not None:

@@ -14,6 +14,7 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, contextmanager, nullcontext, suppress
 from enum import EnumType
 from functools import cache
+from itertools import chain
 from typing import Any, Concatenate, NamedTuple, ParamSpec, TypeVar
 
 from sqlalchemy import Connection, exc, inspect
@@ -35,7 +36,7 @@ def columns(kind: type[NamedTuple]) -> str:
 
 
 @cache
-def _maker(kind: type[R]) -> Callable[[Sequence[Any]], R]:
+def record(kind: type[R]) -> Callable[[Sequence[Any]], R]:
     enums = {at: hint for at, hint in enumerate(kind.__annotations__.values()) if isinstance(hint, EnumType)}
     if not enums:
         return kind._make
@@ -48,6 +49,7 @@ class Tx:
     def __init__(self, cursor: Any, is_postgres: bool) -> None:
         self._cursor = cursor
         self.is_postgres = is_postgres
+        self._put_off: list[tuple[str, list[Any]]] | None = None
 
     def all(self, sql: str, /, **parameters: Any) -> list[tuple[Any, ...]]:
         self.run(sql, **parameters)
@@ -55,18 +57,42 @@ class Tx:
 
     def rows(self, kind: type[R], sql: str, /, **parameters: Any) -> list[R]:
         """The statement's columns are the record's fields, in order."""
-        return list(map(_maker(kind), self.all(sql, **parameters)))
+        return list(map(record(kind), self.all(sql, **parameters)))
 
     def value(self, sql: str, /, **parameters: Any) -> Any:
         return next((row[0] for row in self.all(sql, **parameters)), None)
 
     def run(self, sql: str, /, **parameters: Any) -> int:
         """Returns the number of rows changed."""
-        self.many(sql, [parameters])
+        statement = statements.written(sql, self.is_postgres)
+        self._cursor.execute(statement.sql, statement.values([parameters])[0])
         return int(self._cursor.rowcount)
 
     def many(self, sql: str, rows: Sequence[Mapping[str, Any]]) -> None:
         self._execute(statements.written(sql, self.is_postgres), rows)
+
+    def returning(self, kind: type[R], sql: str, rows: Sequence[Mapping[str, Any]]) -> list[R]:
+        """`many`, for a statement that returns records."""
+        if len(rows) < 2 or not self.is_postgres:
+            return [each for row in rows for each in self.rows(kind, sql, **row)]
+        statement = statements.written(sql, self.is_postgres)
+        self._cursor.executemany(statement.sql, statement.values(rows), returning=True)
+        return [record(kind)(row) for result in self._cursor.results() for row in result.fetchall()]
+
+    @contextmanager
+    def together(self) -> Iterator[None]:
+        """PostgreSQL gets each `many`, `insert` and `update` of one row at the end, all in one statement.
+
+        So none of them may read what another writes, and no two may change the same row.
+        """
+        writes = self._put_off = [] if self.is_postgres else None
+        try:
+            yield
+        finally:
+            self._put_off = None
+        if writes:
+            sql, values = zip(*writes, strict=True)
+            self._cursor.execute(statements.as_one(*sql), list(chain(*values)))
 
     def insert(self, table: str, rows: Sequence[Mapping[str, Any]], *, unless_there: bool = False) -> None:
         """Rows of text and numbers, keyed by column."""
@@ -83,7 +109,9 @@ class Tx:
 
     def _execute(self, statement: statements.Statement, rows: Sequence[Mapping[str, Any]]) -> None:
         values = statement.values(rows)
-        if len(values) == 1:
+        if len(values) == 1 and self._put_off is not None:
+            self._put_off.append((statement.sql, values[0]))
+        elif len(values) == 1:
             self._cursor.execute(statement.sql, values[0])
         elif values:
             self._cursor.executemany(statement.sql, values)

@@ -185,15 +185,19 @@ def rewrite_plan(tx: Tx, pk: int, plan: str) -> None:
 
 
 def count(tx: Tx) -> tuple[int, str]:
-    """It rises with every erasure, so that other processes know to empty their caches. With `incarnation`."""
-    ((erasures, own),) = tx.all(f"SELECT value, {incarnation(tx)} FROM counters WHERE name = 'erasures'")
-    return erasures, own
+    ((erasures, incarnation),) = tx.all(f"SELECT {count_and_incarnation(tx)}")
+    return erasures, incarnation
 
 
-def incarnation(tx: Tx) -> str:
-    """An expression that changes with a restart, a failover or a restore, all of which a pooler can hide."""
+def count_and_incarnation(tx: Tx) -> str:
+    """Two columns by which a process knows to empty its caches.
+
+    The first rises with every erasure. The second changes with a restart, a failover or a restore, all of which a
+    pooler can hide.
+    """
     since = "CAST(date_part('epoch', pg_postmaster_start_time()) AS text)"
-    return f"{since} || ' ' || pg_relation_filepath('counters')" if tx.is_postgres else "'file'"
+    incarnation = f"{since} || ' ' || pg_relation_filepath('counters')" if tx.is_postgres else "'file'"
+    return f"(SELECT value FROM counters WHERE name = 'erasures'), (SELECT {incarnation})"
 
 
 def count_one(tx: Tx) -> int:

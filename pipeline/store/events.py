@@ -110,10 +110,11 @@ def preceding(
     return _read(tx, conversation, condition, first=first, before=before, count=count, most=most)[::-1]
 
 
-def answering(tx: Tx, conversation: Conversation, after: int, upto: int, anchor: int) -> list[Message]:
-    """Those with after < seq <= upto that are read at `anchor` or before."""
-    condition = "seq > :after AND seq <= :upto AND anchor <= :anchor ORDER BY seq"
-    return _read(tx, conversation, condition, after=after, upto=upto, anchor=anchor)
+def around(tx: Tx, plan: Plan, first: int) -> list[Message]:
+    """All from `first` to the turn's last event, and the later ones that it reads. Only replies can be among those."""
+    condition = "seq >= :first AND seq <= :as_of AND (seq < :last OR seq > :last AND anchor <= :anchor) ORDER BY seq"
+    last, anchor = max(plan.seqs), plan.until[0]
+    return _read(tx, plan.conversation, condition, first=first, as_of=plan.as_of, last=last, anchor=anchor)
 
 
 def has_calls(tx: Tx, conversation: Conversation, first: int, before: int) -> bool:

@@ -6,6 +6,7 @@ from typing import NamedTuple
 from prebrief.pipeline.store import conversations
 from prebrief.pipeline.store.conversations import ConversationRow
 from prebrief.pipeline.store.database import Tx, columns
+from prebrief.pipeline.store.erasure import count_and_incarnation
 from prebrief.schemas.plan import Scope
 
 READY = "c.ready_at IS NOT NULL AND c.open_turn IS NULL"
@@ -23,6 +24,15 @@ class Waiting(NamedTuple):
     choice: str | None = None
     tokens: int | None = None
     """Its event's."""
+
+
+class Read(NamedTuple):
+    """With what else a claim needs once it has its locks."""
+
+    waiting: dict[int, list[Waiting]]
+    now: float = 0
+    erasures: int = 0
+    incarnation: str | None = None
 
 
 def add(tx: Tx, rows: Sequence[Waiting]) -> None:
@@ -67,20 +77,20 @@ def ready_by_tenant(tx: Tx, most: int) -> dict[str, int]:
     return {tenant: count for tenant, count in rows if count}
 
 
-def first_of(tx: Tx, pks: Collection[int], most: int) -> dict[int, list[Waiting]]:
+def first_of(tx: Tx, pks: Collection[int], most: int) -> Read:
     """The first events that wait in each conversation, in reading order."""
     waiting: dict[int, list[Waiting]] = {pk: [] for pk in pks}
     tokens = "(SELECT tokens FROM events e WHERE e.conversation = w.conversation AND e.seq = w.seq)"
-    for row in tx.rows(
-        Waiting,
-        f"""SELECT {columns(Waiting).replace("tokens", tokens)} FROM (
+    rows = tx.all(
+        f"""SELECT {columns(Waiting).replace("tokens", tokens)}, {{now}}, {count_and_incarnation(tx)} FROM (
             SELECT *, row_number() OVER (PARTITION BY conversation ORDER BY anchor, is_retry, seq) AS place
             FROM inbox WHERE conversation IN :pks) w WHERE place <= :most ORDER BY conversation, place""",
         pks=pks,
         most=most,
-    ):
-        waiting[row.conversation].append(row)
-    return waiting
+    )
+    for row in rows:
+        waiting[row[0]].append(Waiting(*row[:-3]))
+    return Read(waiting, *(rows[0][-3:] if rows else ()))
 
 
 def stop_looking(tx: Tx, conversation: int) -> None:

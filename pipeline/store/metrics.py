@@ -23,7 +23,7 @@ class ModelCall(NamedTuple):
 
 def add(tx: Tx, counts: Mapping[str, int]) -> None:
     if counts:
-        tx.run("INSERT INTO tallies (body) VALUES (:body)", body=to_json(dict(counts)))
+        tx.many("INSERT INTO tallies (body) VALUES (:body)", [{"body": to_json(dict(counts))}])
 
 
 def totals(tx: Tx) -> tuple[Counter[str], int]:

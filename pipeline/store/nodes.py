@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from prebrief.pipeline.store import inbox, jobs, turns
 from prebrief.pipeline.store.database import Tx
-from prebrief.pipeline.store.erasure import incarnation
+from prebrief.pipeline.store.erasure import count_and_incarnation
 from prebrief.schemas.base import moment
 from prebrief.schemas.plan import Claim, Scope
 from prebrief.schemas.reports import Status, Worker
@@ -45,7 +45,7 @@ def due_work(tx: Tx, scope: Scope, node: str) -> DueWork:
     due = f"SELECT min(due_at) FROM turns WHERE due_at IS NOT NULL AND {turns.in_scope(scope)}"
     return tx.rows(
         DueWork,
-        f"""SELECT {{now}}, (SELECT value FROM counters WHERE name = 'erasures'), {incarnation(tx)},
+        f"""SELECT {{now}}, {count_and_incarnation(tx)},
         (SELECT min(ready_at) FROM conversations c WHERE {inbox.READY} AND {inbox.in_scope(scope)}),
         ({due} AND state = 'queued'), ({due} AND state = 'gathering'),
         ({due} AND {turns.ANSWERABLE} AND reply_mode = 'llm'),

@@ -1,10 +1,10 @@
 """Turns and their leases. `due_at` is when an open turn next needs a dispatcher; every claim raises its fence."""
 
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from typing import Literal, NamedTuple
 
 from prebrief.pipeline.store import contexts, pieces
-from prebrief.pipeline.store.database import Tx, columns
+from prebrief.pipeline.store.database import Tx, columns, record
 from prebrief.schemas.base import storable
 from prebrief.schemas.errors import NotFoundError
 from prebrief.schemas.plan import Claim, Plan, Scope
@@ -80,14 +80,15 @@ def in_scope(scope: Scope) -> str:
     return "owner IS NULL" if scope.owner is None else "owner = :owner"
 
 
-def add(tx: Tx, turns: Sequence[NewTurn], node: str | None = None, lease: float = 0) -> None:
+def add(tx: Tx, turns: Sequence[NewTurn], node: str | None = None, lease: float = 0) -> list[TurnRow]:
     """With a node they are claimed at once. A recorded turn that is already there only changes hands."""
-    tx.many(
-        """INSERT INTO turns (id, tenant, conversation, mode, state, reply_mode, last_seq, plan, at, owner, node, fence,
-            due_at, received_at, claimed_at)
+    return tx.returning(
+        TurnRow,
+        f"""INSERT INTO turns (id, tenant, conversation, mode, state, reply_mode, last_seq, plan, at, owner, node,
+            fence, due_at, received_at, claimed_at)
         VALUES (:id, :tenant, :conversation, :mode, :state, :reply_mode, :last_seq, :plan, :at, :owner, :node, 1,
-            {now} + :lease, :received_at, {now})
-        ON CONFLICT (id) DO UPDATE SET owner = excluded.owner WHERE turns.due_at IS NOT NULL""",
+            {{now}} + :lease, :received_at, {{now}})
+        ON CONFLICT (id) DO UPDATE SET owner = excluded.owner WHERE turns.due_at IS NOT NULL RETURNING {COLUMNS}""",
         [
             {
                 "id": turn.plan.turn,
@@ -152,13 +153,26 @@ def last_of_loop(tx: Tx, conversation: int, asked: int, before: int) -> TurnRow 
     return next((row for row in rows if asked in row.plan().asked), None)
 
 
-def held(tx: Tx, claims: Sequence[Claim], state: TurnState, *, lock: bool = False) -> list[TurnRow]:
+def held(tx: Tx, claims: Sequence[Claim], state: TurnState) -> list[TurnRow]:
     """The turns that are still the claimant's. A worker that froze past its lease must not overwrite its successor."""
-    wanted = dict(claims)
-    rows = tx.rows(
-        TurnRow, f"SELECT {COLUMNS} FROM turns WHERE pk IN :pks ORDER BY pk {'{lock}' if lock else ''}", pks=wanted
+    return _still_held(_where(tx, "pk IN :pks ORDER BY pk", pks=dict(claims)), claims, state)
+
+
+def lock_held(tx: Tx, claims: Sequence[Claim], state: TurnState) -> dict[TurnRow, int]:
+    """`held`, each with the head of its conversation, which is locked first."""
+    rows = tx.all(
+        f"""SELECT {COLUMNS}, head FROM turns JOIN (SELECT pk AS own, head FROM conversations
+            WHERE pk IN (SELECT conversation FROM turns WHERE pk IN :pks) ORDER BY pk {{lock}}) c ON own = conversation
+        WHERE pk IN :pks ORDER BY pk {{lock turns}}""",
+        pks=dict(claims),
     )
-    return [row for row in rows if row.state == state and row.fence == wanted[row.pk]]
+    heads = {record(TurnRow)(row[:-1]): row[-1] for row in rows}
+    return {turn: heads[turn] for turn in _still_held(heads, claims, state)}
+
+
+def _still_held(rows: Iterable[TurnRow], claims: Sequence[Claim], state: TurnState) -> list[TurnRow]:
+    wanted = set(claims)
+    return [row for row in rows if row.state == state and row.claim in wanted]
 
 
 def fences(tx: Tx, pks: Collection[int]) -> dict[int, int]:
@@ -345,10 +359,9 @@ def cancel(tx: Tx, turn: TurnRow, reply_seq: int | None) -> None:
 def release(tx: Tx, turns: Sequence[TurnRow]) -> None:
     """Let the conversations of these turns go on to their next."""
     if live := [turn for turn in turns if turn.mode == "live"]:
-        tx.run(
+        tx.many(
             "UPDATE conversations SET open_turn = NULL WHERE pk IN :conversations AND open_turn IN :turns",
-            conversations=[turn.conversation for turn in live],
-            turns=[turn.pk for turn in live],
+            [{"conversations": [turn.conversation for turn in live], "turns": [turn.pk for turn in live]}],
         )
 
 

@@ -11,6 +11,7 @@ from sqlalchemy.dialects import postgresql, sqlite
 
 _LIST = re.compile(r"\bIN :(\w+)")
 _ARRAY = re.compile(r"\{array :(\w+) (\w+)\}")
+_PARAMETER = re.compile(r"\$(\d+)")
 _LOCK = re.compile(r"\{(lock|claim)( \w+)?\}")
 
 
@@ -63,6 +64,19 @@ def updating(name: str, columns: tuple[str, ...], are_many: bool, is_postgres: b
         # The list of keys keeps the planner on the index, whatever it guesses of the rows.
         made, given = made.where(table.c.pk == sa.any_(sa.bindparam("all_pks"))), dict(_all_rows(table).c)  # type: ignore[arg-type]
     return Statement(made.where(table.c.pk == given.pop("pk")).values(given), is_postgres, {"all_pks"})
+
+
+@lru_cache(maxsize=256)
+def as_one(*writes: str) -> str:
+    """For PostgreSQL. Each one's parameters are numbered on from those of the one before."""
+    parts, before = [], 0
+    for sql in writes:
+        pieces = _PARAMETER.split(sql)
+        numbers = [before + int(number) for number in pieces[1::2]]
+        pieces[1::2], before = [f"${number}" for number in numbers], max(numbers, default=before)
+        parts.append("".join(pieces))
+    *first, last = parts
+    return "WITH " * bool(first) + ", ".join(f"w{number} AS ({sql})" for number, sql in enumerate(first)) + last
 
 
 def _all_rows(table: sa.TableClause) -> sa.TableValuedAlias:
