@@ -120,7 +120,9 @@ class Erasure:
             self.of_conversation(name)
         elif row and old:
             searches = events.searches_after(tx, row.pk, old[0].seq)
-            copies = [copy for each in old if searches for copy in copies_of(name, each, [each.text], searches)]
+            copies = [
+                copy for each in old if searches for copy in copies_of(name, each, self._texts_of(row, each), searches)
+            ]
             gone = list({each.seq: each for each in (*old, *copies)}.values())
             erasure.add_tombstones(tx, [erasure.tombstone(self.tenant, name, each.id) for each in gone])
             self.events += len(gone)
@@ -231,7 +233,7 @@ class Erasure:
             said = gone or events.between(tx, row.pk, 1, row.head + 1)
             texts = [text for message in said for text in self._texts_of(row, message)]
             for pk, search in searches:
-                if any(quotes(search.text, text) for text in texts):
+                if quotes(search.text, texts):
                     self._erase_copy(others[pk].name, search)
 
     def _recalled(self, turn: TurnRow, conversation: str, sources: Collection[str]) -> bool:

@@ -1,7 +1,7 @@
 """Answer the model's calls of the recall tool. Searching has no effects, so a retry may repeat it."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from datetime import datetime
 
 import orjson
@@ -21,24 +21,30 @@ from prebrief.schemas.recalled import Recalled
 
 _MOST_FOUND = 8
 _CANDIDATES = 40
-_STAMP_OR_CUT = re.compile(r"^\[[\d :-]+\] [^:\n]*: |\n|\[?…\]?", re.MULTILINE)
+_STAMP = re.compile(r"^\[[\d :-]+\] [^:\n]*:", re.MULTILINE)
+# Where a speaker's name or the mark of a cut may meet a message's own words.
+_SEAM = re.compile(r"[\n:…\[\]]")
 _TELLING_CHARACTERS = 12
 
 
 def copies_of(conversation: str, message: Message, texts: Sequence[str], results: Sequence[Message]) -> list[Message]:
     """Those of our tools' results that hold some of a message, in any of its wordings."""
-    return [
-        each
-        for each in results
-        if is_read_from(each.text, conversation, message) or any(quotes(each.text, text) for text in texts)
-    ]
+    return [each for each in results if is_read_from(each.text, conversation, message) or quotes(each.text, texts)]
 
 
-def quotes(result: str, text: str) -> bool:
-    """Whether a search's result holds a message, or a passage of it."""
-    words = " ".join(text.split())
-    pieces = (" ".join(piece.split()) for piece in _STAMP_OR_CUT.split(result))
-    return any(piece and len(piece) >= min(len(words), _TELLING_CHARACTERS) and piece in words for piece in pieces)
+def quotes(result: str, texts: Iterable[str]) -> bool:
+    """Whether a search's result holds one of the messages, or a passage of it. In doubt it does, being only a copy."""
+    found = [(_pieces(each), 1 if "[…" in each else _TELLING_CHARACTERS) for each in _STAMP.split(result)]
+    return any(
+        sum(len(piece) for piece in pieces if piece in words) >= min(len(words), least)
+        for words in ("".join(_pieces(text)) for text in texts)
+        if words
+        for pieces, least in found
+    )
+
+
+def _pieces(text: str) -> list[str]:
+    return ["".join(piece.split()) for piece in _SEAM.split(text)]
 
 
 def search_for(turn: Turn, call: ToolCall, room: int) -> str:
