@@ -123,4 +123,6 @@ class Gate:
 
 def _check_size(scope: Scope, size: int) -> None:
     if size > scope["most_bytes"]:
-        raise RefusedError(413, f"A body may have {scope['most_bytes']:,} bytes. Send it in several requests.")
+        is_chat = any(path in scope["path"] for path in PATHS)
+        remedy = "Send fewer messages, or smaller files." if is_chat else "Send it in several requests."
+        raise RefusedError(413, f"A body may have {scope['most_bytes']:,} bytes. {remedy}")
