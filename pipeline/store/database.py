@@ -81,9 +81,9 @@ class Tx:
 
     @contextmanager
     def together(self) -> Iterator[None]:
-        """PostgreSQL gets each `many`, `insert` and `update` of one row at the end, all in one statement.
+        """PostgreSQL gets every `insert` and `update`, and each `many` of one row, as one statement at the end.
 
-        So none of them may read what another writes, and no two may change the same row.
+        Anything else runs at once. So nothing inside may rest on the order, and no two writes may change one row.
         """
         writes = self._put_off = [] if self.is_postgres else None
         try:

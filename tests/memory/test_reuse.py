@@ -93,14 +93,14 @@ def test_an_erased_member_leaves_the_window_that_another_worker_holds(make_clien
 
 def test_a_window_that_was_read_during_an_erasure_is_not_kept(client, monkeypatch):
     client.import_history([user("A walrus", user="ana"), user("A heron", user="ben")])
-    between = events.between
+    around = events.around
 
     def overtaken(*arguments):
-        found = between(*arguments)
+        found = around(*arguments)
         client._services.note_erasures(1)
         return found
 
-    monkeypatch.setattr(events, "between", overtaken)
+    monkeypatch.setattr(events, "around", overtaken)
     assert "walrus" in text_of(client.preview(user("And now?", user="ben")))
     assert "walrus" not in repr(client._services.cache._entries)
 
