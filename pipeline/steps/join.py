@@ -57,6 +57,7 @@ def join_inline(services: Services, batch: Batch) -> None:
 
 
 def finish(services: Services, batch: Batch, gathered: Mapping[str, Gathered], began: float) -> None:
+    # An erasure from here on closes this cache, so what it overtakes is not kept.
     batches = services.batches
     with services.leases.keeping(turns.renew, batch.claims):
         held = held_turns(services, batch)
@@ -77,8 +78,11 @@ def finish(services: Services, batch: Batch, gathered: Mapping[str, Gathered], b
             else:
                 try_again(tx, services, row, cause_of(outcome))
         outgoing = _commit(tx, done, rows, timeline, services.settings.worker.answer_seconds)
-    if len(done) == 1 and done[0][0].reply_mode == "llm":
-        batches.put((done[0][0].id, to_json(timeline)), done[0][1].context, 1)
+    if len(done) == 1:
+        ((row, built),) = done
+        if row.reply_mode == "llm":
+            # So that a model's call on this node need not read it back.
+            batches.put((row.id, to_json(timeline)), built.context, 1)
     # First, so that a model's call need not wait for the stream.
     services.wake()
     publish.publish(services, outgoing)
